@@ -1,0 +1,1 @@
+"""nclbench: tune, decompose and compare neural ensembles."""

@@ -1,0 +1,17 @@
+"""Seeds made from names, so that no result depends on order, packing or other work."""
+
+import hashlib
+import json
+
+import numpy as np
+
+
+def seed_from(*names: str | int) -> int:
+    """A 63-bit seed that depends on these names alone."""
+    text = json.dumps([name if isinstance(name, str) else int(name) for name in names])
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8]) >> 1
+
+
+def generator(*names: str | int) -> np.random.Generator:
+    """A random stream of its own for these names."""
+    return np.random.default_rng(seed_from(*names))
