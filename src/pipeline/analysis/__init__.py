@@ -1,0 +1,1 @@
+"""Scores, decompositions, diversity measures and significance tests, as pure NumPy functions."""
