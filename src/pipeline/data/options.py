@@ -1,0 +1,71 @@
+"""What an experiment file may say about one of the user's data files."""
+
+import codecs
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, field_validator
+
+ColumnKey = StrictInt | str  # a name, or a position from 0; -1 is the last column
+
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": "whitespace", " ": "whitespace"}
+
+
+class FileOptions(BaseModel):
+    """An option left at None is settled from the file, or refused where the file is ambiguous."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    path: Path
+    target: ColumnKey
+    task: Literal["regression", "classification"] | None = None
+    unit: str = ""
+    drop: tuple[ColumnKey, ...] = ()
+    group: ColumnKey | None = None
+
+    header: bool | None = None
+    skip_rows: int | None = Field(default=None, ge=0)
+    skip_footer: int | None = Field(default=None, ge=0)
+    sheet: StrictInt | str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+
+    decimal: Literal[".", ","] | None = None
+    date_format: str | None = None
+    missing: tuple[str, ...] = ()
+    categorical: tuple[ColumnKey, ...] = ()
+
+    max_rows: int = Field(default=2_000_000, ge=1)
+    max_columns: int = Field(default=5_000, ge=1)
+
+    @field_validator("drop", "categorical", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str | int) else value
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _markers_as_text(cls, value: Any) -> Any:
+        markers = value if isinstance(value, list | tuple) else [value]
+        return [str(marker) if type(marker) in (int, float) else marker for marker in markers]
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, value: str | None) -> str | None:
+        if value is None:
+            return None
+        value = _DELIMITER_NAMES.get(value, value)
+        if value != "whitespace" and (len(value) != 1 or value in '"\r\n'):
+            raise ValueError("must be one character, 'tab' or 'whitespace'")
+        return value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str | None) -> str | None:
+        try:
+            if value is not None:
+                codecs.lookup(value)
+                "".encode(value)  # refuses codecs, such as hex, that are not for text
+        except LookupError:
+            raise ValueError("is not a known encoding; try utf-8, utf-16 or cp1252") from None
+        return value

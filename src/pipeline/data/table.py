@@ -1,0 +1,109 @@
+"""A dataset in memory, whatever its source."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Rows = NDArray[np.int64]
+Kind = Literal["number", "category", "date"]
+Task = Literal["regression", "classification"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One input. A category's `levels` are sorted as text."""
+
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Inputs and target before imputation and encoding, which depend on the training rows.
+
+    x:      (row, column) float64. NaN is missing, a category is a code into its column's `levels`,
+            and a date is days since 1970.
+    y:      (row,) float64 for regression, or int64 codes into `classes`.
+    groups: (row,) int64. Rows that share a value stay on one side of every split.
+    truth:  (row,) float64, the noiseless target of synthetic rows.
+    notes:  warnings and counts for the user.
+    """
+
+    x: Floats
+    y: NDArray[Any]
+    columns: tuple[Column, ...]
+    target: str
+    classes: tuple[str, ...] = ()
+    groups: Rows | None = None
+    truth: Floats | None = None
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name, array in self._arrays().items():
+            expected = (len(self.x), len(self.columns)) if name == "x" else (len(self.x),)
+            if array.shape != expected:
+                raise ValueError(f"{name}: expected shape {expected}, received {array.shape}")
+
+    @property
+    def task(self) -> Task:
+        return "classification" if self.classes else "regression"
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: ArrayLike) -> "Table":
+        """These rows, in this order. Levels and classes stay whole, so codes keep their meaning."""
+        index = np.asarray(rows)
+        taken: dict[str, Any] = {name: array[index] for name, array in self._arrays().items()}
+        return replace(self, **taken)
+
+    def digest(self) -> str:
+        """The sha256 of the values, kinds and labels. Column names and notes do not enter."""
+        arrays = self._arrays()
+        layout = [[column.kind, column.levels] for column in self.columns]
+        sha = hashlib.sha256(json.dumps([layout, self.classes, len(self), list(arrays)]).encode())
+        for array in arrays.values():
+            # Zero and NaN each have several bit patterns; adding zero removes the sign of a zero.
+            canonical = np.where(np.isnan(array), np.nan, array + 0.0)
+            sha.update(canonical.astype("<f8").tobytes())
+        return sha.hexdigest()
+
+    def to_arrays(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        """JSON data and numeric arrays, from which `from_arrays` rebuilds the table."""
+        meta = {
+            "columns": [
+                {"name": column.name, "kind": column.kind, "levels": list(column.levels)}
+                for column in self.columns
+            ],
+            "target": self.target,
+            "classes": list(self.classes),
+            "notes": list(self.notes),
+        }
+        return meta, self._arrays()
+
+    @classmethod
+    def from_arrays(cls, meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> "Table":
+        return cls(
+            x=arrays["x"],
+            y=arrays["y"],
+            columns=tuple(
+                Column(column["name"], column["kind"], tuple(column["levels"]))
+                for column in meta["columns"]
+            ),
+            target=meta["target"],
+            classes=tuple(meta["classes"]),
+            groups=arrays.get("groups"),
+            truth=arrays.get("truth"),
+            notes=tuple(meta["notes"]),
+        )
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        arrays = {"x": self.x, "y": self.y, "groups": self.groups, "truth": self.truth}
+        return {name: array for name, array in arrays.items() if array is not None}
