@@ -1,0 +1,1 @@
+"""Networks, their losses, the one training loop and the two engines under it."""

@@ -1,0 +1,89 @@
+"""Ensembles stacked on a leading axis, and what the loop and an engine say to each other."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+from pipeline.models.problem import Prepared, Rows
+
+Part = Literal["train", "validation"]
+
+# These may differ between the ensembles of a batch.
+FREE_SETTINGS = {"lam", "lam_start", "learning_rate", "weight_decay"}
+
+
+def batch_key(item: Prepared, *, padded: bool) -> Hashable:
+    """Equal for fits that can share a batch. Unless `padded`, they have equally many rows."""
+    settings = tuple(pair for pair in item.settings if pair[0] not in FREE_SETTINGS)
+    rows = (len(item.train), len(item.validation or ()))
+    size = item.settings.steps_per_epoch(len(item.train)) if padded else rows
+    return settings, item.network, size, len(item.train.weights), item.checkpoints
+
+
+class Batch:
+    """Fits with one `batch_key`. Shorter ones are padded with rows of weight 0."""
+
+    def __init__(self, items: Sequence[Prepared]) -> None:
+        self.items = items
+        self.settings = items[0].settings
+        self.network = items[0].network
+        self.start = np.stack([item.start.weights for item in items])
+        self.n_rows = np.array([len(item.train) for item in items])
+        self.rows: dict[Part, Rows] = {"train": _stack([item.train for item in items])}
+        if self.settings.early_stopping:
+            self.rows["validation"] = _stack([item.validation for item in items if item.validation])
+        longest = len(self.rows["train"])
+        self.batch_size = min(self.settings.batch_size or longest, longest)
+        self.steps_per_epoch = self.settings.steps_per_epoch(longest)
+        self.total_steps = self.settings.total_steps(longest)
+        self.weight_decay = self.each("weight_decay").astype(np.float32)
+        # Every built-in gradient is (1 − λ)(f − y) + λ·joint_scale·(f̄ − y).
+        self.joint_scale = self.settings.n_members if self.settings.penalty == "pairwise" else 1
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def each(self, setting: str) -> np.ndarray:
+        """One setting's values, `(ensemble,)`."""
+        return np.array([getattr(item.settings, setting) for item in self.items])
+
+
+def _stack(parts: Sequence[Rows]) -> Rows:
+    longest, first = max(map(len, parts)), parts[0]
+    x = np.zeros((len(parts), longest, first.x.shape[1]), np.float32)
+    y = np.zeros((len(parts), longest, first.y.shape[1]), np.float32)
+    weights = np.zeros((len(parts), len(first.weights), longest), np.float32)
+    for index, part in enumerate(parts):
+        x[index, : len(part)], y[index, : len(part)] = part.x, part.y
+        weights[index, :, : len(part)] = part.weights
+    return Rows(x, y, weights)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Steps that an engine runs without a word from the loop. They begin an epoch."""
+
+    first_step: int
+    rates: np.ndarray  # (ensemble, step), float32
+    lams: np.ndarray  # (ensemble, step), float32
+    order: np.ndarray | None  # (ensemble, epoch, row), int32; None for full batches
+    active: np.ndarray  # (ensemble,): an engine may skip the others
+
+
+class Engine(Protocol):
+    """Holds one batch's weights and optimiser state."""
+
+    name: str
+
+    def run(self, stretch: Stretch) -> None: ...
+
+    def weights(self) -> np.ndarray:
+        """A copy, `(ensemble, member, parameter)`."""
+
+    def outputs(self, part: Part) -> np.ndarray:
+        """`(ensemble, member, output, row)`, without dropout or noise."""
+
+    def gradient_norms(self, lams: np.ndarray) -> np.ndarray:
+        """The length of each member's gradient on all rows, `(ensemble, member)`."""

@@ -1,0 +1,60 @@
+"""What the kernels work on.
+
+All hidden units of an ensemble lie side by side, member after member, padded to whole vectors.
+Weights, gradients and optimiser state share one layout, `(line, unit)`:
+
+    lines 0 to d − 1    input weights, a line for each input
+    line d              hidden biases
+    the next K lines    output weights, a line for each output
+    the last K lines    output biases, in the first M places
+
+Padding units have zero weights and belong to a spare member whose error is zero, so they stay zero.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+SIGMOID, TANH, RELU = range(3)
+SGD, MOMENTUM, NESTEROV, ADAM = range(4)
+
+# Rows in flight at a time: enough to pay for summing up lanes, few enough to stay in cache.
+TILE = 256
+# The weight gradient keeps 4 units × 3 inputs in registers. With its operands that makes 16.
+UNIT_BLOCK, INPUT_BLOCK = 4, 3
+
+
+class Model(NamedTuple):
+    n_inputs: int
+    n_members: int
+    n_hidden: int
+    n_outputs: int
+    activation: int
+    softmax: bool
+    optimizer: int
+    momentum: float
+    joint_scale: float
+    batch_size: int
+
+
+class Data(NamedTuple):
+    """One ensemble's rows. With a leading axis, a batch's."""
+
+    x: np.ndarray  # (row, input)
+    y: np.ndarray  # (row, output)
+    weights: np.ndarray  # (member or 1, row)
+
+
+class Work(NamedTuple):
+    """Scratch space, with the row index innermost. Slots are `member · K + output`."""
+
+    owners: np.ndarray  # (unit,): each unit's first slot
+    x: np.ndarray  # (tile, input and a constant 1 and zeros, row of the tile)
+    y: np.ndarray  # (tile, output, row)
+    shares: np.ndarray  # (tile, member or 1, row): row weights over the number of rows
+    hidden: np.ndarray  # (unit, row)
+    outputs: np.ndarray  # (slot, row); the spare member's slots hold the ensemble's mean
+    errors: np.ndarray  # (slot, row): the gradient by the outputs
+    deltas: np.ndarray  # (unit of a block, row): the gradient by a unit's weighted sum
+    single: np.ndarray  # (2, unit): activations and a spare line, for one-row steps
+    gradient: np.ndarray  # (line, unit)

@@ -1,0 +1,102 @@
+"""One fit as it is asked for, and as the training loop takes it: scaled, split and bagged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.errors import InputError
+from pipeline.models.ensemble import Ensemble, Scaling
+from pipeline.models.network import Network, design_network
+from pipeline.models.settings import Settings
+from pipeline.seeds import generator
+
+
+@dataclass(frozen=True)
+class Problem:
+    settings: Settings
+    x: np.ndarray  # (row, input)
+    y: np.ndarray  # (row,): values, or class codes
+    seed: int
+    n_classes: int = 0  # 0 for regression
+    row_weights: np.ndarray | None = None  # (row,), positive
+    origin: np.ndarray | None = None  # (row,): equal for copies of a row, and within a group
+    checkpoints: int = 0  # how many times to keep the weights, evenly through training
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Scaled float32 rows. In a batch, every array has a leading ensemble axis."""
+
+    x: np.ndarray  # (row, input)
+    y: np.ndarray  # (row, output)
+    weights: np.ndarray  # (member, row), with mean 1; one line where all members share it
+
+    def __len__(self) -> int:
+        return self.x.shape[-2]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    settings: Settings
+    seed: int
+    start: Ensemble
+    train: Rows
+    validation: Rows | None
+    checkpoints: int = 0
+
+    @property
+    def network(self) -> Network:
+        return self.start.network
+
+
+def prepare(problem: Problem) -> Prepared:
+    settings, n_rows = problem.settings, len(problem.y)
+    x = np.asarray(problem.x, dtype=np.float64)
+    weights = np.ones(n_rows) if problem.row_weights is None else problem.row_weights
+    held = _validation_mask(problem) if settings.early_stopping else np.zeros(n_rows, dtype=bool)
+    network = design_network(
+        settings, n_rows=n_rows, n_inputs=x.shape[1], n_classes=problem.n_classes
+    )
+    if problem.n_classes:
+        # A single sigmoid unit stands for the last class.
+        y = np.eye(problem.n_classes)[problem.y][:, -network.n_outputs :]
+    else:
+        y = np.asarray(problem.y, dtype=np.float64)[:, None]
+    inputs = Scaling.fit(x[~held], weights[~held], settings.standardize)
+    target_kind = False if problem.n_classes else settings.standardize
+    target = Scaling.fit(y[~held], weights[~held], target_kind, low=-1.0)
+
+    def rows(mask: np.ndarray, *, bagged: bool) -> Rows:
+        shares = weights[mask][None] / weights[mask].mean()
+        if bagged:
+            members = range(settings.n_members)
+            shares = np.array([draw_bag(shares[0], problem.seed, member) for member in members])
+        arrays = inputs.apply(x[mask]), target.apply(y[mask]), shares
+        return Rows(*(array.astype(np.float32) for array in arrays))
+
+    start = network.initial_weights(problem.seed, range(settings.n_members), settings.init_scale)
+    return Prepared(
+        settings,
+        problem.seed,
+        Ensemble(network, start, inputs, target),
+        rows(~held, bagged=settings.bootstrap),
+        rows(held, bagged=False) if settings.early_stopping else None,
+        problem.checkpoints,
+    )
+
+
+def draw_bag(weights: np.ndarray, seed: int, member: int) -> np.ndarray:
+    """How often each row is in this member's bootstrap sample, drawn by `weights` `(row,)`."""
+    chances = weights.astype(np.float64) / weights.sum(dtype=np.float64)
+    return generator(seed, "bag", member).multinomial(len(weights), chances)
+
+
+def _validation_mask(problem: Problem) -> np.ndarray:
+    """Whole origins are held out, so that a bootstrap duplicate never lands on both sides."""
+    origin = np.arange(len(problem.y)) if problem.origin is None else problem.origin
+    distinct = np.unique(origin)
+    if len(distinct) < 2:
+        raise InputError("early_stopping needs two distinct rows or groups, and got 1 sample")
+    wanted = round(len(distinct) * problem.settings.validation_fraction)
+    count = min(max(wanted, 1), len(distinct) - 1)
+    return np.isin(origin, generator(problem.seed, "validation").permutation(distinct)[:count])

@@ -1,0 +1,127 @@
+"""Members trained one after another. Each is an ordinary fit of one network, on changed rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.models.ensemble import weighted_median
+from pipeline.models.loop import Fit
+from pipeline.models.problem import Prepared, Rows, draw_bag
+from pipeline.seeds import seed_from
+
+Trainer = Callable[[Sequence[Prepared]], list[Fit]]
+
+
+def train_in_turn(items: Sequence[Prepared], trainer: Trainer) -> list[Fit]:
+    """Train the first member of every ensemble together, then the second, and so on."""
+    chains = [_Boosting(item) if item.settings.boosting else _Rosen(item) for item in items]
+    while waiting := [chain for chain in chains if not chain.finished]:
+        fits = trainer([chain.next_member() for chain in waiting])
+        for chain, fit in zip(waiting, fits, strict=True):
+            chain.add(fit)
+    return [chain.result() for chain in chains]
+
+
+class _Chain:
+    def __init__(self, item: Prepared) -> None:
+        self.item = item
+        self.fits: list[Fit] = []
+        self.residuals: list[np.ndarray] = []  # f − y on the training rows, scaled
+        self.history: list[tuple[float, float, float]] = []
+        self.finished = False
+
+    def rows(self) -> Rows:
+        """The training rows as the next member sees them."""
+        raise NotImplementedError
+
+    def votes(self) -> np.ndarray | None:
+        return None
+
+    def accept(self, residuals: np.ndarray) -> bool:
+        """Whether a member with these residuals joins the ensemble."""
+        return True
+
+    def next_member(self) -> Prepared:
+        item, member = self.item, len(self.fits)
+        alone = {"n_members": 1, "lam": 0.0, "penalty": "ncl", "boosting": False}
+        return replace(
+            item,
+            settings=item.settings.model_copy(update=alone),
+            seed=seed_from(item.seed, "member", member),
+            start=replace(item.start, weights=item.start.weights[member : member + 1]),
+            train=self.rows(),
+            checkpoints=0,
+        )
+
+    def add(self, fit: Fit) -> None:
+        if fit.diverged:
+            self.fits.append(fit)
+            self.finished = True
+            return
+        train, weights = self.item.train, fit.ensemble.weights.astype(np.float64)
+        residuals = self.item.network.activations(weights, train.x)[-1][0, 0] - train.y[:, 0]
+        if not self.accept(residuals):
+            return
+        self.fits.append(fit)
+        self.residuals.append(residuals)
+        self.finished |= len(self.fits) == self.item.settings.n_members
+        votes, members = self.votes(), np.array(self.residuals)
+        errors = members.mean(axis=0) if votes is None else weighted_median(members, votes)
+        loss = np.average(errors**2, weights=train.weights.mean(axis=0))
+        steps = sum(each.steps for each in self.fits)
+        self.history.append((steps, loss * self.item.start.target.scale[0] ** 2, np.nan))
+
+    def result(self) -> Fit:
+        last = self.fits[-1]
+        weights = np.concatenate([fit.ensemble.weights for fit in self.fits])
+        votes = None if last.diverged else self.votes()
+        return Fit(
+            replace(self.item.start, weights=weights, votes=votes),
+            last.engine,
+            last.diverged,
+            sum(fit.steps for fit in self.fits),
+            np.array(self.history).reshape(-1, 3),
+        )
+
+
+class _Rosen(_Chain):
+    """The gradient (f − y) + λ Σ earlier residuals is plain squared error on a shifted target."""
+
+    def rows(self) -> Rows:
+        train = self.item.train
+        shift = self.item.settings.lam * sum(self.residuals, np.zeros(len(train)))
+        own = len(self.fits) % len(train.weights)
+        return Rows(train.x, (train.y - shift[:, None]).astype(np.float32), train.weights[[own]])
+
+
+class _Boosting(_Chain):
+    """AdaBoost.R2 with the linear loss (Drucker 1997). It may end with fewer members than asked."""
+
+    def __init__(self, item: Prepared) -> None:
+        super().__init__(item)
+        self.chances = item.train.weights[0].astype(np.float64)
+        self.confidences: list[float] = []
+
+    def rows(self) -> Rows:
+        bag = draw_bag(self.chances, self.item.seed, len(self.fits))
+        return replace(self.item.train, weights=bag[None].astype(np.float32))
+
+    def votes(self) -> np.ndarray:
+        return np.array(self.confidences)
+
+    def accept(self, residuals: np.ndarray) -> bool:
+        losses = np.abs(residuals) / (np.abs(residuals).max() or 1.0)
+        error = np.average(losses, weights=self.chances)
+        if not 0 < error < 0.5:
+            # Too weak to help, or perfect. Either ends the chain, which keeps at least one member.
+            self.finished = True
+            if error and self.fits:
+                return False
+            self.confidences.append(1 + sum(self.confidences))
+            return True
+        beta = error / (1 - error)
+        self.confidences.append(-np.log(beta))
+        self.chances = self.chances * beta ** (1 - losses)
+        self.chances /= self.chances.sum()
+        return True

@@ -1,0 +1,169 @@
+"""Everything that can be set on an ensemble of networks, checked in one place."""
+
+import difflib
+import math
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from pipeline.errors import InputError
+
+
+def _no_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+Integer = Annotated[int, BeforeValidator(_no_boolean)]
+Real = Annotated[float, BeforeValidator(_no_boolean), Field(allow_inf_nan=False)]
+Count = Annotated[Integer, Field(ge=1)]
+Positive = Annotated[Real, Field(gt=0)]
+NonNegative = Annotated[Real, Field(ge=0)]
+Activation = Literal["sigmoid", "tanh", "relu", "leaky_relu", "elu", "maxout"]
+Output = Literal["linear", "softmax", "sigmoid", "sigmoid_squared"]
+
+CURVE_POINTS = 20
+ADAM_BETAS = (0.9, 0.999)
+ADAM_EPSILON = 1e-8
+
+
+class Settings(BaseModel):
+    """One ensemble's settings. docs/settings.md describes each."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    n_members: Count = 6
+    n_hidden: Count | Literal["auto"] = 6
+    n_layers: Annotated[Integer, Field(ge=0)] = 1
+    activation: Activation = "tanh"
+    output: Output | Literal["auto"] = "auto"
+    init_scale: Positive | None = None
+    n_starts: Count = 1
+    standardize: bool | Literal["range"] = True
+
+    lam: Real = 0.5
+    lam_start: Real | None = None
+    penalty: Literal["ncl", "pairwise", "rosen"] = "ncl"
+    bootstrap: bool = False
+    boosting: bool = False
+    loss: Callable[..., Any] | None = None
+    loss_params: tuple[tuple[str, Any], ...] = ()
+
+    optimizer: Literal["sgd", "momentum", "nesterov", "adam", "lbfgs"] = "adam"
+    learning_rate: Positive = 0.03
+    momentum: Annotated[NonNegative, Field(lt=1)] = 0.9
+    schedule: Literal["cosine", "constant"] = "cosine"
+    batch_size: Count | None = None
+    shuffle: bool = True
+
+    weight_decay: NonNegative = 1e-4
+    dropout: Annotated[NonNegative, Field(lt=1)] = 0.0
+    input_noise: NonNegative = 0.0
+    augment: Callable[..., Any] | None = None
+
+    epochs: Count = 500
+    steps: Count | None = None
+    gradient_tolerance: Positive | None = None
+    early_stopping: bool = False
+    validation_fraction: Annotated[Positive, Field(lt=1)] = 0.2
+    patience: Count = 50
+    stop_rule: Literal["patience", "window"] = "patience"
+    check_every: Count | None = None
+
+    engine: Literal["auto", "torch", "fused"] = "auto"
+    device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] = "cpu"
+    chunk_size: Count | None = None
+
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        if self.optimizer == "lbfgs" and (self.batch_size or self.noisy):
+            raise ValueError(
+                "optimizer lbfgs needs the same objective at every step: "
+                "leave out batch_size, dropout, input_noise and augment"
+            )
+        if self.optimizer == "lbfgs" and self.lam_start is not None:
+            raise ValueError("optimizer lbfgs needs a fixed lam: leave out lam_start")
+        if self.optimizer == "lbfgs" and self.bootstrap and not self.independent:
+            raise ValueError(
+                "optimizer lbfgs needs one objective, which coupled members on different "
+                "rows do not have: leave out bootstrap"
+            )
+        if self.boosting and (self.lam != 0 or self.bootstrap):
+            raise ValueError("boosting chooses its own rows and has no penalty: it needs lam=0")
+        if self.sequential and (self.lam_start is not None or self.loss):
+            raise ValueError("members trained one after another take no lam_start and no loss")
+        if self.penalty == "rosen" and self.augment:
+            raise ValueError("penalty rosen needs the earlier members' errors on fixed rows")
+        return self
+
+    @property
+    def noisy(self) -> bool:
+        """Whether a step draws random numbers beyond the order of the rows."""
+        return bool(self.dropout or self.input_noise or self.augment)
+
+    @property
+    def sequential(self) -> bool:
+        return self.boosting or self.penalty == "rosen"
+
+    @property
+    def independent(self) -> bool:
+        """Whether no member's gradient depends on another member."""
+        uncoupled = self.lam == 0 and not self.lam_start and self.loss is None
+        return uncoupled or self.n_members == 1
+
+    def steps_per_epoch(self, n_rows: int) -> int:
+        return math.ceil(n_rows / (self.batch_size or n_rows))
+
+    def total_steps(self, n_rows: int) -> int:
+        return self.steps or self.epochs * self.steps_per_epoch(n_rows)
+
+    def epochs_between_checks(self, n_rows: int) -> int:
+        if self.check_every:
+            return self.check_every
+        if self.early_stopping or self.gradient_tolerance:
+            return 1
+        return math.ceil(self.total_steps(n_rows) / self.steps_per_epoch(n_rows) / CURVE_POINTS)
+
+    def output_for(self, *, classification: bool) -> Output:
+        """The output layer for this task, or an error if these settings do not suit the task."""
+        if classification and (self.boosting or self.penalty != "ncl"):
+            method = "boosting" if self.boosting else f"penalty {self.penalty}"
+            raise InputError(f"{method} is defined for regression only")
+        if self.output == "auto":
+            return "softmax" if classification else "linear"
+        if classification == (self.output == "linear"):
+            task = "classification" if classification else "regression"
+            raise InputError(f"output {self.output} does not suit {task}")
+        return self.output
+
+
+def lam_from_gamma(gamma: float, n_members: int) -> float:
+    """Brown, Wyatt and Tiňo's strength on our scale."""
+    return 2 * gamma * (1 - 1 / n_members)
+
+
+def make_settings(values: Mapping[str, Any]) -> Settings:
+    """Check `values`, which may hold `gamma` in place of `lam`."""
+    values = dict(values)
+    gamma = values.pop("gamma", None)
+    if gamma is not None:
+        if "lam" in values:
+            raise InputError("give lam or gamma, not both: lam = 2·gamma·(1 − 1/n_members)")
+        if isinstance(gamma, bool) or not isinstance(gamma, int | float):
+            raise InputError(f"gamma: should be a number, got {gamma!r}")
+        members = make_settings({"n_members": values.get("n_members", Settings().n_members)})
+        values["lam"] = lam_from_gamma(gamma, members.n_members)
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if not first["loc"]:
+            raise InputError(reason) from None
+        name = str(first["loc"][0])
+        if first["type"] == "extra_forbidden":
+            nearest = difflib.get_close_matches(name, Settings.model_fields, n=1, cutoff=0)
+            raise InputError(f"unknown setting {name!r}; did you mean {nearest[0]!r}?") from None
+        raise InputError(f"{name}: {reason}, got {first['input']!r}") from None

@@ -1,0 +1,1 @@
+"""The torch engine: any network, any loss, any device."""
