@@ -84,7 +84,8 @@ def decompose_diversity(
         noise: For "squared" only: σ², if known. `y` must then be the true function, and σ² is
             added to `expected_loss`. Without it, `bias` includes the noise in `y`.
         level: The confidence of the jackknife `intervals`, given these rows. The bias and
-            variance terms need 3 repeats for one, and get (NaN, NaN) with 2.
+            variance terms need 3 repeats for one, and get (NaN, NaN) with 2. For "zero_one" those
+            two intervals are only a rough guide, because a mode moves in jumps.
     """
     if loss not in get_args(Loss):
         raise InputError(f"loss must be one of {', '.join(get_args(Loss))}, received {loss!r}")
