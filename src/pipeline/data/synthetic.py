@@ -39,6 +39,51 @@ def _friedman(x: Floats) -> Floats:
     return 10 * np.sin(np.pi * x1 * x2) + 20 * (x3 - 0.5) ** 2 + 10 * x4 + 5 * x5
 
 
+def _stretch(x: Floats, *ranges: tuple[float, float]) -> Floats:
+    """(row, input) in [0, 1] -> (input, row), each input within its own range."""
+    low, high = np.array(ranges).T
+    return (low + x * (high - low)).T
+
+
+def _circuit(x: Floats) -> tuple[Floats, Floats]:
+    """Resistance and reactance of a resistor, an inductor and a capacitor in series."""
+    resistance, frequency, inductance, capacitance = _stretch(
+        x, (0, 100), (40 * np.pi, 560 * np.pi), (0, 1), (1, 11)
+    )
+    return resistance, frequency * inductance - 1 / (frequency * capacitance)
+
+
+def _impedance(x: Floats) -> Floats:
+    return np.hypot(*_circuit(x))
+
+
+def _phase_shift(x: Floats) -> Floats:
+    resistance, reactance = _circuit(x)
+    return np.arctan2(reactance, resistance)
+
+
+def _ishigami(x: Floats) -> Floats:
+    z1, z2, z3 = (np.pi * (2 * x - 1)).T
+    return np.sin(z1) * (1 + 0.1 * z3**4) + 7 * np.sin(z2) ** 2
+
+
+def _borehole(x: Floats) -> Floats:
+    radius, reach, upper_flow, upper_head, lower_flow, lower_head, length, conductivity = _stretch(
+        x,
+        (0.05, 0.15),
+        (100, 50_000),
+        (63_070, 115_600),
+        (990, 1110),
+        (63.1, 116),
+        (700, 820),
+        (1120, 1680),
+        (9855, 12_045),
+    )
+    aquifers = np.log(reach / radius) * (1 / upper_flow + 1 / lower_flow)
+    shaft = 2 * length / (radius**2 * conductivity)
+    return 2 * np.pi * (upper_head - lower_head) / (aquifers + shaft)
+
+
 SYNTHETIC: dict[str, SyntheticTask] = {
     "friedman": SyntheticTask(
         function=_friedman,
@@ -49,6 +94,45 @@ SYNTHETIC: dict[str, SyntheticTask] = {
         description="10 sin(π x1 x2) + 20 (x3 − ½)² + 10 x4 + 5 x5, with five more inputs that "
         "play no part.",
         credit="Friedman (1991)",
+    ),
+    "friedman2": SyntheticTask(
+        function=_impedance,
+        n_inputs=4,
+        noise=14_400.0,
+        n_train=200,
+        n_test=1000,
+        description="The impedance of a series circuit, √(R² + (ωL − 1/(ωC))²).",
+        credit="Friedman (1991)",
+        unit="Ω",
+    ),
+    "friedman3": SyntheticTask(
+        function=_phase_shift,
+        n_inputs=4,
+        noise=0.01,
+        n_train=200,
+        n_test=1000,
+        description="The phase shift of a series circuit, arctan((ωL − 1/(ωC)) / R).",
+        credit="Friedman (1991)",
+        unit="rad",
+    ),
+    "ishigami": SyntheticTask(
+        function=_ishigami,
+        n_inputs=3,
+        noise=1.4,
+        n_train=200,
+        n_test=1000,
+        description="sin z1 + 7 sin² z2 + 0.1 z3⁴ sin z1, with each z between −π and π.",
+        credit="Ishigami and Homma (1990)",
+    ),
+    "borehole": SyntheticTask(
+        function=_borehole,
+        n_inputs=8,
+        noise=200.0,
+        n_train=200,
+        n_test=1000,
+        description="The flow of water through a borehole that joins two aquifers.",
+        credit="Harper and Gupta (1983); Morris, Mitchell and Ylvisaker (1993)",
+        unit="m³/year",
     ),
     "jacobs": SyntheticTask(
         function=lambda x: _friedman(x) / 13 - 1,
