@@ -1,6 +1,5 @@
 """What an experiment file may say about one of the user's data files."""
 
-import codecs
 from pathlib import Path
 from typing import Any, Literal
 
@@ -37,6 +36,7 @@ class FileOptions(BaseModel):
 
     max_rows: int = Field(default=2_000_000, ge=1)
     max_columns: int = Field(default=5_000, ge=1)
+    max_megabytes: float = Field(default=1_000, gt=0)
 
     @field_validator("drop", "categorical", mode="before")
     @classmethod
@@ -64,8 +64,7 @@ class FileOptions(BaseModel):
     def _known_encoding(cls, value: str | None) -> str | None:
         try:
             if value is not None:
-                codecs.lookup(value)
-                "".encode(value)  # refuses codecs, such as hex, that are not for text
+                "".encode(value)
         except LookupError:
             raise ValueError("is not a known encoding; try utf-8, utf-16 or cp1252") from None
         return value

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -17,11 +17,25 @@ Task = Literal["regression", "classification"]
 
 @dataclass(frozen=True)
 class Column:
-    """One input. A category's `levels` are sorted as text."""
+    """One input. A category's `levels` are sorted as text.
+
+    `missing` and `date_format` repeat the user's options, so that new rows are read alike.
+    """
 
     name: str
     kind: Kind
     levels: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    date_format: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain data, ready for `json.dumps`."""
+        return asdict(self) | {"levels": list(self.levels), "missing": list(self.missing)}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Column":
+        levels, missing = tuple(data["levels"]), tuple(data.get("missing", ()))
+        return cls(data["name"], data["kind"], levels, missing, data.get("date_format"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +92,7 @@ class Table:
     def to_arrays(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         """JSON data and numeric arrays, from which `from_arrays` rebuilds the table."""
         meta = {
-            "columns": [
-                {"name": column.name, "kind": column.kind, "levels": list(column.levels)}
-                for column in self.columns
-            ],
+            "columns": [column.to_json() for column in self.columns],
             "target": self.target,
             "classes": list(self.classes),
             "notes": list(self.notes),
@@ -93,10 +104,7 @@ class Table:
         return cls(
             x=arrays["x"],
             y=arrays["y"],
-            columns=tuple(
-                Column(column["name"], column["kind"], tuple(column["levels"]))
-                for column in meta["columns"]
-            ),
+            columns=tuple(Column.from_json(column) for column in meta["columns"]),
             target=meta["target"],
             classes=tuple(meta["classes"]),
             groups=arrays.get("groups"),

@@ -1,0 +1,74 @@
+"""Between DataFrames of raw rows and `Table.x`, for the predictions of a saved model."""
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from pipeline.data.cells import NUMBER, as_labels, as_text, is_missing, name_key, tidy
+from pipeline.data.dates import days_since_1970, parse_dates
+from pipeline.data.numerals import parse_numbers
+from pipeline.data.table import Column, Floats, Table
+from pipeline.errors import InputError
+
+_MICROSECONDS_A_DAY = 86_400e6
+
+
+def frame_to_x(frame: pd.DataFrame, columns: tuple[Column, ...]) -> Floats:
+    """Raw rows -> (row, column). Columns are found by name; an unknown level counts as missing."""
+    names = [str(name) for name in frame.columns]
+    keys = [name_key(name) for name in names]
+    x = np.empty((len(frame), len(columns)))
+    for position, column in enumerate(columns):
+        spelt, wanted = (
+            (names, column.name) if column.name in names else (keys, name_key(column.name))
+        )
+        if spelt.count(wanted) != 1:
+            problem = "more than one column" if wanted in spelt else "no column"
+            raise InputError(f"the rows have {problem} named {column.name!r}")
+        values = frame.iloc[:, spelt.index(wanted)].reset_index(drop=True).rename(column.name)
+        x[:, position] = _read(values, column).reindex(values.index)
+    return x
+
+
+def table_to_frame(table: Table) -> pd.DataFrame:
+    """The features as raw rows: float64 numbers, text categories and datetime64 dates."""
+    data = {}
+    for column, values in zip(table.columns, table.x.T, strict=True):
+        if column.kind == "category":
+            codes = np.nan_to_num(values, nan=-1).astype(np.int64)
+            data[column.name] = pd.Series(np.array([*column.levels, None])[codes], dtype="str")
+        elif column.kind == "date":
+            moments = np.round(values * _MICROSECONDS_A_DAY).astype("datetime64[us]")
+            data[column.name] = pd.Series(moments)
+        else:
+            data[column.name] = pd.Series(values)
+    return pd.DataFrame(data)
+
+
+def _read(values: pd.Series, column: Column) -> pd.Series:
+    """The values that are present, under their own index."""
+    if column.kind == "date" and types.is_datetime64_any_dtype(values):
+        return days_since_1970(values)
+    plain = types.is_any_real_numeric_dtype(values) and not column.missing
+    if column.kind == "number" and plain and not np.isinf(values.dropna()).any():
+        return values.dropna().astype(np.float64)
+    cells = tidy(pd.Series([as_text(value) for value in values], dtype="str", name=column.name))
+    cells = cells[~is_missing(cells, column.missing, among_numbers=column.kind != "category")]
+    if not len(cells):
+        return pd.Series(dtype=np.float64)
+    if column.kind == "number":
+        return parse_numbers(cells, ".")
+    if column.kind == "date":
+        return parse_dates(cells, column.date_format)
+    return _codes(as_labels(cells), column.levels)
+
+
+def _codes(labels: pd.Series, levels: tuple[str, ...]) -> pd.Series:
+    codes = labels.map({level: float(code) for code, level in enumerate(levels)}).astype(np.float64)
+    # pandas loads the code 007 as 7, and 1.50 as 1.5.
+    spelt = pd.Series(levels, dtype="str")
+    numeric = parse_numbers(spelt[spelt.str.fullmatch(NUMBER["."])], ".").drop_duplicates(
+        keep=False
+    )
+    by_value = {as_text(value): float(code) for code, value in numeric.items()}
+    return codes.fillna(labels.map(by_value).astype(np.float64))

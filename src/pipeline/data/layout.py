@@ -1,0 +1,227 @@
+"""Where the table is among a file's rows: title, header, units, data and footer.
+
+Whatever is skipped gets a note, and a row that could be data is never skipped.
+"""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from pipeline.data.cells import MISSING_NUMBER, is_number, name_key, shorten
+from pipeline.data.grid import TOP_ROWS, Grid
+from pipeline.data.options import FileOptions
+from pipeline.errors import InputError
+
+_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|summe|gesamt|mittelwert)\b.*", re.I)
+_SUMMARY_ROWS = 4
+_STARTS_AS_NUMBER = re.compile(r"\W{0,2}[0-9][0-9.,]*(?![0-9/])")
+
+
+def find_table(grid: Grid, options: FileOptions) -> tuple[list[str], Grid]:
+    """The columns' names and the data rows. With no header, a column's name is its position."""
+    grid = _without_footer(_without_title(grid, options), options)
+    grid = _without_doubled_tabs(grid)
+    _check_widths(grid)
+    grid = _without_empty_edges(grid)
+    if _has_header(grid, options):
+        names = grid.cells.iloc[0].tolist()
+        repeats = (grid.cells == grid.cells.iloc[0]).all(axis=1).to_numpy()
+        if repeats.sum() > 1:
+            grid = grid.noting(f"Skipped {repeats.sum() - 1} repeat(s) of the header.")
+        grid = _without_units(grid.rows(~repeats), options)
+    else:
+        names = [str(position) for position in range(grid.cells.shape[1])]
+        if options.header is None:
+            grid = grid.noting(f"Found no header: {grid.place(0)} is read as data.")
+    if not len(grid):
+        raise InputError("there are no rows below its header")
+    if options.skip_footer is None:
+        _refuse_summary_rows(grid)
+    return names, grid
+
+
+def _top(grid: Grid) -> list[list[str]]:
+    return grid.cells.iloc[:TOP_ROWS].to_numpy().tolist()
+
+
+def _filled(row: list[str]) -> list[str]:
+    return [cell for cell in row if cell]
+
+
+def _holds_target(row: list[str], options: FileOptions) -> bool:
+    return isinstance(options.target, str) and name_key(options.target) in map(name_key, row)
+
+
+def _without_title(grid: Grid, options: FileOptions) -> Grid:
+    if options.skip_rows is not None:
+        return grid
+    top = _top(grid)
+    widths = grid.widths.iloc[:TOP_ROWS].tolist()
+    width = int(grid.widths.mode().max())
+    fullest = max(len(_filled(row)) for row in top[len(top) // 2 :])
+    named = [position for position, row in enumerate(top) if _holds_target(row, options)]
+    if named and options.header is not False:
+        # A title or a class label may also spell the target's name.
+        start = min(
+            named,
+            key=lambda position: (
+                len(_filled(top[position])) * 2 <= fullest,
+                widths[position] != width,
+                sum(map(is_number, top[position])) == sum(map(is_number, top[-1])) > 0,
+                -len(_filled(top[position])),
+            ),
+        )
+        for position, row in enumerate(top[:start]):
+            if widths[position] == width and sum(map(is_number, row)) * 2 > fullest:
+                raise InputError(
+                    f"{grid.place(position)} looks like data, but the header seems to be "
+                    f"{grid.place(start)}. Set `skip_rows` to the number of lines above the header"
+                )
+    else:
+        start = 0
+        while start < len(top) - 1:
+            cells = _filled(top[start])
+            sparse = len(cells) * 2 <= fullest or (widths[start] != width and len(cells) != fullest)
+            if not sparse or is_number(cells[0]) or sum(map(is_number, cells)) > 1:
+                break
+            start += 1
+    if not start:
+        return grid
+    title = shorten(" ".join(_filled(top[0])))
+    return grid.rows(slice(start, None)).noting(
+        f"Skipped what is above {grid.place(start)}, from {title}. `skip_rows` overrides this."
+    )
+
+
+def _without_footer(grid: Grid, options: FileOptions) -> Grid:
+    if options.skip_footer is not None:
+        if options.skip_footer >= len(grid):
+            raise InputError("`skip_footer` leaves no rows")
+        return grid.rows(slice(len(grid) - options.skip_footer))
+    end = len(grid)
+    while end > max(2, len(grid) - TOP_ROWS):
+        cells = _filled(grid.cells.iloc[end - 1].tolist())
+        if len(cells) > 1 or is_number(cells[0]):
+            break
+        end -= 1
+    if end == len(grid):
+        return grid
+    text = shorten(_filled(grid.cells.iloc[end].tolist())[0])
+    return grid.rows(slice(end)).noting(
+        f"Skipped the text below the table, from {text} on {grid.place(end)}."
+    )
+
+
+def _without_doubled_tabs(grid: Grid) -> Grid:
+    """Tabs that only align columns leave the same number of values on every line."""
+    if grid.delimiter != "\t":
+        return grid
+    filled = (grid.cells != "").to_numpy()
+    counts = filled.sum(axis=1)
+    even = grid.widths.nunique() == 1
+    if (counts != counts[0]).any() or (filled == filled[0]).all() or (even and not filled[0, 0]):
+        return grid
+    values = grid.cells.to_numpy()[filled].reshape(len(grid), -1)
+    cells = pd.DataFrame(values, grid.cells.index, dtype="str")
+    grid = replace(grid, cells=cells, widths=pd.Series(counts, cells.index))
+    return grid.noting("Read each run of tabs as one delimiter.")
+
+
+def _check_widths(grid: Grid) -> None:
+    """Refuse a line with fewer or more fields than the first. Empty fields at the end may vary."""
+    filled = (grid.cells != "").to_numpy()
+    used = filled.shape[1] - filled[:, ::-1].argmax(axis=1)
+    widths = grid.widths.to_numpy()
+    wrong = np.flatnonzero((widths < used[0]) | (used > widths[0]))
+    if len(wrong):
+        raise InputError(
+            f"{grid.place(wrong[0])} has {widths[wrong[0]]} field(s) but {grid.place(0)} has "
+            f"{widths[0]}, with {grid.delimiter!r} as the delimiter. Mend the line, or set "
+            "`delimiter`, or `skip_rows` or `skip_footer` for lines that are not part of the table"
+        )
+
+
+def _without_empty_edges(grid: Grid) -> Grid:
+    used = np.flatnonzero((grid.cells != "").any(axis=0))
+    first = used[0] if grid.delimiter is None else 0  # on a sheet, a table can start anywhere
+    return replace(grid, cells=grid.cells.iloc[:, first : used[-1] + 1])
+
+
+def _number_columns(rows: list[list[str]]) -> list[int]:
+    """The positions of the columns in which most of these rows' values are numbers."""
+    positions = []
+    for position, column in enumerate(zip(*rows, strict=True)):
+        values = [cell for cell in column if cell.lower() not in MISSING_NUMBER]
+        if sum(map(is_number, values)) * 2 > len(values):
+            positions.append(position)
+    return positions
+
+
+def _has_header(grid: Grid, options: FileOptions) -> bool:
+    if options.header is not None:
+        return options.header
+    first, *rest = _top(grid)
+    if _holds_target(first, options) or not rest:
+        return True
+    above_numbers = [first[position] for position in _number_columns(rest)]
+    numbers = [cell for cell in above_numbers if is_number(cell)]
+    words = [cell for cell in above_numbers if cell.lower() not in MISSING_NUMBER]
+    if words and not numbers:
+        return True
+    if numbers and len(numbers) == len(words) and not _could_be_names(numbers, grid):
+        return False
+    if isinstance(options.target, str):
+        return True  # so that the message lists the names that are there
+    raise InputError(
+        f"{grid.place(0)}, {shorten(' '.join(first))}, could be names or data. "
+        "Set `header` to true or false"
+    )
+
+
+def _could_be_names(numbers: list[str], grid: Grid) -> bool:
+    """Numbers can be names too: positions, years or wavelengths, or beside a word like `class`."""
+    for _, column in grid.cells.items():
+        if not is_number(column.iloc[0]) and column.iloc[0].lower() not in MISSING_NUMBER:
+            counts = Counter(column.tolist())
+            if counts[column.iloc[0]] == 1 and len(counts) * 4 < len(column):
+                return True
+    values = pd.to_numeric(pd.Series(numbers).str.replace(",", "."), errors="coerce")
+    steps = [after - before for before, after in pairwise(values)]
+    if len(steps) < 3:
+        return bool(steps) and all(step == 1 for step in steps)
+    return all(step > 0 for step in steps) or all(step == steps[0] != 0 for step in steps)
+
+
+def _without_units(grid: Grid, options: FileOptions) -> Grid:
+    if len(grid) < 3:
+        return grid
+    first, *rest = _top(grid)
+    above_numbers = [first[position] for position in _number_columns(rest)]
+    words = [
+        cell
+        for cell in above_numbers
+        if cell.lower() not in MISSING_NUMBER and cell not in options.missing
+    ]
+    if len(words) < 2 or _holds_target(first, options):
+        return grid
+    if any(is_number(cell) or _STARTS_AS_NUMBER.match(cell) for cell in above_numbers):
+        return grid
+    text = shorten(" ".join(_filled(first)))
+    return grid.rows(slice(1, None)).noting(f"Skipped {grid.place(0)}, {text}, as a row of units.")
+
+
+def _refuse_summary_rows(grid: Grid) -> None:
+    for position in range(max(0, len(grid) - _SUMMARY_ROWS), len(grid)):
+        row = grid.cells.iloc[position]
+        key = row.index[(row != "").argmax()]
+        above = grid.cells[key].iloc[:position]
+        if position and _SUMMARY.fullmatch(row[key]) and not (above == row[key]).any():
+            raise InputError(
+                f"{grid.place(position)} starts with {shorten(row[key])}, like a summary of the "
+                f"rows above. Set `skip_footer: {len(grid) - position}` (one more for each line of "
+                "text below the table), or `skip_footer: 0` if it is data"
+            )

@@ -1,0 +1,178 @@
+"""A user's file as a table. What cannot be settled is refused, with the option that settles it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from pipeline.data.cells import as_labels, first_cell, is_missing, shorten
+from pipeline.data.columns import ColumnReader
+from pipeline.data.description import describe
+from pipeline.data.encoding import encoded_width
+from pipeline.data.frames import frame_to_x, table_to_frame
+from pipeline.data.grid import Grid, check_rows
+from pipeline.data.layout import find_table
+from pipeline.data.names import find_column, unique_names
+from pipeline.data.options import FileOptions
+from pipeline.data.suspects import suspect_columns
+from pipeline.data.table import Rows, Table
+from pipeline.data.targets import check_amounts, lacks_target, read_classes, settle_task
+from pipeline.data.text_files import read_text
+from pipeline.data.typed_files import read_parquet, read_workbook
+from pipeline.errors import InputError
+
+__all__ = ["FileOptions", "describe", "frame_to_x", "read_table", "table_to_frame"]
+
+_WORKBOOK = {".xls", ".xlsx", ".xlsm", ".xlsb", ".ods"}
+_PARQUET = {".parquet", ".pq"}
+_UNREAD = {".zip", ".gz", ".bz2", ".xz", ".json", ".jsonl", ".pkl", ".npy", ".npz", ".mat", ".arff"}
+
+
+@dataclass(frozen=True)
+class _Roles:
+    """What each column of a grid is for. Columns are given by their keys in the grid."""
+
+    names: dict[int, str]
+    target: int
+    group: int | None
+    features: list[int]
+    labels: set[int]
+
+
+def read_table(options: FileOptions) -> Table:
+    """Read CSV, TSV, whitespace-separated text, a workbook or Parquet. Messages name the file."""
+    try:
+        names, grid = _open(options)
+        check_rows(len(grid), options)
+        table = _assemble(grid, _assign_roles(names, grid, options), options)
+        _check_width(table, options)
+    except InputError as error:
+        raise InputError(f"{options.path}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{options.path}: {error.strerror or error}") from None
+    return replace(table, notes=(*table.notes, *suspect_columns(table)))
+
+
+def _open(options: FileOptions) -> tuple[list[str], Grid]:
+    megabytes = options.path.stat().st_size / 1e6
+    if megabytes > options.max_megabytes:
+        raise InputError(
+            f"it has {megabytes:.4g} MB, and `max_megabytes` sets a limit of "
+            f"{options.max_megabytes:g}"
+        )
+    suffix = options.path.suffix.lower()
+    if suffix in _UNREAD:
+        raise InputError(f"{suffix} files are not read. Save it as CSV, Excel or Parquet")
+    if suffix in _PARQUET:
+        _refuse_options(options, "Parquet", "sheet delimiter encoding skip_rows skip_footer")
+        return read_parquet(options)
+    if suffix in _WORKBOOK:
+        _refuse_options(options, "a workbook", "delimiter encoding")
+        return find_table(read_workbook(options), options)
+    _refuse_options(options, "a text file", "sheet")
+    return find_table(read_text(options), options)
+
+
+def _refuse_options(options: FileOptions, kind: str, names: str) -> None:
+    for name in names.split():
+        if getattr(options, name) is not None:
+            raise InputError(f"`{name}` does not apply to {kind}")
+
+
+def _assign_roles(names: list[str], grid: Grid, options: FileOptions) -> _Roles:
+    keys = grid.cells.columns.tolist()
+
+    def find(column: str | int, option: str) -> int:
+        # Positions count from the table's first column, whose key need not be 0.
+        spelt = names if column in names or column not in unique else unique
+        return keys[find_column(column, spelt, option=option)]
+
+    unique = unique_names(names)
+    target = find(options.target, "target")
+    group = None if options.group is None else find(options.group, "group")
+    dropped = {find(column, "drop") for column in options.drop}
+    labels = {find(column, "categorical") for column in options.categorical}
+    for option, clash in (("drop", target in dropped), ("group", target == group)):
+        if clash:
+            raise InputError(f"`{option}` names the target, {unique[keys.index(target)]!r}")
+    features = [
+        key
+        for key, name in zip(keys, names, strict=True)
+        if key not in {target, group, *dropped} and (name or (grid.cells[key] != "").any())
+    ]
+    if target in labels and options.task != "classification":
+        raise InputError("`categorical` names the target. Set `task: classification` instead")
+    named = dict(zip(keys, unique, strict=True))
+    return _Roles(named, target, group, features, (labels | grid.categories) - {target})
+
+
+def _assemble(grid: Grid, roles: _Roles, options: FileOptions) -> Table:
+    name = roles.names[roles.target]
+    target = grid.cells[roles.target].rename(name)
+    task = settle_task(target, options)
+    lacking = lacks_target(target, task, options)
+    if lacking.any():
+        grid = grid.rows(~lacking.to_numpy()).noting(
+            f"Left out {lacking.sum()} row(s) with no target; {first_cell(target[lacking])}."
+        )
+        target = target[~lacking]
+    if len(grid) < 2:
+        raise InputError(f"it has {len(grid)} row(s) with a target, and a split needs at least 2")
+
+    wanted = roles.features + ([roles.target] if task == "regression" else [])
+    reader = ColumnReader(grid, {key: roles.names[key] for key in wanted}, roles.labels, options)
+    notes = [*grid.notes]
+    classes: tuple[str, ...] = ()
+    y: np.ndarray
+    if task == "classification":
+        classes, y = read_classes(target, notes)
+    elif reader.kinds[roles.target] == "number":
+        y = reader.read(roles.target)[1]
+        check_amounts(y, target, options)
+    else:
+        raise InputError(
+            f"regression needs numbers, but in the target {name!r}, {first_cell(target)}. "
+            "Check `target` and `task`"
+        )
+
+    empty = [key for key in roles.features if reader.kinds[key] is None]
+    if empty:
+        listed = ", ".join(shorten(roles.names[key]) for key in empty)
+        notes.append(f"Left out the column(s) with no values: {listed}.")
+    features = [reader.read(key) for key in roles.features if key not in empty]
+    if not features:
+        raise InputError("it has no column to predict from. Check `drop` and `delimiter`")
+    return Table(
+        x=np.column_stack([values for _, values in features]),
+        y=y,
+        columns=tuple(column for column, _ in features),
+        target=name,
+        classes=classes,
+        groups=_groups(grid, roles, options),
+        notes=(*notes, *reader.notes),
+    )
+
+
+def _groups(grid: Grid, roles: _Roles, options: FileOptions) -> Rows | None:
+    if roles.group is None:
+        return None
+    cells = grid.cells[roles.group]
+    name = roles.names[roles.group]
+    gaps = is_missing(cells, options.missing, among_numbers=False)
+    if gaps.any():
+        raise InputError(f"every row needs a `group`, but in {name!r}, {first_cell(cells[gaps])}")
+    codes, levels = pd.factorize(as_labels(cells), sort=True)
+    if len(levels) < 2:
+        raise InputError(f"the `group` column {name!r} has one value, so rows cannot be split")
+    return codes.astype(np.int64)
+
+
+def _check_width(table: Table, options: FileOptions) -> None:
+    width = encoded_width(table)
+    if width > options.max_columns:
+        widest = max(table.columns, key=lambda column: len(column.levels))
+        cause = f" Column {widest.name!r} has {len(widest.levels)} categories: consider `drop`"
+        raise InputError(
+            f"it has {width} columns after encoding, and `max_columns` sets a limit of "
+            f"{options.max_columns}.{cause if widest.levels else ''}"
+        )

@@ -1,0 +1,80 @@
+"""The target column of a user's file: which task it sets, and its values."""
+
+import numpy as np
+import pandas as pd
+
+from pipeline.data.cells import ANY_NUMBER, as_labels, first_cell, is_missing, shorten
+from pipeline.data.columns import code_labels
+from pipeline.data.dates import look_like_dates
+from pipeline.data.options import FileOptions
+from pipeline.data.table import Floats, Rows, Task
+from pipeline.errors import InputError
+
+_MANY_CLASSES = 50
+_FEW_VALUES = 10
+
+
+def settle_task(cells: pd.Series, options: FileOptions) -> Task:
+    """The task as given, or as the target shows it beyond doubt."""
+    filled = cells[~is_missing(cells, options.missing, among_numbers=True)]
+    if not len(filled):
+        raise InputError(f"the target {cells.name!r} has no values")
+    if options.task is not None:
+        return options.task
+    if look_like_dates(filled, None):
+        raise InputError(f"the target {cells.name!r} holds dates: {first_cell(filled)}")
+    values = as_labels(filled).drop_duplicates()
+    numbers = values.str.fullmatch(ANY_NUMBER)
+    if not numbers.any() or len(values) <= 2:
+        return "classification"
+    count = int(numbers.sum())
+    fractions = not values[numbers].str.fullmatch("[-+]?[0-9]+").all()
+    many = count > _MANY_CLASSES or (count > _FEW_VALUES and count * 2 > len(filled))
+    if many or (fractions and count > _FEW_VALUES):
+        return "regression"
+    raise InputError(
+        f"the target {cells.name!r} has {len(values)} different values, such as "
+        f"{shorten(values.iloc[0])}, which could be amounts or classes. "
+        "Set `task` to regression or classification"
+    )
+
+
+def lacks_target(cells: pd.Series, task: Task, options: FileOptions) -> pd.Series:
+    missing = is_missing(cells, options.missing, among_numbers=task == "regression")
+    if task == "classification" and "None" not in options.missing:
+        missing &= cells != "None"  # a common name for a class
+    return missing
+
+
+def read_classes(cells: pd.Series, notes: list[str]) -> tuple[tuple[str, ...], Rows]:
+    """The sorted classes, and the rows' codes (row,)."""
+    classes, codes = code_labels(cells, notes)
+    if len(classes) < 2:
+        raise InputError(f"the target {cells.name!r} has one class only, {shorten(classes[0])}")
+    if len(classes) > _FEW_VALUES and len(classes) * 2 > len(cells):
+        raise InputError(
+            f"the target {cells.name!r} has {len(classes)} classes in {len(cells)} rows: "
+            f"{first_cell(cells)}. Check `target` and `delimiter`; for amounts, save plain numbers "
+            "and set `task: regression`"
+        )
+    y = codes.to_numpy(dtype=np.int64)
+    if lone := [classes[code] for code in np.flatnonzero(np.bincount(y) == 1)]:
+        notes.append(
+            f"{len(lone)} class(es) have a single row, such as {shorten(lone[0])}. "
+            "Check the spelling."
+        )
+    return classes, y
+
+
+def check_amounts(y: Floats, cells: pd.Series, options: FileOptions) -> None:
+    """Refuse a regression target (row,) that is constant, or that ends in its own total."""
+    if (y == y[0]).all():
+        raise InputError(f"the target {cells.name!r} is {shorten(cells.iloc[0])} in every row")
+    total = (
+        len(y) > 5 and np.abs(y).argmax() == len(y) - 1 and np.isclose(y[-1], y[:-1].sum(), 1e-3)
+    )
+    if total and options.skip_footer is None:
+        raise InputError(
+            f"in column {cells.name!r}, {first_cell(cells.iloc[-1:])}, the sum of the rows above. "
+            "Set `skip_footer: 1` if it is a total, or `skip_footer: 0` if it is data"
+        )
