@@ -1,0 +1,91 @@
+"""Files that are whole or absent, and that carry the digest of what they hold."""
+
+import hashlib
+import io
+import json
+import os
+import re
+import uuid
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.errors import InputError
+
+Arrays = dict[str, np.ndarray]
+
+
+class DamagedError(InputError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is cut short or altered. Run the experiment again to replace it")
+
+
+def digest(value: Any, arrays: Mapping[str, np.ndarray] | None = None) -> str:
+    """The sha256 of JSON data and arrays, whatever the order of their keys."""
+    sha = hashlib.sha256(json.dumps(value, sort_keys=True).encode())
+    for name, array in sorted((arrays or {}).items()):
+        sha.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        sha.update(array.tobytes())
+    return sha.hexdigest()
+
+
+def slug(name: str) -> str:
+    """A name that is safe in any path or command. Different names give different slugs."""
+    plain = re.sub(r"[^a-z0-9_-]+", "_", name.lower()).strip("_-")[:48]
+    return name if plain == name and name else f"{plain}_{digest(name)[:8]}"
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Readers see the old file or the new one, whenever this process dies."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"cannot write {path}: {error.strerror}. Finished work is kept: put this right and "
+            "run the same command again"
+        ) from error
+
+
+def seal(value: dict[str, Any], *, indent: int | None = None) -> bytes:
+    return json.dumps(value | {"sha256": digest(value)}, indent=indent).encode() + b"\n"
+
+
+def unseal(text: bytes, arrays: Arrays | None = None) -> dict[str, Any]:
+    """What `seal` was given. A ValueError if the text was changed."""
+    value = json.loads(text)
+    if not isinstance(value, dict) or value.pop("sha256", None) != digest(value, arrays):
+        raise ValueError("the digest differs")
+    return value
+
+
+def write_arrays(path: Path, meta: dict[str, Any], arrays: Arrays) -> None:
+    """An NPZ file with one more member, `meta.json`."""
+    meta = json.loads(json.dumps(meta))
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
+    with zipfile.ZipFile(buffer, "a") as archive:
+        archive.writestr("meta.json", json.dumps(meta | {"sha256": digest(meta, arrays)}))
+    write_whole(path, buffer.getvalue())
+
+
+def read_arrays(path: Path) -> tuple[dict[str, Any], Arrays]:
+    content = path.read_bytes()
+    try:
+        with np.lib.npyio.NpzFile(io.BytesIO(content)) as archive:
+            arrays = dict(archive)
+        return unseal(arrays.pop("meta.json"), arrays), arrays
+    except (ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise DamagedError(path) from error
