@@ -103,6 +103,7 @@ def _regression_members(estimator: Any, x: Any) -> np.ndarray | None:
 
 
 def _agree(mean: np.ndarray, own: np.ndarray) -> bool:
-    """Equal up to single-precision rounding, whatever the units."""
-    size = np.max(np.abs(own), where=np.isfinite(own), initial=0.0)
-    return np.allclose(mean, own, rtol=0, atol=1e-6 * size, equal_nan=True)
+    """Equal up to rounding, whatever the units and wherever their zero lies."""
+    finite = own[np.isfinite(own)]
+    spread = np.ptp(finite) if finite.size else 0.0
+    return np.allclose(mean, own, rtol=1e-13, atol=1e-6 * spread, equal_nan=True)

@@ -1,0 +1,176 @@
+"""Ensembles of networks as scikit-learn estimators."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from pipeline.api.inputs import (
+    RandomState,
+    as_input_error,
+    check_weights,
+    encode_labels,
+    merge_copies,
+    numbers,
+    seed_of,
+)
+from pipeline.errors import InputError
+from pipeline.models.fitting import fit_many
+from pipeline.models.problem import Problem
+from pipeline.models.settings import Activation, Output, Settings, make_settings
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class NetworkEnsemble(BaseEstimator):
+    """What both estimators share. The fields are those of `Settings`, with the same defaults."""
+
+    n_members: int = 6
+    n_hidden: int | Literal["auto"] = 6
+    n_layers: int = 1
+    activation: Activation = "tanh"
+    output: Output | Literal["auto"] = "auto"
+    init_scale: float | None = None
+    n_starts: int = 1
+    standardize: bool | Literal["range"] = True
+
+    lam: float | None = None
+    gamma: float | None = None
+    lam_start: float | None = None
+    penalty: str = "ncl"
+    bootstrap: bool = False
+    boosting: bool = False
+    loss: Callable[..., Any] | None = None
+    loss_params: Mapping[str, Any] | None = None
+
+    optimizer: str = "adam"
+    learning_rate: float = 0.03
+    momentum: float = 0.9
+    schedule: str = "cosine"
+    batch_size: int | None = None
+    shuffle: bool = True
+
+    weight_decay: float = 1e-4
+    dropout: float = 0.0
+    input_noise: float = 0.0
+    augment: Callable[..., Any] | None = None
+
+    epochs: int = 500
+    steps: int | None = None
+    gradient_tolerance: float | None = None
+    early_stopping: bool = False
+    validation_fraction: float = 0.2
+    patience: int = 50
+    stop_rule: str = "patience"
+    check_every: int | None = None
+
+    engine: str = "auto"
+    device: str = "cpu"
+    chunk_size: int | None = None
+    random_state: RandomState = 0
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train on X `(row, input)` and y `(row,)`. Rows of weight 0 are left out."""
+        vars(self).pop("_ensemble", None)  # A refit that fails must not leave the old model.
+        settings = settings_of(self)
+        classification = isinstance(self, ClassifierMixin)
+        with as_input_error():
+            x, y = validate_data(self, X, y, dtype=np.float64)
+        weights = check_weights(sample_weight, len(x))
+        x, y, weights = (array[weights > 0] for array in (x, y, weights))
+        n_classes = 0
+        if classification:
+            self.classes_, y = encode_labels(y)
+            n_classes = len(self.classes_)
+        else:
+            y = numbers(y)
+        self._problem = Problem(settings, x, y, seed_of(self.random_state), n_classes, weights)
+        (fit,) = fit_many([merge_copies(self._problem)])
+        self._ensemble = fit.ensemble
+        self.layers_ = fit.ensemble.network.layers(fit.ensemble.weights)
+        self.history_, self.n_steps_ = fit.history, fit.steps
+        self.engine_, self.diverged_ = fit.engine, fit.diverged
+        if fit.diverged:
+            what = f"Training diverged by step {fit.steps}, so the predictions mean nothing"
+            warn_of_divergence(what, settings, stacklevel=3)
+        return self
+
+    def predict_members(self, X: ArrayLike) -> np.ndarray:
+        """`(member, row)` in the target's units, or a classifier's logits `(member, row, class)`."""
+        x = self._rows(X)
+        return self._ensemble.predict_members(x)
+
+    def predict_hidden(self, X: ArrayLike) -> np.ndarray:
+        """The last hidden layer's activations, `(member, row, unit)`."""
+        x, ensemble = self._rows(X), self._ensemble
+        if not ensemble.network.n_layers:
+            raise InputError("with n_layers=0 there is no hidden layer")
+        return ensemble.network.activations(ensemble.weights, ensemble.inputs.apply(x))[-2].mT
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_ensemble")
+
+    def _rows(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        with as_input_error():
+            return validate_data(self, X, dtype=np.float64, reset=False)
+
+
+class NCLRegressor(RegressorMixin, NetworkEnsemble):
+    """The mean of `n_members` networks, trained together by negative correlation learning.
+
+    Member i follows the output gradient (fᵢ − y) − lam·(fᵢ − f̄): `lam=0` trains the members
+    independently, and `lam=1` as one wide network. It is 0.5 unless it or `gamma` is given.
+    docs/settings.md describes every option, and docs/python.md the fitted attributes.
+    """
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The members' mean, `(row,)`, or their weighted median under `boosting`."""
+        x = self._rows(X)
+        return self._ensemble.predict_averaged(x).mean(axis=0)
+
+
+class NCLClassifier(ClassifierMixin, NetworkEnsemble):
+    """Networks whose logits are averaged, trained on (1 − lam)·Σ loss(fᵢ) + lam·M·loss(f̄).
+
+    Labels may be of any type, and columns follow `classes_`. Options are as for `NCLRegressor`.
+    """
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """The softmax of the members' mean logits, `(row, class)`."""
+        return softmax(self.predict_members(X).mean(axis=0), axis=-1)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The most probable label, `(row,)`. A tie goes to the first in `classes_`."""
+        chances = self.predict_proba(X)
+        if np.isnan(chances).any():
+            raise InputError("the networks' outputs are not finite: training diverged")
+        return self.classes_[chances.argmax(axis=1)]
+
+
+def settings_of(estimator: NetworkEnsemble) -> Settings:
+    values = {
+        name: value.item() if isinstance(value, np.generic) else value
+        for name, value in estimator.get_params(deep=False).items()
+        if name in Settings.model_fields or name == "gamma"
+    }
+    if values["lam"] is None:
+        del values["lam"]
+    values["loss_params"] = tuple(sorted(dict(values["loss_params"] or {}).items()))
+    return make_settings(values)
+
+
+def warn_of_divergence(what: str, settings: Settings, *, stacklevel: int) -> None:
+    remedy = "Keep lam at 1 or below" if settings.lam > 1 else "Lower learning_rate"
+    warnings.warn(
+        f"{what}. {remedy} (lam={settings.lam:g}, learning_rate={settings.learning_rate:g}, "
+        f"standardize={settings.standardize!r}).",
+        ConvergenceWarning,
+        stacklevel=stacklevel,
+    )

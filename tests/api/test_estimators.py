@@ -1,0 +1,179 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+import pipeline
+from pipeline import NCLClassifier, NCLRegressor
+from pipeline.api.estimators import settings_of
+from pipeline.errors import InputError
+from pipeline.models.settings import Settings
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(80, 3))
+Y = np.sin(2 * X[:, 0]) + X[:, 1] + 0.1 * RNG.normal(size=80)
+CODES = np.digitize(X[:, 1], [-0.5, 0.5])
+LINEAR = {"n_layers": 0, "weight_decay": 0.0, "optimizer": "lbfgs", "epochs": 60}
+
+
+@pytest.mark.parametrize("kind", [NCLRegressor, NCLClassifier])
+def test_scikit_learns_own_checks_pass(kind):
+    results = check_estimator(kind(), on_skip=None)
+    passed = {each["check_name"] for each in results if each["status"] == "passed"}
+    assert "check_sample_weight_equivalence_on_dense_data" in passed
+
+
+def test_the_options_and_their_defaults_are_those_of_the_settings():
+    model = NCLRegressor()
+    assert set(model.get_params()) == {*Settings.model_fields, "gamma", "random_state"}
+    assert settings_of(model) == Settings()
+
+
+def test_gamma_is_converted_and_excludes_lam():
+    by_gamma = NCLRegressor(n_members=4, gamma=np.float32(0.5)).fit(X, Y)
+    by_lam = NCLRegressor(n_members=4, lam=0.75).fit(X, Y)
+    np.testing.assert_array_equal(by_gamma.predict(X), by_lam.predict(X))
+    with pytest.raises(InputError, match="not both"):
+        NCLRegressor(lam=0.5, gamma=0.3).fit(X, Y)
+
+
+def test_the_layers_give_the_hidden_units_the_members_and_their_mean():
+    model = NCLRegressor(n_members=3, n_hidden=4, standardize=False).fit(X, Y)
+    first, last = model.layers_
+    hidden = np.tanh(X @ first[..., :-1].mT + first[:, None, :, -1])
+    members = (hidden @ last[..., :-1].mT)[..., 0] + last[..., -1]
+    np.testing.assert_allclose(model.predict_hidden(X), hidden)
+    np.testing.assert_allclose(model.predict_members(X), members)
+    np.testing.assert_allclose(model.predict(X), members.mean(axis=0))
+    assert model.history_[-1, 1] == pytest.approx(np.mean((model.predict(X) - Y) ** 2), rel=1e-3)
+
+
+def test_weighted_linear_members_are_weighted_least_squares_and_logistic_regression():
+    weights = np.random.default_rng(1).integers(0, 4, size=80) * 0.7
+    ours = NCLRegressor(**LINEAR).fit(X, Y, sample_weight=weights)
+    theirs = LinearRegression().fit(X, Y, sample_weight=weights)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=2e-3)
+
+    labels = Y > X[:, 2]
+    ours = NCLClassifier(**LINEAR).fit(X, labels, sample_weight=weights)
+    theirs = LogisticRegression(C=np.inf, tol=1e-8).fit(X, labels, sample_weight=weights)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=5e-3)
+
+
+@pytest.mark.parametrize("options", [{"batch_size": 16}, {"bootstrap": True}, {}])
+def test_rows_of_weight_zero_are_as_if_absent(options):
+    model = NCLRegressor(epochs=20, **options)
+    weighted = model.fit(X, Y, sample_weight=np.arange(80) < 50).predict(X)
+    np.testing.assert_array_equal(weighted, model.fit(X[:50], Y[:50]).predict(X))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        np.array(["né", "a b", "Z"]),
+        np.array([7, -2, 100]),
+        np.array([3.0, 1.0, 2.0]),
+        np.array([3, "two", 1.5], dtype=object),
+        np.array(["2021", "2019", "2020"], dtype="datetime64[D]"),
+        pd.Categorical(["low", "mid", "high"], categories=["low", "mid", "high", "unused"]),
+    ],
+)
+def test_labels_of_any_type_come_back_as_they_went_in(names):
+    model = NCLClassifier().fit(X, names[CODES])
+    assert model.predict(X).tolist() == names[CODES].tolist()
+    assert model.predict_members(X).shape == (6, 80, 3)
+    assert model.classes_[model.predict_proba(X).argmax(axis=1)].tolist() == names[CODES].tolist()
+
+
+def test_a_grid_search_over_a_pipeline_finds_that_a_curve_needs_hidden_units():
+    frame = pd.DataFrame(X, columns=["a", "b", "c"]).mask(np.eye(80, 3, dtype=bool))
+    grid = {"nclregressor__n_hidden": np.array([1, 5]), "nclregressor__lam": np.array([0.0, 0.5])}
+    steps = make_pipeline(SimpleImputer(), NCLRegressor(weight_decay=1e-3))
+    search = GridSearchCV(steps, grid, cv=3).fit(frame, pd.Series(Y))
+    assert search.best_params_["nclregressor__n_hidden"] == 5
+    assert search.best_score_ > 0.8
+
+
+def test_a_frames_columns_must_keep_their_order():
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    model = NCLRegressor(epochs=5).fit(frame, Y)
+    with pytest.raises(InputError, match="same order"):
+        model.predict(frame[["b", "a", "c"]])
+
+
+def test_a_column_shaped_target_is_flattened():
+    with pytest.warns(DataConversionWarning):
+        column = NCLRegressor().fit(X, Y[:, None])
+    np.testing.assert_array_equal(column.predict(X), NCLRegressor().fit(X, Y).predict(X))
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "weights", "cause"),
+    [
+        (NCLRegressor(), np.c_[Y, Y], None, "1d array"),
+        (NCLRegressor(), Y[None], None, "1d array"),
+        (NCLRegressor(), Y[:-1], None, "inconsistent"),
+        (NCLRegressor(), np.array(["a"] * 80), None, "needs numbers"),
+        (NCLRegressor(), np.array([None, *Y[1:]]), None, "missing"),
+        (NCLRegressor(), Y, -np.ones(80), "negative"),
+        (NCLRegressor(), Y, np.ones(79), r"expected shape \(80,\)"),
+        (NCLRegressor(n_members=0), Y, None, "n_members"),
+        (NCLRegressor(random_state="one"), Y, None, "random_state"),
+        (NCLClassifier(), Y, None, "continuous"),
+        (NCLClassifier(), np.ones(80), None, "1 class"),
+        (NCLClassifier(), np.array([None, *"ab" * 39, "a"]), None, "no label"),
+    ],
+)
+def test_mistakes_are_refused_with_their_cause(model, y, weights, cause):
+    with pytest.raises(InputError, match=cause):
+        model.fit(X, y, sample_weight=weights)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+def test_a_diverged_fit_warns_and_says_what_to_change():
+    with pytest.warns(ConvergenceWarning, match="diverged.*Keep lam at 1 or below") as caught:
+        model = NCLRegressor(lam=1.5, optimizer="sgd", learning_rate=0.3).fit(X, Y)
+    assert model.diverged_
+    assert caught[0].filename == __file__
+    with pytest.warns(ConvergenceWarning, match="Lower learning_rate"):
+        model = NCLClassifier(optimizer="sgd", learning_rate=1e8).fit(X, CODES)
+    with pytest.raises(InputError, match="diverged"):
+        model.predict(X)
+
+
+def test_a_loss_of_ones_own_takes_its_parameters_from_a_dictionary():
+    def loss(outputs, target, *, lam):
+        return 0.5 * ((outputs - target) ** 2 - lam * (outputs - outputs.mean(0)) ** 2).sum((0, 2))
+
+    own = NCLRegressor(loss=loss, loss_params={"lam": 0.8}, epochs=20).fit(X, Y)
+    built_in = NCLRegressor(lam=0.8, epochs=20).fit(X, Y)
+    np.testing.assert_allclose(own.predict_members(X), built_in.predict_members(X), atol=1e-3)
+
+
+def test_seeds():
+    def predictions(random_state):
+        return NCLRegressor(epochs=5, random_state=random_state).fit(X, Y).predict(X).tolist()
+
+    assert predictions(3) == predictions(np.int64(3)) != predictions(4)
+    assert predictions(None) != predictions(None)
+    assert predictions(np.random.RandomState(1)) == predictions(np.random.RandomState(1))
+
+
+def test_importing_the_package_imports_no_library():
+    code = "import sys, pipeline; print({'numpy', 'sklearn', 'torch'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("name", pipeline.__all__)
+def test_every_public_name_is_there(name):
+    assert getattr(pipeline, name).__name__ == name
+    assert name in dir(pipeline)
