@@ -1,0 +1,63 @@
+"""What a report is made of. Every string here is plain text, and is escaped where it is shown."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph. A `warning` stands out, and `verbatim` text keeps its lines."""
+
+    text: str
+    warning: bool = False
+    verbatim: bool = False
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Written as figures/<stem>.png and .pdf, and shown on the page.
+
+    `stem` must be unique, and safe in a path: pass names through `record.files.slug`. `draw` is
+    called only when the figure is written, and should start from `style.panels`.
+    """
+
+    stem: str
+    caption: str
+    draw: Callable[[], "matplotlib.figure.Figure"]
+    dataset: str = ""  # empty if it shows several
+    methods: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Shown on the page if it has a `caption`. Written as tables/<name>.csv if it has a `name`."""
+
+    frame: pd.DataFrame
+    caption: str = ""
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and what comes under it. A `folded` one is opened by a click."""
+
+    title: str
+    blocks: Sequence["Block"]
+    folded: bool = False
+
+
+Block = Text | Figure | Table | Section
+
+
+def walk(blocks: Sequence[Block]) -> Iterator[Block]:
+    """Every block, at any depth, in reading order."""
+    for block in blocks:
+        yield block
+        if isinstance(block, Section):
+            yield from walk(block.blocks)
