@@ -93,5 +93,5 @@ class Ensemble:
 
 
 def weighted_median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each row of values `(member, row)`, the least one that has half the weight at or below."""
+    """For each row of values `(member, row)`, the least with half the weight at or below."""
     return np.quantile(values, 0.5, axis=0, weights=weights, method="inverted_cdf")

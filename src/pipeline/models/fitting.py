@@ -135,7 +135,7 @@ def _train_batches(items: Sequence[Prepared], threads: int) -> list[Fit]:
 
 
 def _torch_chunk(item: Prepared) -> int:
-    """Batched arithmetic can depend on its neighbours, so this depends on settings and data alone."""
+    """Batched arithmetic can depend on its neighbours, so only settings and data decide."""
     settings, n_rows = item.settings, len(item.train)
     if settings.optimizer == "lbfgs":
         return 1

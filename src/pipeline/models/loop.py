@@ -131,7 +131,7 @@ class _Watch:
 
     @property
     def active(self) -> np.ndarray:
-        return self.running.any(axis=1)
+        return np.asarray(self.running.any(axis=1))
 
     def chosen_weights(self) -> np.ndarray:
         """The weights that training would give if it ended here."""
@@ -146,6 +146,8 @@ class _Watch:
         if self.limit is None:
             self.limit = RUNAWAY * np.maximum(members, 1)
         self.diverged |= (self.running & ~(members < self.limit)).any(axis=1)
+        weights = self.engine.weights()
+        self.diverged |= self.active & self._run_apart(members, training, weights, lams)
 
         validation = np.full(len(self.batch), np.nan)
         keep, stop = self.running.copy(), np.zeros_like(self.running)
@@ -156,10 +158,25 @@ class _Watch:
             norms = self.engine.gradient_norms(lams)
             whole = np.linalg.norm(norms, axis=1, keepdims=True)
             stop |= np.where(self.independent, norms, whole) < settings.gradient_tolerance
-        self.weights[keep] = self.engine.weights()[keep]
+        self.weights[keep] = weights[keep]
         self.running &= ~stop & ~self.diverged[:, None]
         steps = np.full(len(self.batch), step)
         self.history.append(np.stack([steps, training * self.units, validation * self.units]))
+
+    def _run_apart(
+        self, members: np.ndarray, whole: np.ndarray, weights: np.ndarray, lams: np.ndarray
+    ) -> np.ndarray:
+        """Whether the objective has fallen below 0, which no λ within its bounds permits.
+
+        Adam's steps are bounded, so past a bound the members drift apart with every loss finite.
+        """
+        scale = self.batch.joint_scale
+        unbounded = (lams > 1) | ((scale > 1) & (1 - lams + lams * scale < 0))
+        if self.batch.settings.loss or not unbounded.any():
+            return np.zeros_like(unbounded)
+        with np.errstate(all="ignore"):
+            decay = 0.5 * self.batch.weight_decay * np.square(weights).sum(axis=-1).mean(axis=-1)
+            return unbounded & ((1 - lams) * members.mean(axis=1) + lams * scale * whole < -decay)
 
     def _judge(self, step: int, losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From validation losses: who is at their best, and who should stop."""

@@ -53,7 +53,7 @@ def prepare(problem: Problem) -> Prepared:
     settings, n_rows = problem.settings, len(problem.y)
     x = np.asarray(problem.x, dtype=np.float64)
     weights = np.ones(n_rows) if problem.row_weights is None else problem.row_weights
-    held = _validation_mask(problem) if settings.early_stopping else np.zeros(n_rows, dtype=bool)
+    held = validation_mask(problem) if settings.early_stopping else np.zeros(n_rows, dtype=bool)
     network = design_network(
         settings, n_rows=n_rows, n_inputs=x.shape[1], n_classes=problem.n_classes
     )
@@ -91,7 +91,7 @@ def draw_bag(weights: np.ndarray, seed: int, member: int) -> np.ndarray:
     return generator(seed, "bag", member).multinomial(len(weights), chances)
 
 
-def _validation_mask(problem: Problem) -> np.ndarray:
+def validation_mask(problem: Problem) -> np.ndarray:
     """Whole origins are held out, so that a bootstrap duplicate never lands on both sides."""
     origin = np.arange(len(problem.y)) if problem.origin is None else problem.origin
     distinct = np.unique(origin)

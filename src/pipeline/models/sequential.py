@@ -10,6 +10,9 @@ from pipeline.models.loop import Fit
 from pipeline.models.problem import Prepared, Rows, draw_bag
 from pipeline.seeds import seed_from
 
+# Rosen's members have run apart when one is this many times worse than the target's mean.
+RUN_APART = 10
+
 Trainer = Callable[[Sequence[Prepared]], list[Fit]]
 
 
@@ -42,6 +45,9 @@ class _Chain:
         """Whether a member with these residuals joins the ensemble."""
         return True
 
+    def run_apart(self, residuals: np.ndarray) -> bool:
+        return False
+
     def next_member(self) -> Prepared:
         item, member = self.item, len(self.fits)
         alone = {"n_members": 1, "lam": 0.0, "penalty": "ncl", "boosting": False}
@@ -55,12 +61,13 @@ class _Chain:
         )
 
     def add(self, fit: Fit) -> None:
-        if fit.diverged:
-            self.fits.append(fit)
+        train, weights = self.item.train, fit.ensemble.weights.astype(np.float64)
+        with np.errstate(all="ignore"):
+            residuals = self.item.network.activations(weights, train.x)[-1][0, 0] - train.y[:, 0]
+        if fit.diverged or self.run_apart(residuals):
+            self.fits.append(replace(fit, diverged=True))
             self.finished = True
             return
-        train, weights = self.item.train, fit.ensemble.weights.astype(np.float64)
-        residuals = self.item.network.activations(weights, train.x)[-1][0, 0] - train.y[:, 0]
         if not self.accept(residuals):
             return
         self.fits.append(fit)
@@ -93,6 +100,11 @@ class _Rosen(_Chain):
         shift = self.item.settings.lam * sum(self.residuals, np.zeros(len(train)))
         own = len(self.fits) % len(train.weights)
         return Rows(train.x, (train.y - shift[:, None]).astype(np.float32), train.weights[[own]])
+
+    def run_apart(self, residuals: np.ndarray) -> bool:
+        """Each member multiplies the sum of residuals by 1 − λ, as far as it can fit that sum."""
+        grows = abs(1 - self.item.settings.lam) > 1
+        return bool(grows and np.mean(residuals**2) > RUN_APART * self.item.train.y.var())
 
 
 class _Boosting(_Chain):

@@ -121,7 +121,7 @@ def _flush(values: Any, tiny: float) -> Any:
 
 @inlined
 def update(
-    model: Model, state: np.ndarray, gradient: np.ndarray, rate: float, decay: float, step: int
+    model: Model, state: np.ndarray, gradient: np.ndarray, rate: Any, decay: float, step: int
 ) -> None:
     """One optimiser step on state `(weights, velocity, power)`. It clears the gradient."""
     epsilon = 0.0

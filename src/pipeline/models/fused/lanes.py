@@ -12,14 +12,17 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 HOST_FEATURES = binding.get_host_cpu_features().flatten()
 WIDTH = 16 if "+avx512f" in HOST_FEATURES else 8
 # Two registers at a time give twice the independent sums, which hides the multiply-add's latency.
 WIDE = 2 * WIDTH
+
+# Kernels call an intrinsic without its first argument, which Numba's annotations do not say.
+intrinsic: Any = extending.intrinsic
 
 FLOAT, INT = ir.FloatType(), ir.IntType(32)
 
@@ -92,7 +95,7 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 def _lanewise(operation: Callable[..., Any], *kinds: Any) -> Any:
-    """The signature and code of `operation(builder, *vectors)`. All-scalar operands give a scalar."""
+    """The signature and code of `operation(builder, *vectors)`. Scalars alone give a scalar."""
     width = max(getattr(kind, "width", 1) for kind in kinds)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -205,7 +208,7 @@ def add_totals(_: Any, array: Any, index: Any, four: Any) -> Any:
             return builder.fadd(*(_pick(builder, left, right, part) for part in (places, partners)))
 
         vectors = cgutils.unpack_tuple(builder, values[2])
-        pairs = [merge(*vectors[at : at + 2], (0, WIDTH, 1, WIDTH + 1), 2) for at in (0, 2)]
+        pairs = [merge(vectors[at], vectors[at + 1], (0, WIDTH, 1, WIDTH + 1), 2) for at in (0, 2)]
         sums = merge(pairs[0], pairs[1], (0, 1, WIDTH, WIDTH + 1), 2)
         while sums.type.count > 4:
             sums = _halve(builder, sums)
