@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-# What pandas takes for missing, and UCI's question mark. Letter case matters: Na is sodium.
+# Letter case matters, as Na is sodium. None is left out: it is a common label beside Mild.
 MISSING = frozenset(
-    {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "#N/A", "#NA"}
+    {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#NA"}
 )
 # Among numbers and dates, more can only mean that a value is missing.
 MISSING_NUMBER = frozenset(marker.lower() for marker in MISSING) | {
-    *("n.a.", "-nan", "nat", ".", "missing"),
+    *("none", "n.a.", "-nan", "nat", ".", "missing"),
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 }
 
@@ -70,12 +70,21 @@ def as_text(value: Any) -> str:
 
 
 def is_missing(cells: pd.Series, extra: Sequence[str], *, among_numbers: bool) -> pd.Series:
-    """Which cells mark a missing value. `extra` are the user's markers: -999 also covers -999.0."""
+    """Which cells mark a missing value. `extra` are the user's markers: -999 covers -9.99e2 too."""
     missing = cells.str.lower().isin(MISSING_NUMBER) if among_numbers else cells.isin(MISSING)
     if extra:
         markers = as_labels(tidy(pd.Series(list(extra), dtype="str")))
         missing |= as_labels(cells).isin(markers)
+        values = _rough_values(cells)
+        for marker in _rough_values(markers):
+            missing |= np.isclose(values, marker, rtol=1e-15, atol=0)
     return missing
+
+
+def _rough_values(cells: pd.Series) -> np.ndarray:
+    """Each cell's number to within a rounding error, with either decimal mark, or NaN."""
+    plain = cells.str.replace(",", ".").str.replace("−", "-")
+    return pd.to_numeric(plain, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
 
 
 def as_labels(cells: pd.Series) -> pd.Series:

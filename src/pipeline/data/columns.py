@@ -12,7 +12,7 @@ from pipeline.data.table import Column, Floats, Kind
 from pipeline.errors import InputError
 
 # Such as $12, 12 kg, 5%, (3.5) and 12:30. A few of these are labels; many are measurements.
-_DECORATED = r"(?:[^0-9A-Za-z]{0,3}|[A-Z]{3} )[0-9][0-9.,: ]*[^0-9]{0,8}"
+_DECORATED = r"(?:[^0-9A-Za-z]{0,3}|[A-Z]{3} )[0-9][0-9.,: ]*(?:[eE][-+]?[0-9]+)?[^0-9]{0,8}"
 _SEVERAL_NUMBERS = r"[-+0-9.,eE?]*[0-9?](?:\.?[ ;|][-+0-9.,eE?]*[0-9?])+\.?"
 _FEW_LABELS = 12
 

@@ -5,7 +5,10 @@ import uuid
 from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
+from urllib.request import url2pathname
+
+from platformdirs import user_cache_path
 
 from pipeline.data.bundled import BUNDLED
 from pipeline.data.catalogue import CATALOGUE, Address, Entry
@@ -13,6 +16,16 @@ from pipeline.data.downloading import Downloader, SourceError, verified
 from pipeline.data.parsing import assemble, parse_files
 from pipeline.data.table import Table
 from pipeline.errors import InputError
+
+
+def cache_folder() -> Path:
+    """NCLBENCH_CACHE, else data/ when running from a checkout, else the user's cache folder."""
+    if chosen := os.environ.get("NCLBENCH_CACHE", "").strip():
+        return Path(chosen).expanduser().absolute()
+    source = Path(__file__).parents[2]
+    if source.name == "src" and (source.parent / "pyproject.toml").is_file():
+        return source.parent / "data"
+    return user_cache_path("nclbench")
 
 
 def load_catalogue(name: str, cache: Path) -> Table:
@@ -56,6 +69,8 @@ def _from_mirror(entry: Entry, failures: list[str]) -> list[bytes]:
     mirror = os.environ.get("NCLBENCH_MIRROR", "").strip()
     if not mirror:
         return []
+    if mirror.lower().startswith("file://"):
+        mirror = url2pathname(urlsplit(mirror).path)
     if not mirror.lower().startswith(("http://", "https://")):
         return _from_folder(entry, Path(mirror).expanduser() / entry.name, failures)
     folder = f"{mirror.rstrip('/')}/{entry.name}/"

@@ -58,9 +58,10 @@ def build_grid(
         trimmed = [_without_empty_end(fields) for _, fields in chunk]
         width = max(map(len, trimmed))
         check_columns(width, options)
-        frames.append(pd.DataFrame(trimmed, index=[line for line, _ in chunk], dtype="str"))
+        padded = [[*fields, *[""] * (width - len(fields))] for fields in trimmed]
+        frames.append(pd.DataFrame(padded, index=[line for line, _ in chunk], dtype="str"))
         widths += [len(fields) for _, fields in chunk]
-        size = max(1000, _CHUNK_CELLS // width)
+        size = max(TOP_ROWS, min(_CHUNK_CELLS // width, options.max_rows))
     if not frames:
         raise InputError("there is no data in it")
     joined = pd.concat(frames).rename_axis(noun)

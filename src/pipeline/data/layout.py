@@ -24,7 +24,7 @@ _STARTS_AS_NUMBER = re.compile(r"\W{0,2}[0-9][0-9.,]*(?![0-9/])")
 def find_table(grid: Grid, options: FileOptions) -> tuple[list[str], Grid]:
     """The columns' names and the data rows. With no header, a column's name is its position."""
     grid = _without_footer(_without_title(grid, options), options)
-    grid = _without_doubled_tabs(grid)
+    grid = _without_doubled_tabs(grid, options)
     _check_widths(grid)
     grid = _without_empty_edges(grid)
     if _has_header(grid, options):
@@ -37,6 +37,10 @@ def find_table(grid: Grid, options: FileOptions) -> tuple[list[str], Grid]:
         names = [str(position) for position in range(grid.cells.shape[1])]
         if options.header is None:
             grid = grid.noting(f"Found no header: {grid.place(0)} is read as data.")
+        if grid.delimiter is not None and grid.widths.min() > grid.cells.columns[-1] + 1:
+            grid = grid.noting(
+                f"Every line ends in an empty field, so the last column is {names[-1]}."
+            )
     if not len(grid):
         raise InputError("there are no rows below its header")
     if options.skip_footer is None:
@@ -88,6 +92,11 @@ def _without_title(grid: Grid, options: FileOptions) -> Grid:
             sparse = len(cells) * 2 <= fullest or (widths[start] != width and len(cells) != fullest)
             if not sparse or is_number(cells[0]) or sum(map(is_number, cells)) > 1:
                 break
+            if widths[start] == width and any(map(is_number, cells)):
+                raise InputError(
+                    f"{grid.place(start)}, {shorten(' '.join(cells))}, could be a title or data. "
+                    "Set `skip_rows` to the number of lines above the table, even if it is 0"
+                )
             start += 1
     if not start:
         return grid
@@ -116,15 +125,21 @@ def _without_footer(grid: Grid, options: FileOptions) -> Grid:
     )
 
 
-def _without_doubled_tabs(grid: Grid) -> Grid:
+def _without_doubled_tabs(grid: Grid, options: FileOptions) -> Grid:
     """Tabs that only align columns leave the same number of values on every line."""
     if grid.delimiter != "\t":
         return grid
     filled = (grid.cells != "").to_numpy()
     counts = filled.sum(axis=1)
-    even = grid.widths.nunique() == 1
-    if (counts != counts[0]).any() or (filled == filled[0]).all() or (even and not filled[0, 0]):
+    if (counts != counts[0]).any() or (filled == filled[0]).all():
         return grid
+    if grid.widths.nunique() == 1:
+        if options.delimiter is not None:
+            return grid
+        raise InputError(
+            "its doubled tabs could align columns or mark empty cells. Set `delimiter` to "
+            "'whitespace' for the first, or 'tab' for the second"
+        )
     values = grid.cells.to_numpy()[filled].reshape(len(grid), -1)
     cells = pd.DataFrame(values, grid.cells.index, dtype="str")
     grid = replace(grid, cells=cells, widths=pd.Series(counts, cells.index))

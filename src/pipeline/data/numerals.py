@@ -9,6 +9,7 @@ from pipeline.data.cells import NUMBER, THOUSANDS, first_cell
 from pipeline.errors import InputError
 
 _EITHER_WAY = "[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1.234 is a little over one, or over a thousand
+_LARGEST = 1e150  # beyond it, a variance overflows
 
 
 def shown_mark(cells: pd.Series) -> str | None:
@@ -60,9 +61,9 @@ def parse_numbers(cells: pd.Series, mark: str) -> pd.Series:
     plain = cells.str.replace(f"[{THOUSANDS[mark]}]", "", regex=True)
     plain = plain.str.replace(mark, ".").str.replace("−", "-")
     values = pd.Series(plain.to_numpy(dtype=object).astype(np.float64), cells.index)
-    if not np.isfinite(values).all():
+    if len(huge := cells[values.abs() > _LARGEST]):
         raise InputError(
-            f"in column {cells.name!r}, {first_cell(cells[~np.isfinite(values)])}, which is too "
-            "large. Mend it, or list it under `missing`"
+            f"in column {cells.name!r}, {first_cell(huge)}, which is too large. Mend it, or list "
+            "it under `missing`"
         )
     return values

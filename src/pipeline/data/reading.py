@@ -3,10 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
-from pipeline.data.cells import as_labels, first_cell, is_missing, shorten
-from pipeline.data.columns import ColumnReader
+from pipeline.data.cells import first_cell, is_missing, shorten
+from pipeline.data.columns import ColumnReader, code_labels
 from pipeline.data.description import describe
 from pipeline.data.encoding import encoded_width
 from pipeline.data.frames import frame_to_x, table_to_frame
@@ -16,7 +15,7 @@ from pipeline.data.names import find_column, unique_names
 from pipeline.data.options import FileOptions
 from pipeline.data.suspects import suspect_columns
 from pipeline.data.table import Rows, Table
-from pipeline.data.targets import check_amounts, lacks_target, read_classes, settle_task
+from pipeline.data.targets import check_amounts, read_classes, settle_task
 from pipeline.data.text_files import read_text
 from pipeline.data.typed_files import read_parquet, read_workbook
 from pipeline.errors import InputError
@@ -110,7 +109,7 @@ def _assemble(grid: Grid, roles: _Roles, options: FileOptions) -> Table:
     name = roles.names[roles.target]
     target = grid.cells[roles.target].rename(name)
     task = settle_task(target, options)
-    lacking = lacks_target(target, task, options)
+    lacking = is_missing(target, options.missing, among_numbers=task == "regression")
     if lacking.any():
         grid = grid.rows(~lacking.to_numpy()).noting(
             f"Left out {lacking.sum()} row(s) with no target; {first_cell(target[lacking])}."
@@ -142,29 +141,30 @@ def _assemble(grid: Grid, roles: _Roles, options: FileOptions) -> Table:
     features = [reader.read(key) for key in roles.features if key not in empty]
     if not features:
         raise InputError("it has no column to predict from. Check `drop` and `delimiter`")
+    groups = _groups(grid, roles, options, notes)
     return Table(
         x=np.column_stack([values for _, values in features]),
         y=y,
         columns=tuple(column for column, _ in features),
         target=name,
         classes=classes,
-        groups=_groups(grid, roles, options),
+        groups=groups,
         notes=(*notes, *reader.notes),
     )
 
 
-def _groups(grid: Grid, roles: _Roles, options: FileOptions) -> Rows | None:
+def _groups(grid: Grid, roles: _Roles, options: FileOptions, notes: list[str]) -> Rows | None:
     if roles.group is None:
         return None
-    cells = grid.cells[roles.group]
     name = roles.names[roles.group]
+    cells = grid.cells[roles.group].rename(name)
     gaps = is_missing(cells, options.missing, among_numbers=False)
     if gaps.any():
         raise InputError(f"every row needs a `group`, but in {name!r}, {first_cell(cells[gaps])}")
-    codes, levels = pd.factorize(as_labels(cells), sort=True)
+    levels, codes = code_labels(cells, notes)
     if len(levels) < 2:
         raise InputError(f"the `group` column {name!r} has one value, so rows cannot be split")
-    return codes.astype(np.int64)
+    return codes.to_numpy(dtype=np.int64)
 
 
 def _check_width(table: Table, options: FileOptions) -> None:

@@ -39,13 +39,6 @@ def settle_task(cells: pd.Series, options: FileOptions) -> Task:
     )
 
 
-def lacks_target(cells: pd.Series, task: Task, options: FileOptions) -> pd.Series:
-    missing = is_missing(cells, options.missing, among_numbers=task == "regression")
-    if task == "classification" and "None" not in options.missing:
-        missing &= cells != "None"  # a common name for a class
-    return missing
-
-
 def read_classes(cells: pd.Series, notes: list[str]) -> tuple[tuple[str, ...], Rows]:
     """The sorted classes, and the rows' codes (row,)."""
     classes, codes = code_labels(cells, notes)

@@ -14,14 +14,13 @@ from pipeline.data.grid import TOP_ROWS, Grid, build_grid
 from pipeline.data.options import FileOptions
 from pipeline.errors import InputError
 
-# Unicode and the Windows code pages that can be told apart. A table has too few words to tell
-# cp1250 and the like from cp1252, so those need the `encoding` option.
-_ENCODINGS = [
-    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *("cp1252", "cp1251", "cp932", "cp949", "gb18030"),
-]
+# A table has too few words to tell code pages apart: "°C" in cp1252 is a Korean syllable in cp949.
+# The other code pages therefore need the `encoding` option.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _DELIMITERS = [",", ";", "\t", "|", " "]
-_SAMPLE_CHARACTERS = 50_000
+_SAMPLE_CHARACTERS = 20_000
+_SAMPLE_LINE = 2_000  # detection takes time in the square of a cell's length
+_PADDED = re.compile(" *([,;|]) *")  # or the padding would be taken for the delimiter
 _SPACED_FIELD = re.compile(r'"([^"]*)"|([^ \t]+)')
 
 Line = tuple[int, list[str]]
@@ -33,10 +32,11 @@ def read_text(options: FileOptions) -> Grid:
     skipped = options.skip_rows or 0
     del text, lines[:skipped]
     dialect = _dialect(lines, options.delimiter)
-    if dialect.delimiter == " ":
+    delimiter = str(dialect.delimiter)
+    if delimiter == " ":
         delimiter, rows = "whitespace", _spaced_rows(lines, skipped)
     else:
-        delimiter, rows = dialect.delimiter, _delimited_rows(lines, skipped, dialect)
+        rows = _delimited_rows(lines, skipped, dialect)
     grid = replace(build_grid(rows, options, noun="line"), delimiter=delimiter)
     if options.encoding is None and not encoding.startswith(("ascii", "utf")):
         return grid.noting(f"Read as {encoding} text. If letters look wrong, set `encoding`.")
@@ -63,7 +63,7 @@ def _dialect(lines: list[str], delimiter: str | None) -> clevercsv.dialect.Simpl
     sample = ""
     for line in islice(filled, TOP_ROWS):
         if len(sample) < _SAMPLE_CHARACTERS:
-            sample += line[:_SAMPLE_CHARACTERS]
+            sample += _PADDED.sub(r"\1", line.rstrip("\n")[:_SAMPLE_LINE]) + "\n"
     if not sample:
         raise InputError("there is no data in it")
     given = " " if delimiter == "whitespace" else delimiter
@@ -82,9 +82,11 @@ def _dialect(lines: list[str], delimiter: str | None) -> clevercsv.dialect.Simpl
 def _delimited_rows(
     lines: Iterable[str], skipped: int, dialect: clevercsv.dialect.SimpleDialect
 ) -> Iterator[Line]:
+    delimiter = str(dialect.delimiter)
+    space_after_quote = re.compile(f'" +(?={re.escape(delimiter)}|$)')
     reader = csv.reader(
-        lines,
-        delimiter=dialect.delimiter,
+        (space_after_quote.sub('"', line) for line in lines),
+        delimiter=delimiter,
         # Quotes may first appear below the sample.
         quotechar="'" if dialect.quotechar == "'" else '"',
         escapechar="\\" if dialect.escapechar == "\\" else None,
@@ -98,8 +100,8 @@ def _delimited_rows(
             start = skipped + reader.line_num + 1
     except csv.Error as error:
         raise InputError(
-            f"line {start} has a quote that is unclosed or out of place ({error}). Mend it, or set "
-            "`delimiter`, or `skip_rows` if the line is above the table"
+            f"line {start} has an unclosed or misplaced quote, or a huge cell ({error}). Mend it, "
+            "or set `delimiter`, or `skip_rows` if the line is above the table"
         ) from None
 
 

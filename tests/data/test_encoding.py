@@ -1,0 +1,131 @@
+"""Tables, the encoder that learns from training rows alone, and the way to DataFrames and back."""
+
+import io
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import OneHotEncoder
+
+from pipeline.data.encoding import Encoder, encoded_width
+from pipeline.data.frames import frame_to_x, table_to_frame
+from pipeline.data.table import Column, Table
+from pipeline.errors import InputError
+
+NAN = np.nan
+TABLE = Table(
+    x=np.array(
+        [[1, 0, 19_000], [3, 2, NAN], [NAN, NAN, 19_002.5], [1000, 1, -400.25], [NAN, 2, NAN]]
+    ),
+    y=np.arange(5.0),
+    columns=(
+        Column("size", "number"),
+        Column("colour", "category", ("007", "None", "très vert")),
+        Column("day", "date"),
+    ),
+    target="y",
+)
+
+
+def test_the_encoder_learns_from_training_rows_alone():
+    encoder = Encoder.fit(TABLE.take([0, 1, 2]))
+    expected = [
+        [1, 1, 0, 19_000],
+        [3, 0, 1, 19_001.25],
+        [2, 0, 0, 19_002.5],
+        [1000, 0, 0, -400.25],
+        [2, 0, 1, 19_001.25],
+    ]
+    np.testing.assert_array_equal(encoder.transform(TABLE.x), expected)
+    assert (encoder.width, Encoder.fit(TABLE).width, encoded_width(TABLE)) == (4, 5, 5)
+
+
+@pytest.mark.parametrize("n_train", [8, 9, 40])
+def test_the_encoder_equals_scikit_learns_imputer_and_one_hot_coder(n_train):
+    rng = np.random.default_rng(n_train)
+    numbers = np.where(rng.random((60, 2)) < 0.3, NAN, rng.normal(size=(60, 2)))
+    codes = rng.integers(9, size=(60, 1))
+    columns = (
+        Column("a", "number"),
+        Column("b", "number"),
+        Column("c", "category", (*"012345678",)),
+    )
+    table = Table(np.hstack([numbers, codes]), np.zeros(60), columns, "y")
+    imputer = SimpleImputer(strategy="median").fit(numbers[:n_train])
+    coder = OneHotEncoder(handle_unknown="ignore", sparse_output=False).fit(codes[:n_train])
+    np.testing.assert_allclose(
+        Encoder.fit(table.take(range(n_train))).transform(table.x),
+        np.hstack([imputer.transform(numbers), coder.transform(codes)]),
+    )
+
+
+def test_a_column_with_no_training_value_is_filled_with_zero():
+    assert Encoder.fit(TABLE.take([4])).transform(TABLE.x[4:]).tolist() == [[0, 1, 0]]
+
+
+def test_tables_and_encoders_survive_json():
+    table = replace(TABLE, groups=np.arange(5), notes=("A note.",))
+    meta, arrays = table.to_arrays()
+    copy = Table.from_arrays(json.loads(json.dumps(meta)), arrays)
+    assert (copy.digest(), copy.columns, copy.notes) == (table.digest(), table.columns, table.notes)
+    encoder = Encoder.fit(TABLE)
+    assert Encoder.from_json(json.loads(json.dumps(encoder.to_json()))) == encoder
+
+
+def test_the_digest_follows_values_and_not_names():
+    assert replace(TABLE, target="other", notes=("A note.",)).digest() == TABLE.digest()
+    others = [
+        replace(TABLE, y=TABLE.y + 1e-12),
+        replace(TABLE, x=np.nan_to_num(TABLE.x)),
+        replace(TABLE, groups=np.arange(5)),
+        TABLE.take([1, 0, 2, 3, 4]),
+    ]
+    assert len({table.digest() for table in [TABLE, *others]}) == 5
+
+
+@pytest.mark.parametrize(
+    "journey",
+    [
+        lambda frame: frame,
+        lambda frame: frame.iloc[:, ::-1].rename(columns=str.upper).assign(extra=1),
+        lambda frame: frame.set_axis([7] * 5),
+        lambda frame: frame.astype(object),
+        lambda frame: frame.convert_dtypes(),
+        lambda frame: frame.astype({"colour": "category"}),
+        lambda frame: pd.read_csv(io.StringIO(frame.to_csv()), keep_default_na=False),
+        lambda frame: pd.DataFrame(json.loads(frame.to_json(date_format="iso"))),
+    ],
+    ids=["as is", "renamed", "index", "objects", "nullable", "categorical", "csv", "json"],
+)
+def test_raw_rows_come_back_as_the_same_numbers(journey):
+    frame = journey(table_to_frame(TABLE))
+    np.testing.assert_array_equal(frame_to_x(frame, TABLE.columns), TABLE.x)
+    for row in range(len(TABLE)):
+        np.testing.assert_array_equal(frame_to_x(frame.iloc[[row]], TABLE.columns)[0], TABLE.x[row])
+
+
+def test_new_rows_are_read_with_the_files_options():
+    columns = (
+        Column("size", "number", missing=("-999",)),
+        TABLE.columns[1],
+        Column("day", "date", date_format="%d/%m/%Y"),
+    )
+    frame = pd.DataFrame({"size": [-999.0, 2], "colour": [7, 8], "day": ["01/02/1970", "?"]})
+    np.testing.assert_array_equal(frame_to_x(frame, columns), [[NAN, 0, 31], [2, NAN, NAN]])
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (pd.DataFrame({"width": [1]}), "no column named 'size'"),
+        (pd.DataFrame([[1, 2]], columns=["size", "size"]), "more than one column"),
+        (pd.DataFrame({"size": ["large"]}), "'size', row 0 has 'large'"),
+        (pd.DataFrame({"size": [np.inf]}), "'size', row 0 has 'inf'"),
+    ],
+)
+def test_wrong_raw_rows_are_refused(frame, message):
+    with pytest.raises(InputError, match=message):
+        frame_to_x(frame, TABLE.columns[:1])
