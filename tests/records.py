@@ -111,7 +111,7 @@ def make_record(folder, *, missing=(), diverged=(), change=None, rows=20, **opti
     """Write a record. `options` go to `make_plan`.
 
     `missing` and `diverged` hold (dataset, method, split). A diverged outcome loses its first final
-    fit and its first resample. `change(unit, split, outcome)` returns the outcome to store, or None.
+    fit and its first resample. `change(unit, split, outcome)` gives the outcome to store, or None.
     The method "adaboost" is stored as one predictor.
     """
     record, plan = Record(folder), make_plan(**options)

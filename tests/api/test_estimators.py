@@ -62,7 +62,7 @@ def test_weighted_linear_members_are_weighted_least_squares_and_logistic_regress
     theirs = LinearRegression().fit(X, Y, sample_weight=weights)
     np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=2e-3)
 
-    labels = Y > X[:, 2]
+    labels = X[:, 2] < Y
     ours = NCLClassifier(**LINEAR).fit(X, labels, sample_weight=weights)
     theirs = LogisticRegression(C=np.inf, tol=1e-8).fit(X, labels, sample_weight=weights)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=5e-3)

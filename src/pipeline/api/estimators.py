@@ -75,9 +75,9 @@ class NetworkEnsemble(BaseEstimator):
     chunk_size: int | None = None
     random_state: RandomState = 0
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Train on X `(row, input)` and y `(row,)`. Rows of weight 0 are left out."""
-        vars(self).pop("_ensemble", None)  # A refit that fails must not leave the old model.
+        self.__dict__.pop("_ensemble", None)  # A refit that fails must not leave the old model.
         settings = settings_of(self)
         classification = isinstance(self, ClassifierMixin)
         with as_input_error():
@@ -102,7 +102,7 @@ class NetworkEnsemble(BaseEstimator):
         return self
 
     def predict_members(self, X: ArrayLike) -> np.ndarray:
-        """`(member, row)` in the target's units, or a classifier's logits `(member, row, class)`."""
+        """`(member, row)` in the target's units, or logits `(member, row, class)`."""
         x = self._rows(X)
         return self._ensemble.predict_members(x)
 

@@ -34,7 +34,7 @@ class _Resample:
 def resample_predictions(
     estimator: Any,
     X: ArrayLike,
-    y: ArrayLike,
+    y: Any,
     X_test: ArrayLike,
     *,
     repeats: int = 30,

@@ -85,7 +85,7 @@ def read_arrays(path: Path) -> tuple[dict[str, Any], Arrays]:
     content = path.read_bytes()
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(content)) as archive:
-            arrays = dict(archive)
+            arrays: dict[str, Any] = dict(archive)
         return unseal(arrays.pop("meta.json"), arrays), arrays
     except (ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise DamagedError(path) from error
