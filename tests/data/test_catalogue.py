@@ -67,6 +67,7 @@ def mirror():
 def assert_matches_entry(table, name):
     entry = CATALOGUE[name]
     assert (table.task, *table.x.shape) == (entry.task, entry.n_rows, entry.n_features)
+    assert len(table.classes) == entry.n_classes
     assert table.digest() == entry.digest
     assert np.isnan(table.x).sum() == GAPS.get(name, 0)
     categories = [index for index, column in enumerate(table.columns) if column.levels]

@@ -53,6 +53,7 @@ class Entry:
     task: Task
     n_rows: int
     n_features: int
+    n_classes: int = 0
     target: str
     unit: str = ""
     description: str

@@ -282,6 +282,7 @@ australian:
   task: classification
   n_rows: 690
   n_features: 14
+  n_classes: 2
   target: credit decision
   description: Credit card applications with anonymised attributes, eight of them categories.
   credit: Quinlan
@@ -303,6 +304,7 @@ breast-cancer-diagnostic:
   task: classification
   n_rows: 569
   n_features: 30
+  n_classes: 2
   target: diagnosis
   description: Benign (B) or malignant (M), from images of cell nuclei. The id is left out.
   credit: Wolberg, Mangasarian, Street and Street
@@ -331,6 +333,7 @@ breast-cancer-original:
   task: classification
   n_rows: 699
   n_features: 9
+  n_classes: 2
   target: diagnosis
   description: >-
     Benign (2) or malignant (4), from graded cell samples. 16 rows lack one value. The id, which
@@ -357,6 +360,7 @@ ionosphere:
   task: classification
   n_rows: 351
   n_features: 34
+  n_classes: 2
   target: radar return
   description: Good (g) or bad (b) radar returns from the ionosphere. One feature is constant.
   credit: Sigillito, Wing, Hutton and Baker
@@ -380,6 +384,7 @@ sonar:
   task: classification
   n_rows: 208
   n_features: 60
+  n_classes: 2
   target: object
   description: Metal cylinder (M) or rock (R), from the energy of a sonar echo in 60 bands.
   credit: Sejnowski and Gorman
@@ -407,6 +412,7 @@ glass:
   task: classification
   n_rows: 214
   n_features: 9
+  n_classes: 6
   target: type of glass
   description: >-
     Six types of glass, the rarest with 9 rows, from their oxides. The row number, which gives the
@@ -432,6 +438,7 @@ heart:
   task: classification
   n_rows: 270
   n_features: 13
+  n_classes: 2
   target: heart disease
   description: Heart disease absent (1) or present (2), from clinical findings.
   credit: Statlog project
@@ -454,6 +461,7 @@ wine:
   task: classification
   n_rows: 178
   n_features: 13
+  n_classes: 3
   target: cultivar
   description: Three cultivars of wine from their chemistry.
   credit: Aeberhard and Forina
@@ -477,6 +485,7 @@ vehicle:
   task: classification
   n_rows: 846
   n_features: 18
+  n_classes: 4
   target: vehicle
   description: Bus, Opel, Saab or van, from the shape of a silhouette.
   credit: Mowforth and Shepherd; data from Siebert
