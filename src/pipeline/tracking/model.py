@@ -1,0 +1,104 @@
+"""A stored ensemble as an MLflow model that reads raw rows. It holds JSON and arrays, no pickle.
+
+Logged models name this module as their loader, so it keeps its name and `_load_pyfunc`.
+"""
+
+import tempfile
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from mlflow import pyfunc
+from mlflow.models import Model, ModelSignature
+from mlflow.types.schema import AnyType, ColSpec, Schema, TensorSpec
+from scipy.special import softmax
+
+from pipeline.data.cells import is_number
+from pipeline.data.encoding import Encoder
+from pipeline.data.frames import frame_to_x
+from pipeline.data.table import Column, Table
+from pipeline.models.ensemble import Ensemble
+from pipeline.record.files import Arrays, read_arrays, write_arrays
+from pipeline.record.schema import Dataset
+from pipeline.record.store import Record
+
+
+@dataclass(frozen=True, eq=False)
+class StoredModel:
+    """`meta` holds `network` and `encoder` as in `Facts.model`, and what `describe_rows` gives."""
+
+    meta: dict[str, Any]
+    arrays: Arrays
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(*read_arrays(path))
+
+    def predict(self, model_input: pd.DataFrame, params: None = None) -> np.ndarray | pd.DataFrame:
+        """`(row,)` in the target's units, or each row's label and each class's probability."""
+        columns = tuple(Column.from_json(column) for column in self.meta["columns"])
+        x = Encoder.from_json(self.meta["encoder"]).transform(frame_to_x(model_input, columns))
+        ensemble = Ensemble.from_arrays(self.meta["network"], self.arrays)
+        output = ensemble.predict_averaged(x).mean(axis=0)
+        if not self.meta["classes"]:
+            return output
+        frame = pd.DataFrame(softmax(output, axis=1), model_input.index, self._chances)
+        frame.insert(0, "label", np.array(self.meta["classes"])[output.argmax(axis=1)])
+        return frame
+
+    def save(self, folder: Path, *, run_id: str, model_id: str) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            data = Path(scratch) / "ensemble.npz"
+            write_arrays(data, self.meta, self.arrays)
+            pyfunc.save_model(
+                str(folder),
+                loader_module=__name__,
+                data_path=str(data),
+                mlflow_model=Model(run_id=run_id, model_id=model_id),
+                signature=self._signature(),
+                pip_requirements=[f"{name}=={version(name)}" for name in ("mlflow", "nclbench")],
+            )
+
+    @property
+    def _chances(self) -> list[str]:
+        return [f"probability_{name}" for name in self.meta["classes"]]
+
+    def _signature(self) -> ModelSignature:
+        inputs: list[Any] = [
+            ColSpec(AnyType() if kind == "any" else kind, column["name"])
+            for column, kind in zip(self.meta["columns"], self.meta["types"], strict=True)
+        ]
+        outputs: list[Any] = [TensorSpec(np.dtype(np.float64), (-1,))]
+        if self.meta["classes"]:
+            outputs = [ColSpec("string", "label"), *(ColSpec("double", c) for c in self._chances)]
+        return ModelSignature(Schema(inputs), Schema(outputs))
+
+
+def describe_rows(record: Record, dataset: Dataset) -> dict[str, Any]:
+    """The dataset's `columns`, their `types` in a signature, and its `classes`."""
+    if dataset.kind == "synthetic":
+        columns = [Column(f"x{at + 1}", "number").to_json() for at in range(dataset.n_features)]
+        return {"columns": columns, "types": ["double"] * len(columns), "classes": []}
+    table = Table.from_arrays(*record.read_table(dataset))
+    return {
+        "columns": [column.to_json() for column in table.columns],
+        "types": [_type(*each) for each in zip(table.columns, table.x.T, strict=True)],
+        "classes": list(table.classes),
+    }
+
+
+def _type(column: Column, values: np.ndarray) -> str:
+    """MLflow refuses integers as doubles and numbers as text, so such columns take any type."""
+    if column.kind == "date" or np.isnan(values).any():
+        return "any"
+    if column.kind == "number":
+        return "double" if (values % 1).any() else "any"
+    typed = any(is_number(level) or level.lower() in ("true", "false") for level in column.levels)
+    return "any" if typed else "string"
+
+
+def _load_pyfunc(path: str) -> StoredModel:
+    return StoredModel.read(Path(path))

@@ -1,0 +1,154 @@
+"""Where runs go: a SQLite file with its artifacts beside it, or a tracking server."""
+
+import os
+import re
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from filelock import FileLock
+from mlflow import MlflowClient, MlflowException
+from mlflow.entities import ViewType
+from mlflow.store.entities import PagedList
+from mlflow.utils.credentials import get_default_host_creds
+from mlflow.utils.rest_utils import http_request
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import SQLAlchemyError
+
+from pipeline.errors import InputError
+
+IDENTITY = "nclbench.identity"
+_ANSWER_SECONDS = 5
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Store:
+    uri: str
+    lock: Path
+    database: Path | None = None  # where the store is a SQLite file
+
+    @classmethod
+    def at(cls, database: Path) -> Self:
+        database = database.resolve()
+        return cls(_sqlite(database), database.with_name(f".{database.name}.lock"), database)
+
+    @classmethod
+    def of(cls, folder: Path) -> Self:
+        """The store that MLFLOW_TRACKING_URI names, or else the results folder's own."""
+        uri = os.environ.get("MLFLOW_TRACKING_URI")
+        if not uri:
+            return cls.at(folder / "mlflow.db")
+        if uri.startswith("sqlite:///"):
+            return cls.at(Path(make_url(uri).database or ""))
+        return cls(uri, folder / ".mlflow.db.lock")
+
+    def __str__(self) -> str:
+        return str(self.database or re.sub(r"//[^/]*@", "//", self.uri))
+
+    @property
+    def artifacts(self) -> Path | None:
+        return self.database and self.database.with_name(f"{self.database.stem}-artifacts")
+
+    @contextmanager
+    def opened(self) -> Iterator[MlflowClient]:
+        """A client, for one process at a time. The system frees the lock if its holder dies."""
+        try:
+            with FileLock(self.lock):
+                if self.database:
+                    self._create(self.database)
+                    self._mend(self.database)
+                elif self.uri.startswith(("http://", "https://")):
+                    host = get_default_host_creds(self.uri)
+                    http_request(host, "/health", "GET", max_retries=0, timeout=_ANSWER_SECONDS)
+                yield MlflowClient(self.uri)
+        except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError) as error:
+            remedy = (
+                "Put this right, or delete that file," if self.database else "Check the server,"
+            )
+            raise InputError(
+                f"cannot track to {self}: {_cause(error)}. The results are safe in the record. "
+                f"{remedy} and run `nclbench track` on the folder later"
+            ) from error
+
+    def experiment(self, client: MlflowClient, name: str, identity: str) -> str:
+        """The id of this record's experiment. A name that another has, or had, gets a number."""
+        ours = client.search_experiments(
+            filter_string=f"tags.`{IDENTITY}` = '{identity}'", order_by=["creation_time ASC"]
+        )
+        if ours:
+            return ours[0].experiment_id
+        search = client.search_experiments
+        taken = {each.name for each in pages(search, view_type=ViewType.ALL)}
+        names = (name[:480] + (f" ({number})" if number > 1 else "") for number in count(1))
+        return client.create_experiment(
+            next(each for each in names if each not in taken),
+            (self.artifacts / identity).as_uri() if self.artifacts else None,
+            {IDENTITY: identity, "mlflow.experimentKind": "custom_model_development"},
+        )
+
+    def _create(self, database: Path) -> None:
+        """MLflow cannot finish a schema that it left half made, so that is never in place."""
+        if database.exists():
+            return
+        for left in database.parent.glob(".mlflow-*.part*"):
+            left.unlink()
+        partial = database.with_name(f".mlflow-{os.urandom(8).hex()}.part")
+        MlflowClient(_sqlite(partial)).get_experiment("0")
+        partial.replace(database)
+
+    def _mend(self, database: Path) -> None:
+        """Artifact paths are absolute, and MLflow has no call that changes them after a move."""
+        assert self.artifacts
+        with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
+            ours = connection.execute(
+                "SELECT experiment_id, artifact_location, value FROM experiments "
+                "JOIN experiment_tags USING (experiment_id) WHERE key = ?",
+                [IDENTITY],
+            )
+            for experiment, old, identity in ours.fetchall():
+                new = (self.artifacts / identity).as_uri()
+                if new == old or not old.startswith("file:"):
+                    continue
+                for table, column in (
+                    ("experiments", "artifact_location"),
+                    ("runs", "artifact_uri"),
+                    ("logged_models", "artifact_location"),
+                ):
+                    connection.execute(
+                        f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                        f"WHERE experiment_id = :id AND instr({column}, :old) = 1",
+                        {"id": experiment, "old": old, "new": new},
+                    )
+
+
+def pages(search: Callable[..., PagedList[_Item]], *args: Any, **options: Any) -> list[_Item]:
+    """Every result of one of the client's searches."""
+    page = search(*args, **options)
+    found = list(page)
+    while page.token:
+        page = search(*args, **options, page_token=page.token)
+        found += page
+    return found
+
+
+def _sqlite(database: Path) -> str:
+    uri = URL.create("sqlite", database=str(database)).render_as_string()
+    if make_url(uri).database != str(database):
+        raise InputError(
+            f"MLflow cannot keep a database in {database.parent}, since the path has a ? in it. "
+            "Rename the folder, and run `nclbench track` on it"
+        )
+    return uri
+
+
+def _cause(error: BaseException) -> str:
+    """The first line of the innermost error: MLflow wraps "Connection refused" four times."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+    return re.sub(r"//[^/\s]*@", "//", text.splitlines()[0])[:300].rstrip(".")
