@@ -10,7 +10,8 @@ from pipeline.models.loop import Fit
 from pipeline.models.problem import Prepared, Rows, draw_bag
 from pipeline.seeds import seed_from
 
-# Rosen's members have run apart when one is this many times worse than the target's mean.
+# Rosen's members have run apart when one is this many times worse than both the target's mean and
+# the first member, which has no penalty.
 RUN_APART = 10
 
 Trainer = Callable[[Sequence[Prepared]], list[Fit]]
@@ -103,8 +104,10 @@ class _Rosen(_Chain):
 
     def run_apart(self, residuals: np.ndarray) -> bool:
         """Each member multiplies the sum of residuals by 1 − λ, as far as it can fit that sum."""
-        grows = abs(1 - self.item.settings.lam) > 1
-        return bool(grows and np.mean(residuals**2) > RUN_APART * self.item.train.y.var())
+        if abs(1 - self.item.settings.lam) <= 1 or not self.residuals:
+            return False
+        scale = max(self.item.train.y.var(), np.mean(self.residuals[0] ** 2))
+        return bool(np.mean(residuals**2) > RUN_APART * scale)
 
 
 class _Boosting(_Chain):

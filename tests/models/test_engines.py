@@ -1,0 +1,253 @@
+"""Both engines against a plain loop of modules and against each other."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from models.plain import ACTIVATIONS, ENGINES, curve, fit, mse, plain_weights, problem, weights_of
+from numpy.testing import assert_allclose, assert_array_equal
+
+from pipeline.errors import InputError
+from pipeline.models import fitting, loop
+from pipeline.models.fitting import choose_engine, fit_many
+
+# After 20 float32 steps, on weights of about 0.5. docs/settings.md states it.
+TOLERANCE = 1e-4
+
+SHARED = [
+    {},
+    {"activation": "sigmoid"},
+    {"activation": "relu"},
+    {"schedule": "constant"},
+    {"weight_decay": 0.1},
+    {"weight_decay": 0.1, "optimizer": "sgd"},
+    {"optimizer": "momentum", "momentum": 0.7},
+    {"optimizer": "nesterov", "momentum": 0.7},
+    {"batch_size": 16},
+    {"batch_size": 1, "optimizer": "sgd"},
+    {"batch_size": 1, "n_classes": 3},
+    {"bootstrap": True, "lam": 0},
+    {"bootstrap": True, "batch_size": 7},
+    {"penalty": "pairwise"},
+    {"penalty": "rosen"},
+    {"penalty": "rosen", "bootstrap": True},
+    {"n_classes": 2},
+    {"n_classes": 5, "lam": 0.9},
+    {"n_members": 1},
+]
+TORCH_ONLY = [
+    {"n_layers": 0},
+    *({"activation": name, "n_layers": depth} for name in ACTIVATIONS for depth in (1, 3)),
+    *(
+        {"output": output, "n_classes": count}
+        for output in ("sigmoid", "sigmoid_squared")
+        for count in (2, 3)
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"engine": engine} | options for engine in ENGINES for options in SHARED]
+    + [{"engine": "torch"} | options for options in TORCH_ONLY],
+    ids=lambda options: "-".join(f"{name}={value}" for name, value in options.items()),
+)
+def test_an_engine_equals_a_loop_of_modules_under_torch_optim(options):
+    task = problem(steps=20, shuffle=False, **options)
+    result = fit(task)
+    assert result.engine == options["engine"]
+    assert_allclose(result.ensemble.weights, plain_weights(task), atol=TOLERANCE)
+
+
+FUSED_SETTINGS = st.fixed_dictionaries(
+    {
+        "n_members": st.integers(1, 9),
+        "n_hidden": st.integers(1, 19),
+        "activation": st.sampled_from(["tanh", "sigmoid", "relu"]),
+        "optimizer": st.sampled_from(["adam", "sgd", "momentum", "nesterov"]),
+        "momentum": st.sampled_from([0.9, 0.5]),
+        "schedule": st.sampled_from(["cosine", "constant"]),
+        "batch_size": st.sampled_from([None, 1, 2, 7, 33, 257]),
+        "shuffle": st.booleans(),
+        "weight_decay": st.sampled_from([1e-4, 0.0, 0.1]),
+        "lam": st.sampled_from([0.5, 0.0, 1.0, -0.1]),
+        "lam_start": st.sampled_from([None, 0.2]),
+        "bootstrap": st.booleans(),
+        "standardize": st.sampled_from([True, "range"]),
+    }
+)
+TASKS = [{}, {"penalty": "pairwise"}, {"n_classes": 2}, {"n_classes": 3}, {"n_classes": 7}]
+TASKS += [{"penalty": "rosen", "lam_start": None}]
+
+
+@settings(max_examples=120)
+@given(
+    options=FUSED_SETTINGS,
+    task=st.sampled_from(TASKS),
+    n_rows=st.sampled_from([37, 8, 15, 16, 17, 255, 256, 257, 531]),
+    n_inputs=st.integers(1, 23),
+    weighted=st.booleans(),
+)
+def test_the_engines_agree_after_20_steps(options, task, n_rows, n_inputs, weighted):
+    extras = {"row_weights": np.linspace(0.5, 2, n_rows)} if weighted else {}
+    options = options | task | {"steps": 20, "learning_rate": 0.003, "extras": extras}
+    data = curve(n_rows, n_inputs)
+    torched, fused = (fit(problem(data, engine=engine, **options)) for engine in ENGINES)
+    assert not torched.diverged
+    assert_allclose(fused.ensemble.weights, torched.ensemble.weights, atol=TOLERANCE)
+    assert_allclose(fused.history, torched.history, rtol=1e-3)
+
+
+def test_the_engines_reach_the_same_test_error_after_full_training():
+    test, errors = curve(500, seed=99), {}
+    for engine in ENGINES:
+        tasks = [
+            problem(curve(100, seed=seed), seed=seed, engine=engine, epochs=500, lam=0.9)
+            for seed in range(24)
+        ]
+        errors[engine] = np.array([mse(result, test) for result in fit_many(tasks)])
+    gaps = np.log(errors["fused"] / errors["torch"])
+    assert errors["torch"].mean() < 0.15 * test[1].var()
+    # The whole 99% interval of the paired ratio lies within 2%.
+    assert abs(gaps.mean()) + 2.8 * gaps.std(ddof=1) / np.sqrt(len(gaps)) < 0.02
+
+
+def mixed_tasks(engine, **options):
+    """Fits that share a batch, with all that may differ in one differing. The third diverges."""
+    return [
+        problem(
+            curve(37, seed=seed),
+            seed=seed,
+            engine=engine,
+            optimizer="momentum",
+            lam=seed / 6,
+            learning_rate=1e6 if seed == 2 else 0.01 * (1 + seed),
+            weight_decay=0.01 * seed,
+            **options,
+        )
+        for seed in range(7)
+    ]
+
+
+def assert_same_fits(left, right):
+    for one, other in zip(left, right, strict=True):
+        assert (one.diverged, one.steps) == (other.diverged, other.steps)
+        assert_array_equal(one.ensemble.weights, other.ensemble.weights)
+        assert_array_equal(one.history, other.history)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"batch_size": 1},
+        {"batch_size": 10, "activation": "relu", "n_classes": 3},
+        {"early_stopping": True, "patience": 2, "bootstrap": True},
+    ],
+)
+def test_a_fused_fit_depends_neither_on_threads_nor_on_its_batch(options):
+    tasks = mixed_tasks("fused", **options)
+    alone = [fit(task) for task in tasks]
+    assert [each.diverged for each in alone] == [seed == 2 for seed in range(7)]
+    for threads in (1, 2, 3):
+        assert_same_fits(fit_many(tasks, threads=threads), alone)
+    assert_same_fits(fit_many(tasks[::-1]), alone[::-1])
+
+
+@pytest.mark.parametrize("batch_size", [None, 20])
+@pytest.mark.parametrize("early_stopping", [False, True])
+def test_padding_and_neighbours_change_a_torch_fit_by_rounding_only(batch_size, early_stopping):
+    options = {"batch_size": batch_size, "early_stopping": early_stopping}
+    tasks = mixed_tasks("torch", **options)
+    tasks += [
+        problem(curve(count), engine="torch", optimizer="momentum", **options) for count in (30, 40)
+    ]
+    for together, task in zip(fit_many(tasks), tasks, strict=True):
+        alone = fit(task)
+        assert together.diverged == alone.diverged
+        if not alone.diverged:
+            assert_allclose(together.ensemble.weights, alone.ensemble.weights, atol=TOLERANCE)
+            assert_allclose(together.history, alone.history, rtol=1e-3)
+
+
+def test_a_torch_fit_ignores_the_callers_threads_and_random_state_and_leaves_them_alone():
+    tasks, before = mixed_tasks("torch", dropout=0.2, input_noise=0.1), torch.get_num_threads()
+    first = list(fit_many(tasks))
+    try:
+        torch.set_num_threads(2)
+        state = torch.manual_seed(123).get_state()
+        with torch.no_grad():
+            assert_same_fits(fit_many(tasks, threads=2), first)
+        assert torch.get_num_threads() == 2
+        assert torch.equal(torch.get_rng_state(), state)
+    finally:
+        torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_cutting_the_steps_into_stretches_changes_nothing(engine, monkeypatch):
+    options = {"engine": engine, "batch_size": 7, "lam_start": 0.0}
+    whole = weights_of(problem(check_every=1000, **options))
+    assert_array_equal(weights_of(problem(check_every=3, **options)), whole)
+    monkeypatch.setattr(loop, "STRETCH_ELEMENTS", 1)
+    assert_array_equal(weights_of(problem(check_every=1000, **options)), whole)
+
+
+def test_fits_come_back_in_order_whatever_their_engine_and_method():
+    kinds = [{"penalty": "rosen"}, {"engine": "torch"}, {}, {"boosting": True, "lam": 0}]
+    tasks = [problem(seed=seed, **kind) for seed, kind in enumerate([*kinds, {"n_hidden": 2}, {}])]
+    assert_same_fits(fit_many(tasks), map(fit, tasks))
+
+
+def test_problems_are_read_a_window_at_a_time(monkeypatch):
+    monkeypatch.setattr(fitting, "WINDOW_FITS", 3)
+    tasks = iter([problem(seed=seed) for seed in range(10)])
+    next(fit_many(tasks))
+    assert len(list(tasks)) == 7
+
+
+def test_chunk_size_bounds_a_torch_batch(monkeypatch):
+    sizes = []
+
+    def counted(batch, engine):
+        sizes.append(len(batch))
+        return loop.train(batch, engine)
+
+    monkeypatch.setattr(fitting, "train", counted)
+    list(fit_many(mixed_tasks("torch", chunk_size=3)))
+    assert sizes == [3, 3, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("n_layers", 2),
+        ("activation", "elu"),
+        ("output", "sigmoid"),
+        ("optimizer", "lbfgs"),
+        ("device", "cuda"),
+        ("dropout", 0.1),
+        ("input_noise", 0.1),
+        ("gradient_tolerance", 0.1),
+        ("augment", print),
+        ("loss", print),
+    ],
+)
+def test_beyond_the_kernel_auto_takes_torch_and_fused_is_refused(name, value):
+    assert choose_engine(problem().settings) == "fused"
+    assert choose_engine(problem(**{name: value}).settings) == "torch"
+    with pytest.raises(InputError, match=f'engine "fused" does not cover.*{name}'):
+        choose_engine(problem(engine="fused", **{name: value}).settings)
+
+
+def test_an_absent_device_is_a_clear_error():
+    absent = f"cuda:{torch.cuda.device_count()}"
+    with pytest.raises(InputError, match=f'device "{absent}" is not available'):
+        fit(problem(device=absent))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_a_gpu_equals_the_loop_of_modules():
+    task = problem(device="cuda", batch_size=16, shuffle=False, steps=20)
+    assert_allclose(weights_of(task), plain_weights(task), atol=TOLERANCE)
