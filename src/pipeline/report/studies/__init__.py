@@ -2,8 +2,18 @@
 
 from pipeline.report.blocks import Block
 from pipeline.report.results import Results
+from pipeline.report.studies import (
+    advantage,
+    measures,
+    published,
+    stability,
+    steering,
+    targets,
+    variance,
+)
 
 
 def study_blocks(results: Results) -> list[Block]:
     """The sections of each study that applies to this record."""
-    return []
+    studies = (published, advantage, stability, measures, variance, steering, targets)
+    return [section for study in studies for section in study.sections(results)]

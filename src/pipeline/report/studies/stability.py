@@ -1,0 +1,97 @@
+"""The range of λ in which training is stable, beside the bounds that theory gives."""
+
+from functools import partial
+
+import pandas as pd
+
+from pipeline.record.files import slug
+from pipeline.report.blocks import Block, Figure, Section, Table, Text
+from pipeline.report.formats import counted, listed
+from pipeline.report.results import Results
+from pipeline.report.studies.boundaries import grid_points, lambda_limits, rate_limits
+from pipeline.report.studies.stability_figure import draw_boundary
+from pipeline.report.studies.wording import span
+
+_VERDICTS = {
+    "agrees": "agrees with the bound",
+    "earlier": "starts inside the bound",
+    "later": "starts only beyond the bound",
+    "open": "is not settled by this grid",
+}
+
+
+def sections(results: Results) -> list[Section]:
+    points = grid_points(results)
+    if points.empty or not points["n_splits"].any():
+        return []
+    rates = rate_limits(points)
+    limits = lambda_limits(points, rates)
+    blocks: list[Block] = [
+        Text(
+            "A value is stable if no fit diverged on any split. The bounds are those of the "
+            "gradients' eigenvalues, narrowed by SGD's step-size limit where the largest stable "
+            "rate was measured. Divergence agrees with a bound that lies between the last stable "
+            "value and the next one."
+        )
+    ]
+    if absent := int((points["n_splits"] == 0).sum()):
+        text = f"There is no result at {counted(absent, 'grid point')}. A stable run ends at a gap."
+        blocks.append(Text(text, warning=True))
+    if len(limits):
+        for (dataset, penalty), rows in limits.groupby(["dataset", "penalty"], sort=False):
+            blocks += [Text(_finding(each)) for _, each in rows.groupby("optimizer", sort=False)]
+            caption = (
+                f"The {penalty} penalty on {dataset}: each fit's fate, the stable run around 0, "
+                "and the bounds. The grid's values of λ and M are drawn at equal distances, and a "
+                "bound beyond the grid is not drawn."
+            )
+            stem = f"stability_{slug(str(dataset))}_{slug(str(penalty))}"
+            blocks.append(Figure(stem, caption, partial(draw_boundary, points, rows), str(dataset)))
+    captions = {
+        "stability": (
+            limits,
+            "The stable run of λ around 0, and the next values that diverged. The classic bound, "
+            "M/(M − 1), was derived for the ncl penalty. n_worse counts the run's values at which "
+            "a finite fit predicts worse than the test targets' mean.",
+        ),
+        "stability_rates": (
+            rates,
+            "At λ = 0: the largest learning rate below which all were stable, and the next one.",
+        ),
+    }
+    tables = [Table(frame, text, name) for name, (frame, text) in captions.items() if len(frame)]
+    blocks.append(Section("All limits", [*tables, Table(points, "", "stability_points")], True))
+    return [Section("The limits of λ", blocks)]
+
+
+def _finding(rows: pd.DataFrame) -> str:
+    first = rows.iloc[0]
+    opening = f"{first['penalty']} with {first['optimizer']} on {first['dataset']}"
+    run = rows.dropna(subset="lam_high")
+    if run.empty:
+        return f"{opening}: no setting has a stable result at the value of λ nearest 0."
+    sentences = [
+        f"{opening}, over {counted(len(run), 'setting')} with M = {span(run['n_members'])}.",
+        f"The highest stable λ is {span(run['lam_high'])}; {_verdicts(run, 'upper', 'above')}.",
+        f"The lowest is {span(run['lam_low'])}; {_verdicts(run, 'lower', 'below')}.",
+    ]
+    if first["penalty"] == "ncl":
+        inside = (run["diverged_above"] < run["classic_bound"]).sum()
+        sentences.append(f"Fits diverge below the classic bound M/(M − 1) in {inside}.")
+    if worse := (run["n_worse"] > 0).sum():
+        sentences.append(
+            f"In {worse}, the stable run holds fits that predict worse than the targets' mean."
+        )
+    if len(run) < len(rows):
+        lost = counted(len(rows) - len(run), "more setting")
+        sentences.append(f"There is no stable result nearest λ = 0 in {lost}.")
+    return " ".join(sentences)
+
+
+def _verdicts(run: pd.DataFrame, end: str, side: str) -> str:
+    counts = run[end].value_counts()
+    if run[f"diverged_{side}"].isna().all():
+        beyond = f", though {counts['later']} pass the bound" if "later" in counts else ""
+        return f"none was seen to diverge {side} that{beyond}"
+    parts = [f"{words} in {counts[name]}" for name, words in _VERDICTS.items() if name in counts]
+    return f"divergence {listed(parts)}"
