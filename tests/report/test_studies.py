@@ -195,6 +195,13 @@ def test_the_advantage_is_a_paired_difference_on_the_splits_that_both_have(tmp_p
     assert {(0, round(430 / 14.3, 6)), (1, 0)} <= study.drawn("advantage")
 
 
+def test_one_split_is_not_reported_as_no_advantage(tmp_path):
+    sweeps = [Sweep(name="s", grid={"n_members": [2, 3]})]
+    study = Study(tmp_path, datasets=[dataset("a", splits=1)], sweeps=sweeps)
+    assert "too few splits to test ncl against independent" in study.text
+    assert "clearly" not in study.text
+
+
 def linear_fate(unit, split, outcome):
     """Members that are constants, trained by gradient descent with a curvature of 1."""
     members, lam, rate = (unit.fixed[name] for name in ("n_members", "lam", "learning_rate"))

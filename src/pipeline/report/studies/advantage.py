@@ -81,6 +81,11 @@ def _finding(rows: pd.DataFrame) -> str:
         f"of {first['baseline']} at {ahead} of {counted(len(rows), 'point')}, and clearly behind "
         f"at {behind}."
     )
+    if rows["n_splits"].max() < 2:
+        text = (
+            f"On {first['dataset']}, the sweep {first['sweep']} has too few splits to test "
+            f"{first['method']} against {first['baseline']}."
+        )
     known = rows.dropna(subset="share").sort_values("share", kind="stable").to_dict("records")
     ends = [
         f"{estimate(each['share'], each['share_low'], each['share_high'], '.0%')} "
@@ -89,7 +94,7 @@ def _finding(rows: pd.DataFrame) -> str:
     ]
     if ends:
         verb = "runs from" if len(ends) > 1 else "is"
-        text += f" Its advantage in {style.label(first['metric'])} {verb} {' to '.join(ends)}."
+        text += f" The advantage in {style.label(first['metric'])} {verb} {' to '.join(ends)}."
     if lost := rows["n_diverged"].sum():
         text += f" Left out, because a fit diverged: {counted(lost, 'pair')}."
     return text

@@ -137,10 +137,10 @@ def _finding(where: str, overall: pd.DataFrame, target: str) -> str:
         for each in rows.head(3).to_dict("records")
     ]
     clear = ((rows["low"] > 0) | (rows["high"] < 0)).sum()
-    return (
-        f"For {where}, the strongest correlations with {_TARGETS[target]} are {listed(best)}. "
-        f"The interval excludes 0 for {clear} of {counted(len(rows), 'measure')}."
-    )
+    text = f"For {where}, the strongest correlations with {_TARGETS[target]} are {listed(best)}."
+    if rows["low"].notna().any():
+        text += f" The interval excludes 0 for {clear} of {counted(len(rows), 'measure')}."
+    return text
 
 
 def _draw(table: pd.DataFrame, overall: pd.DataFrame) -> "Drawing":

@@ -49,6 +49,9 @@ def draw_values(plan: Plan, table: pd.DataFrame) -> "Figure":
             marks = {"color": style.GREY, "marker": "o", "markerfacecolor": "white"}
             axes.errorbar(each["published"], places[at], xerr=each["published_se"], **marks)
         axes.axvline(rows["published"].min(), color=style.GREY, linestyle=":", linewidth=0.8)
+        values = rows[["ours", "published"]]
+        if 0 < 3 * values.min(axis=None) < values.max(axis=None):
+            axes.set_xscale("log")
         axes.tick_params(axis="y", length=0)
         axes.grid(axis="x")
         axes.set_yticks(places, [style.short(name, 30) for name in methods + sources])

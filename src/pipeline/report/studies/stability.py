@@ -13,11 +13,19 @@ from pipeline.report.studies.stability_figure import draw_boundary
 from pipeline.report.studies.wording import span
 
 _VERDICTS = {
-    "agrees": "agrees with the bound",
-    "earlier": "starts inside the bound",
-    "later": "starts only beyond the bound",
-    "open": "is not settled by this grid",
+    "agrees": "ends at its bound",
+    "earlier": "ends inside its bound",
+    "later": "passes its bound",
+    "open": "meets no divergence",
 }
+_METHOD = (
+    "A value is stable if no fit diverged on any split within the training budget. The bounds are "
+    "those of the gradients' eigenvalues, narrowed by SGD's step-size limit where the largest "
+    "stable rate was measured. A run ends at its bound if that lies between its last value and the "
+    "next. Members trained together count as running apart at a finite loss only once their "
+    "objective is below 0, which cannot happen inside the eigenvalue bounds, so the fits that "
+    "predict worse than the test targets' mean are marked too."
+)
 
 
 def sections(results: Results) -> list[Section]:
@@ -26,14 +34,7 @@ def sections(results: Results) -> list[Section]:
         return []
     rates = rate_limits(points)
     limits = lambda_limits(points, rates)
-    blocks: list[Block] = [
-        Text(
-            "A value is stable if no fit diverged on any split. The bounds are those of the "
-            "gradients' eigenvalues, narrowed by SGD's step-size limit where the largest stable "
-            "rate was measured. Divergence agrees with a bound that lies between the last stable "
-            "value and the next one."
-        )
-    ]
+    blocks: list[Block] = [Text(_METHOD)]
     if absent := int((points["n_splits"] == 0).sum()):
         text = f"There is no result at {counted(absent, 'grid point')}. A stable run ends at a gap."
         blocks.append(Text(text, warning=True))
@@ -72,8 +73,8 @@ def _finding(rows: pd.DataFrame) -> str:
         return f"{opening}: no setting has a stable result at the value of λ nearest 0."
     sentences = [
         f"{opening}, over {counted(len(run), 'setting')} with M = {span(run['n_members'])}.",
-        f"The highest stable λ is {span(run['lam_high'])}; {_verdicts(run, 'upper', 'above')}.",
-        f"The lowest is {span(run['lam_low'])}; {_verdicts(run, 'lower', 'below')}.",
+        f"The highest stable λ is {span(run['lam_high'])}; {_verdicts(run['upper'])}.",
+        f"The lowest is {span(run['lam_low'])}; {_verdicts(run['lower'])}.",
     ]
     if first["penalty"] == "ncl":
         inside = (run["diverged_above"] < run["classic_bound"]).sum()
@@ -88,10 +89,7 @@ def _finding(rows: pd.DataFrame) -> str:
     return " ".join(sentences)
 
 
-def _verdicts(run: pd.DataFrame, end: str, side: str) -> str:
-    counts = run[end].value_counts()
-    if run[f"diverged_{side}"].isna().all():
-        beyond = f", though {counts['later']} pass the bound" if "later" in counts else ""
-        return f"none was seen to diverge {side} that{beyond}"
+def _verdicts(verdicts: pd.Series) -> str:
+    counts = verdicts.value_counts()
     parts = [f"{words} in {counts[name]}" for name, words in _VERDICTS.items() if name in counts]
-    return f"divergence {listed(parts)}"
+    return f"there the run {listed(parts)}"

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.report import style
+from pipeline.report.formats import number
 from pipeline.report.studies.boundaries import series_keys
 from pipeline.report.studies.wording import described
 
@@ -36,11 +37,9 @@ def draw_boundary(points: pd.DataFrame, limits: pd.DataFrame) -> "Figure":
     lams = np.unique(points["lam"])
     rest = [name for name in keys if name != "n_members"]
     groups = list(limits.groupby(rest, dropna=False))
-    named = ["optimizer"]
+    named = ["optimizer"]  # and whatever else it takes to tell the panels apart
     for name in rest:
-        if limits.groupby([*dict.fromkeys([*named, name])], dropna=False).ngroups > (
-            limits.groupby(named, dropna=False).ngroups
-        ):
+        if (limits.groupby(named, dropna=False)[name].nunique(dropna=False) > 1).any():
             named.append(name)
 
     height = 1.0 + 0.115 * min(max(len(lams), 10), _MOST_TICKS)
@@ -69,10 +68,8 @@ def _panel(
         return np.interp(values, lams, np.arange(len(lams)), left=np.nan, right=np.nan)
 
     low, high = place(limits["lam_low"]), place(limits["lam_high"])
-    handles: dict[str, Any] = {
-        "stable run": axes.bar(x, high - low + 0.8, 0.9, low - 0.4, color=_BAND, zorder=0)
-    }
-    handles["stable run"] = handles["stable run"][0]
+    band = axes.bar(x, high - low + 0.8, 0.9, low - 0.4, color=_BAND, zorder=0)
+    handles: dict[str, Any] = {"stable run": band[0]}
     for name, (columns, marks) in _BOUNDS.items():
         for column in columns:
             y = place(limits[column])
@@ -91,7 +88,7 @@ def _panel(
             (handles[name],) = axes.plot(*at, linestyle="", markeredgewidth=0.7, **marks)
 
     ticks = np.arange(0, len(lams), math.ceil(len(lams) / _MOST_TICKS))
-    axes.set_yticks(ticks, [f"{lam:.4g}" for lam in lams[ticks]])
+    axes.set_yticks(ticks, [number(lam) for lam in lams[ticks]])
     axes.set_xticks(x, [str(each) for each in members])
     axes.set(xlim=(-0.6, len(x) - 0.4), ylim=(-0.7, len(lams) - 0.3))
     axes.set_xlabel(style.label("n_members"))

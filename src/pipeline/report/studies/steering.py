@@ -102,7 +102,8 @@ def _finding(rows: pd.DataFrame) -> str:
         text += f", for {span(known['work_ratio'], '.2g')} times the training work"
     clear = {"worse": known[known["low"] > 1], "better": known[known["high"] < 1]}
     verdicts = [f"clearly {word} on {listed(on['place'])}" for word, on in clear.items() if len(on)]
-    text += f". It is {', and '.join(verdicts)}." if verdicts else ". No difference is clear."
+    unclear = "No difference is clear" if known["n_splits"].max() > 1 else "One split gives no test"
+    text += f". It is {', and '.join(verdicts)}." if verdicts else f". {unclear}."
     if lost := rows["n_diverged"].sum():
         text += f" Left out, because a fit diverged: {counted(lost, 'pair')}."
     return text

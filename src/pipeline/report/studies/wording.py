@@ -23,6 +23,7 @@ def estimate(value: float, low: float, high: float, form: str = ".2f") -> str:
 
 def described(settings: Mapping[str, Any]) -> str:
     return ", ".join(
-        f"{label(name)} = {format(value, 'g') if is_number(value) else value}"
+        f"{'M' if name == 'n_members' else label(name)} = "
+        f"{format(value, 'g') if is_number(value) else value}"
         for name, value in settings.items()
     )
