@@ -166,3 +166,33 @@ def test_a_users_loss_can_reach_the_hidden_layer():
         return np.mean(item.network.activations(weights_of(task), item.train.x)[0] ** 2)
 
     assert activity(problem(loss=sparse)) < 0.1 * activity(problem(lam=0))
+
+
+@pytest.mark.parametrize("n_layers", [1, 2])
+def test_the_gradient_through_the_hidden_layer_equals_autograds(n_layers):
+    def loss(outputs, target, *, hidden):
+        return ncl_loss(outputs, target, strength=0) + hidden.sin().sum((0, 2))
+
+    task = problem(loss=loss, n_layers=n_layers, steps=1, learning_rate=1, **BARE_SGD)
+    item = prepare(task)
+    x, y = torch.tensor(item.train.x).double(), torch.tensor(item.train.y)
+    modules = [as_module(item.network, weights) for weights in item.start.weights]
+    outputs, hidden = (torch.stack([each[:end](x) for each in modules]) for end in (None, -1))
+    loss(outputs, y, hidden=hidden).mean().backward()
+    expected = [flat(module, lambda tensor: tensor.grad) for module in modules]
+    assert_allclose(item.start.weights - weights_of(task), expected, atol=1e-5)
+
+
+def test_a_users_loss_may_work_in_place():
+    def shifted(outputs, target):
+        target += 1
+        outputs += 1
+        return ncl_loss(outputs, target, strength=0)
+
+    assert_allclose(weights_of(problem(loss=shifted)), plain_weights(problem(lam=0)), atol=1e-4)
+
+
+def test_lbfgs_takes_a_users_loss():
+    common = {"optimizer": "lbfgs", "epochs": 5}
+    own = problem(loss=ncl_loss, loss_params=(("strength", 0.7),), **common)
+    assert_allclose(weights_of(own), weights_of(problem(lam=0.7, **common)), atol=1e-4)

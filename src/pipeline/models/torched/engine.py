@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,20 +12,11 @@ from torch.nn import functional
 
 from pipeline.errors import InputError
 from pipeline.models.batch import Batch, Part, Stretch
-from pipeline.models.network import LEAKY_SLOPE
 from pipeline.models.torched.losses import blend, row_gradients, row_losses, user_objective
 from pipeline.models.torched.optimizers import Optimizer
+from pipeline.models.torched.passes import Pass
 from pipeline.seeds import seed_from
 
-# In place where autograd allows it: the hidden layer is the largest tensor of a step.
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "sigmoid": torch.sigmoid_,
-    "tanh": torch.tanh_,
-    "relu": torch.relu_,
-    "leaky_relu": partial(functional.leaky_relu_, negative_slope=LEAKY_SLOPE),
-    "elu": functional.elu_,
-    "maxout": lambda sums: torch.maximum(sums[..., 0::2, :], sums[..., 1::2, :]),
-}
 EVALUATION_ROWS = 1024
 LINE_SEARCH_EVALUATIONS = 25
 
@@ -68,6 +59,11 @@ class _Rows(NamedTuple):
     y: Tensor  # (ensemble, row, output)
     weights: Tensor  # (ensemble, row, member or 1)
 
+    @property
+    def for_outputs(self) -> tuple[Tensor, Tensor]:
+        """The target and the weights, to broadcast over `(ensemble, member, output, row)`."""
+        return self.y.mT[:, None], self.weights.mT[:, :, None]
+
 
 class TorchEngine:
     name = "torch"
@@ -75,7 +71,8 @@ class TorchEngine:
     def __init__(self, batch: Batch, device: torch.device) -> None:
         self.batch, self.settings, self.network = batch, batch.settings, batch.network
         self.place = partial(torch.tensor, device=device)
-        self.parameters = self.place(batch.start).requires_grad_()
+        self.parameters = self.place(batch.start)
+        self.forward = partial(Pass, self.network, self.network.layers(self.parameters))
         self.decay = self.place(batch.weight_decay)[:, None, None]
         self.rows = {
             part: _Rows(
@@ -91,8 +88,12 @@ class TorchEngine:
         counts = np.minimum(batch.n_rows - starts, batch.batch_size).astype(np.float32)
         self.counts = self.place(counts)[..., None, None]
         train = self.rows["train"]
-        self.all_rows = train._replace(weights=train.weights / self.counts.sum(0))
-        self.optimizer = Optimizer(self.settings, self.parameters.detach())
+        # With the rows innermost, a full batch needs no copy in the backward pass.
+        x = train.x.mT.contiguous().mT if batch.steps_per_epoch == 1 else train.x
+        self.all_rows = _Rows(x, train.y, train.weights / self.counts.sum(0))
+        # Steps reuse their largest tensors: fresh ones cost a page fault for every 4 kB.
+        self.scratch = cache(lambda _name, shape: torch.empty(shape, device=device))
+        self.optimizer = Optimizer(self.settings, self.parameters)
         if self.settings.optimizer == "lbfgs":
             self.lbfgs = torch.optim.LBFGS(
                 [self.parameters],
@@ -110,22 +111,21 @@ class TorchEngine:
             if self.settings.optimizer == "lbfgs":
                 self.lbfgs.step(partial(self._evaluate_objective, lam))
                 continue
-            rows = self.all_rows if order is None else self._mini_batch(order, index)
-            gradient = self._gradient(self._perturb(rows), lam, dropout=self.settings.dropout)
-            step = stretch.first_step + index
-            self.optimizer.update(self.parameters.detach(), gradient, rate, step)
+            rows = self._perturb(self.all_rows if order is None else self._mini_batch(order, index))
+            forward = self.forward(rows.x, dropout=self.settings.dropout, scratch=self.scratch)
+            gradient = self._gradient(forward, rows, lam)
+            self.optimizer.update(self.parameters, gradient, rate, stretch.first_step + index)
 
     def weights(self) -> np.ndarray:
-        return self.parameters.detach().cpu().numpy().copy()
+        return self.parameters.cpu().numpy().copy()
 
     def outputs(self, part: Part) -> np.ndarray:
-        with torch.no_grad():
-            blocks = self.rows[part].x.split(min(self.batch.batch_size * 8, EVALUATION_ROWS), dim=1)
-            return torch.cat([self._forward(x)[0] for x in blocks], dim=-1).cpu().numpy()
+        blocks = self.rows[part].x.split(min(self.batch.batch_size * 8, EVALUATION_ROWS), dim=1)
+        return torch.cat([self.forward(x).outputs for x in blocks], dim=-1).cpu().numpy()
 
     def gradient_norms(self, lams: np.ndarray) -> np.ndarray:
-        gradient = self._gradient(self.all_rows, self.place(lams)[:, None, None, None])
-        return gradient.norm(dim=-1).cpu().numpy()
+        rows, lam = self.all_rows, self.place(lams)[:, None, None, None]
+        return self._gradient(self.forward(rows.x), rows, lam).norm(dim=-1).cpu().numpy()
 
     def _mini_batch(self, order: Tensor, index: int) -> _Rows:
         epoch, position = divmod(index, self.batch.steps_per_epoch)
@@ -146,48 +146,31 @@ class TorchEngine:
             x = x + settings.input_noise * torch.randn_like(x)
         return _Rows(functional.pad(x, (0, 1), value=1.0), y, rows.weights)
 
-    def _forward(self, x: Tensor, dropout: float = 0.0) -> tuple[Tensor, Tensor]:
-        """The outputs and the last hidden layer, both `(ensemble, member, unit, row)`."""
-        first, *later = self.network.layers(self.parameters)
-        stack = first.shape[:2]
-        # The members share their inputs, so their first layers are one wide product.
-        sums = hidden = torch.bmm(first.flatten(1, 2), x.mT)
-        for layer in later:
-            hidden = ACTIVATIONS[self.network.activation](sums)
-            hidden = hidden.reshape(stack.numel(), self.network.n_hidden, -1)
-            signal = functional.dropout(hidden, dropout) if dropout else hidden
-            flat = layer.flatten(0, 1)
-            sums = torch.baddbmm(flat[..., -1:], flat[..., :-1], signal)
-        shape = (*stack, -1, x.shape[1])
-        return sums.reshape(shape), hidden.reshape(shape)
-
-    def _objective(self, rows: _Rows, lam: Tensor, dropout: float = 0.0) -> Tensor:
-        outputs, hidden = self._forward(rows.x, dropout)
+    def _gradient(self, forward: Pass, rows: _Rows, lam: Tensor) -> Tensor:
         if self.settings.loss:
-            target, weights = rows.y.mT[:, None], rows.weights.mT[:, :, None]
-            return user_objective(self.settings, outputs, hidden, target, weights)
-        return self._blend(row_losses, outputs, rows, lam).sum()
+            outputs, hidden = (each.detach().requires_grad_() for each in forward.signals)
+            loss = user_objective(self.settings, outputs, hidden, *rows.for_outputs)
+            by_outputs, by_hidden = torch.autograd.grad(loss, (outputs, hidden), allow_unused=True)
+            by_outputs = torch.zeros_like(outputs) if by_outputs is None else by_outputs
+            gradient = forward.backward(by_outputs, by_hidden)
+        else:
+            gradient = forward.backward(self._blend(row_gradients, forward.outputs, rows, lam))
+        return gradient.addcmul_(self.decay, self.parameters)
 
     def _blend(
         self, term: Callable[..., Tensor], outputs: Tensor, rows: _Rows, lam: Tensor
     ) -> Tensor:
-        target, joint = rows.y.mT[:, None], lam * self.batch.joint_scale
+        (target, weights), joint = rows.for_outputs, lam * self.batch.joint_scale
         terms = blend(term, outputs, target, self.network.output, own=1 - lam, joint=joint)
-        return terms * rows.weights.mT[:, :, None]
-
-    def _gradient(self, rows: _Rows, lam: Tensor, dropout: float = 0.0) -> Tensor:
-        if self.settings.loss:
-            (gradient,) = torch.autograd.grad(self._objective(rows, lam, dropout), self.parameters)
-        else:
-            outputs, _ = self._forward(rows.x, dropout)
-            errors = self._blend(row_gradients, outputs.detach(), rows, lam)
-            (gradient,) = torch.autograd.grad(outputs, self.parameters, errors)
-        return gradient.addcmul(self.decay, self.parameters.detach())
+        return terms.mul_(weights)
 
     def _evaluate_objective(self, lam: Tensor) -> Tensor:
         """The closure that L-BFGS calls."""
-        self.parameters.grad = None
-        decay = 0.5 * (self.decay * self.parameters.square()).sum()
-        objective = self._objective(self.all_rows, lam) + decay
-        objective.backward()
-        return objective.detach()
+        rows = self.all_rows
+        forward = self.forward(rows.x)
+        if self.settings.loss:
+            loss = user_objective(self.settings, *forward.signals, *rows.for_outputs)
+        else:
+            loss = self._blend(row_losses, forward.outputs, rows, lam).sum()
+        self.parameters.grad = self._gradient(forward, rows, lam)
+        return loss + 0.5 * (self.decay * self.parameters.square()).sum()

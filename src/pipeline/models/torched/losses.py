@@ -66,17 +66,16 @@ def user_objective(
     """
     assert settings.loss is not None
     loss = partial(settings.loss, **dict(settings.loss_params))
+    signals = [outputs, hidden] if wants_hidden(settings.loss) else [outputs]
     if weights.shape[1] > 1:
         # The loss has summed over members already, so each one's bag scales its gradient instead.
-        outputs = outputs.detach() + weights * (outputs - outputs.detach())
-        hidden = hidden.detach() + weights * (hidden - hidden.detach())
+        signals = [each.detach() + weights * (each - each.detach()) for each in signals]
         weights = torch.ones_like(weights)
-    named = wants_hidden(settings.loss)
 
-    def one_ensemble(outputs: Tensor, target: Tensor, hidden: Tensor) -> Tensor:
-        return loss(outputs, target, hidden=hidden) if named else loss(outputs, target)
+    def one_ensemble(target: Tensor, outputs: Tensor, *hidden: Tensor) -> Tensor:
+        return loss(outputs, target, hidden=hidden[0]) if hidden else loss(outputs, target)
 
-    losses = torch.vmap(one_ensemble, randomness="different")(
-        outputs.mT, target[:, 0].mT, hidden.mT
-    )
+    # Copies, since a user's function may well work in place.
+    arguments = (each.clone().mT for each in (target[:, 0], *signals))
+    losses = torch.vmap(one_ensemble, randomness="different")(*arguments)
     return (losses * weights[:, 0, 0]).sum()
