@@ -347,6 +347,7 @@ def test_variance_estimates_are_judged_one_fit_at_a_time(tmp_path):
     assert [drawn[name] for name in ("spearman", "ratio_10", "ratio_90")] == pytest.approx(
         [1, 2, 2]
     )
+    assert np.isnan(drawn["low"]), "two equal correlations are no proof of certainty"
     assert real["spearman"] == pytest.approx(-1)
     assert np.isnan(real["ratio_median"])
     assert "a median 2.00 times" in study.text

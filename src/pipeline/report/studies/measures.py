@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.analysis.measures import diversity_measures
-from pipeline.analysis.significance import mean_interval, spearman
+from pipeline.analysis.significance import spearman
 from pipeline.analysis.voting import decompose_codes
 from pipeline.record.files import slug
 from pipeline.record.schema import Outcome, diverged
@@ -20,6 +20,7 @@ from pipeline.report.blocks import Block, Figure, Section, Table, Text
 from pipeline.report.formats import counted, listed
 from pipeline.report.reduction import Row
 from pipeline.report.results import Results
+from pipeline.report.studies.correlations import mean_correlation
 from pipeline.report.studies.marks import bars, name_rows
 from pipeline.report.studies.units import analysed
 from pipeline.report.studies.wording import estimate
@@ -118,9 +119,8 @@ def _correlations(results: Results, values: pd.DataFrame) -> pd.DataFrame:
 
 
 def _mean(correlations: list[float], overlap: float) -> Row:
-    mean = mean_interval([each for each in correlations if not np.isnan(each)], overlap=overlap)
-    low, high = np.clip([mean.low, mean.high], -1, 1)
-    return {"spearman": mean.mean, "low": low, "high": high, "n": mean.n}
+    mean = mean_correlation(correlations, overlap=overlap)
+    return {"spearman": mean.mean, "low": mean.low, "high": mean.high, "n": mean.n}
 
 
 def _name(measure: str) -> str:

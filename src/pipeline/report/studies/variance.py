@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pipeline.analysis.significance import mean_interval, spearman
+from pipeline.analysis.significance import spearman
 from pipeline.record.schema import Outcome, Plan, diverged
 from pipeline.report import style
 from pipeline.report.blocks import Block, Figure, Section, Table, Text
 from pipeline.report.formats import counted, listed
 from pipeline.report.reduction import Row
 from pipeline.report.results import Results, spread_params
+from pipeline.report.studies.correlations import mean_correlation
 from pipeline.report.studies.marks import diagonal, series_looks
 from pipeline.report.studies.units import analysed
 
@@ -99,13 +100,12 @@ def _judged(plan: Plan, points: pd.DataFrame, candidate: str) -> Row:
     dataset = plan.datasets[points["dataset"].iloc[0]]
     known = points.dropna(subset=["truth", candidate])
     each = [spearman(rows[candidate], rows["truth"]) for _, rows in known.groupby("split")]
-    mean = mean_interval([one for one in each if not np.isnan(one)], overlap=dataset.overlap)
-    low, high = np.clip([mean.low, mean.high], -1, 1)
+    mean = mean_correlation(each, overlap=dataset.overlap)
     ratios = known[candidate] / known["truth"].replace(0, np.nan)
     synthetic = dataset.kind == "synthetic"
     return (
         {"dataset": dataset.name, "candidate": candidate}
-        | {"spearman": mean.mean, "low": low, "high": high}
+        | {"spearman": mean.mean, "low": mean.low, "high": mean.high}
         | {name: ratios.quantile(q) if synthetic else np.nan for name, q in _QUANTILES.items()}
         | {"n_points": len(known), "n_splits": mean.n}
         | {name: points[name].iloc[0] for name in _STUDY[1:]}
