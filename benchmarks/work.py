@@ -1,0 +1,81 @@
+"""The work that is timed: bagged tanh networks on Friedman's task, at a constant learning rate."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pipeline.data.synthetic import SYNTHETIC
+from pipeline.models.problem import Problem
+from pipeline.models.settings import Settings
+
+N_INPUTS = SYNTHETIC["friedman"].n_inputs
+TEST_ROWS = 1000
+LEARNING_RATE = 0.01
+WEIGHT_DECAY = 1e-3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    n_members: int
+    n_hidden: int
+    n_rows: int
+    epochs: int
+    one_row: bool = False  # One-row SGD, or else full-batch Adam.
+
+    def __str__(self) -> str:
+        updates = "one-row SGD" if self.one_row else "full-batch Adam"
+        size = f"{self.n_members} × {self.n_hidden}, {self.n_rows} rows"
+        return f"{size}, {self.epochs} epochs of {updates}"
+
+    @property
+    def batch_size(self) -> int:
+        return 1 if self.one_row else self.n_rows
+
+    @property
+    def visits(self) -> int:
+        """How often, in training one ensemble, a row passes through a hidden unit."""
+        return self.n_members * self.n_hidden * self.n_rows * self.epochs
+
+    @cached_property
+    def _table(self) -> tuple[np.ndarray, np.ndarray, float]:
+        table = SYNTHETIC["friedman"].draw(self.n_rows + TEST_ROWS, np.random.default_rng(0))
+        values = np.column_stack([table.x, table.y])
+        mean, scale = values[: self.n_rows].mean(axis=0), values[: self.n_rows].std(axis=0)
+        values = ((values - mean) / scale).astype(np.float32)
+        return values[:, :-1].copy(), values[:, -1].copy(), scale[-1]
+
+    @property
+    def train(self) -> tuple[np.ndarray, np.ndarray]:
+        """Standardised float32 inputs and target."""
+        return self._table[0][: self.n_rows], self._table[1][: self.n_rows]
+
+    @property
+    def test_inputs(self) -> np.ndarray:
+        return self._table[0][self.n_rows :]
+
+    def test_rmse(self, predictions: np.ndarray) -> float:
+        """In the target's units, averaged over the ensembles of `(ensemble, row)`."""
+        _, target, scale = self._table
+        return np.sqrt(np.mean((predictions - target[self.n_rows :]) ** 2, axis=1)).mean() * scale
+
+    def problem(self, seed: int, *, engine: str) -> Problem:
+        settings = Settings(
+            n_members=self.n_members,
+            n_hidden=self.n_hidden,
+            lam=0,
+            bootstrap=True,
+            optimizer="sgd" if self.one_row else "adam",
+            batch_size=1 if self.one_row else None,
+            learning_rate=LEARNING_RATE,
+            schedule="constant",
+            weight_decay=WEIGHT_DECAY,
+            epochs=self.epochs,
+            engine=engine,
+        )
+        return Problem(settings, *self.train, seed)
+
+
+NARROW = Case(n_members=6, n_hidden=6, n_rows=256, epochs=500)
+WIDE = Case(n_members=8, n_hidden=64, n_rows=1024, epochs=200)
+ONE_ROW = Case(n_members=6, n_hidden=6, n_rows=256, epochs=20, one_row=True)
