@@ -57,7 +57,7 @@ class FusedEngine:
             hidden=_aligned(units, TILE_STRIDE),
             outputs=_aligned(slots, TILE_STRIDE),
             errors=_aligned(slots, TILE_STRIDE),
-            deltas=_aligned(UNIT_BLOCK, TILE_STRIDE),
+            block=_aligned(UNIT_BLOCK, TILE_STRIDE),
             single=_aligned(2, units),
             gradient=_aligned(lines, units),
         )

@@ -55,6 +55,6 @@ class Work(NamedTuple):
     hidden: np.ndarray  # (unit, row)
     outputs: np.ndarray  # (slot, row); the spare member's slots hold the ensemble's mean
     errors: np.ndarray  # (slot, row): the gradient by the outputs
-    deltas: np.ndarray  # (unit of a block, row): the gradient by a unit's weighted sum
+    block: np.ndarray  # (unit of a block, row): weighted sums going forward, their gradient back
     single: np.ndarray  # (2, unit): activations and a spare line, for one-row steps
     gradient: np.ndarray  # (line, unit)

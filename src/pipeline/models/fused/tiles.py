@@ -74,24 +74,31 @@ def forward(model: Model, weights: np.ndarray, work: Work, tile: int, n_rows: in
                 inputs = load_wide(work.x, (tile, feature, row))
                 sums = _add_input(weights, feature, unit, inputs, sums)
             for offset in range(UNIT_BLOCK):
-                store(work.hidden, (unit + offset, row), sums[offset])
-        for each in range(unit, unit + UNIT_BLOCK):
-            _finish_unit(model, weights, work, each, n_rows)
+                store(work.block, (offset, row), sums[offset])
+        for offset in range(UNIT_BLOCK):
+            _finish_unit(model, weights, work, unit + offset, offset, n_rows)
 
 
 @inlined
-def _finish_unit(model: Model, weights: np.ndarray, work: Work, unit: int, n_rows: int) -> None:
+def _finish_unit(
+    model: Model, weights: np.ndarray, work: Work, unit: int, place: int, n_rows: int
+) -> None:
     """Activate the unit and add it to its member's outputs, while it is in the nearest cache."""
-    for output in range(model.n_outputs):
-        weight = load_one(weights, (model.n_inputs + 1 + output, unit))
-        slot = work.owners[unit] + output
+    line, slot = model.n_inputs + 1, work.owners[unit]
+    weight = load_one(weights, (line, unit))
+    for row in range(0, n_rows, WIDE):
+        hidden = activate(load_wide(work.block, (place, row)), model.activation)
+        store(work.hidden, (unit, row), hidden)
+        _add_to(work.outputs, slot, row, hidden, weight)
+    for output in range(1, model.n_outputs):
+        weight = load_one(weights, (line + output, unit))
         for row in range(0, n_rows, WIDE):
-            hidden = load_wide(work.hidden, (unit, row))
-            if output == 0:
-                hidden = activate(hidden, model.activation)
-                store(work.hidden, (unit, row), hidden)
-            outputs = multiply_add(hidden, weight, load_wide(work.outputs, (slot, row)))
-            store(work.outputs, (slot, row), outputs)
+            _add_to(work.outputs, slot + output, row, load_wide(work.hidden, (unit, row)), weight)
+
+
+@inlined
+def _add_to(outputs: np.ndarray, slot: int, row: int, hidden: Any, weight: float) -> None:
+    store(outputs, (slot, row), multiply_add(hidden, weight, load_wide(outputs, (slot, row))))
 
 
 @subroutine
@@ -129,32 +136,37 @@ def _unit_deltas(
             summed = summed + errors * hidden
             deltas = times_slope(errors, hidden, model.activation) * weight
             if output > 0:
-                deltas = deltas + load_wide(work.deltas, (place, row))
-            store(work.deltas, (place, row), deltas)
+                deltas = deltas + load_wide(work.block, (place, row))
+            store(work.block, (place, row), deltas)
         work.gradient[line, unit] += total(summed)
 
 
 @inlined
-def _add_products(deltas: np.ndarray, row: int, inputs: Any, sums: Any) -> Any:
+def _add_products(deltas: Any, inputs: Any, sums: Any) -> Any:
     return (
-        multiply_add(load(deltas, (0, row)), inputs, sums[0]),
-        multiply_add(load(deltas, (1, row)), inputs, sums[1]),
-        multiply_add(load(deltas, (2, row)), inputs, sums[2]),
-        multiply_add(load(deltas, (3, row)), inputs, sums[3]),
+        multiply_add(deltas, inputs[0], sums[0]),
+        multiply_add(deltas, inputs[1], sums[1]),
+        multiply_add(deltas, inputs[2], sums[2]),
     )
 
 
 @inlined
 def _input_gradients(work: Work, tile: int, unit: int, feature: int, n_rows: int) -> None:
-    """Twelve sums stay in registers, for seven loads.
+    """Twelve sums, three inputs and one unit's deltas at a time fill the sixteen registers.
 
     The last block may reach two lines past the biases. Those inputs are zero, and add nothing.
     """
-    first = second = third = (zeros(), zeros(), zeros(), zeros())
+    first = second = third = fourth = (zeros(), zeros(), zeros())
     for row in range(0, n_rows, WIDTH):
-        first = _add_products(work.deltas, row, load(work.x, (tile, feature, row)), first)
-        second = _add_products(work.deltas, row, load(work.x, (tile, feature + 1, row)), second)
-        third = _add_products(work.deltas, row, load(work.x, (tile, feature + 2, row)), third)
-    add_totals(work.gradient, (feature, unit), first)
-    add_totals(work.gradient, (feature + 1, unit), second)
-    add_totals(work.gradient, (feature + 2, unit), third)
+        inputs = (
+            load(work.x, (tile, feature, row)),
+            load(work.x, (tile, feature + 1, row)),
+            load(work.x, (tile, feature + 2, row)),
+        )
+        first = _add_products(load(work.block, (0, row)), inputs, first)
+        second = _add_products(load(work.block, (1, row)), inputs, second)
+        third = _add_products(load(work.block, (2, row)), inputs, third)
+        fourth = _add_products(load(work.block, (3, row)), inputs, fourth)
+    add_totals(work.gradient, (feature, unit), (first[0], second[0], third[0], fourth[0]))
+    add_totals(work.gradient, (feature + 1, unit), (first[1], second[1], third[1], fourth[1]))
+    add_totals(work.gradient, (feature + 2, unit), (first[2], second[2], third[2], fourth[2]))
