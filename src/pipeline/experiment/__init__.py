@@ -1,0 +1,1 @@
+"""From an experiment file to a plan, and from a plan to trials and fits."""

@@ -88,16 +88,20 @@ class Record:
     def write_table(self, dataset: Dataset, meta: dict[str, Any], arrays: Arrays) -> None:
         write_arrays(self.table_path(dataset), meta, arrays)
 
+    def code_files(self, method: Method) -> dict[Path, bytes]:
+        """The user's files as the plan holds them, by the paths of their copies."""
+        folder = self._code(method)
+        files = {folder / name: source.encode() for name, source in method.code.items()}
+        if not all(path.resolve().is_relative_to(folder.resolve()) for path in files):
+            raise DamagedError(self.plan_path)
+        return files
+
     def code_folder(self, method: Method) -> Path:
-        """A folder with the user's files as the plan holds them, written where need be."""
-        folder = self.root / "code" / digest(method.code)[:16]
-        for name, source in method.code.items():
-            path, content = folder / name, source.encode()
-            if not path.resolve().is_relative_to(folder.resolve()):
-                raise DamagedError(self.plan_path)
+        """The folder of those copies, written where need be."""
+        for path, content in self.code_files(method).items():
             if not path.exists() or path.read_bytes() != content:
                 write_whole(path, content)
-        return folder
+        return self._code(method)
 
     def trials_path(self, unit: Unit, split: int) -> Path:
         return self._folder("trials", unit) / unit.tune_key / f"{split}.jsonl"
@@ -138,6 +142,9 @@ class Record:
     def write_outcome(self, unit: Unit, split: int, outcome: Outcome) -> None:
         meta = outcome.facts.model_dump(mode="json") | {"of": [unit.fit_key, split]}
         write_arrays(self.outcome_path(unit, split), meta, outcome_arrays(outcome))
+
+    def _code(self, method: Method) -> Path:
+        return self.root / "code" / digest(method.code)[:16]
 
     def _folder(self, kind: str, unit: Unit) -> Path:
         return self.root / kind / slug(unit.dataset) / slug(unit.method)

@@ -1,0 +1,40 @@
+# Check this file with `nclbench check experiment.yaml`, and run it with `nclbench run`.
+# Every key but `datasets` has a default. Paths are relative to this file.
+name: mine # The results go to results/mine.
+
+datasets:
+  friedman: {n_train: 200, n_test: 1000} # synthetic
+  # concrete: {} # from the UCI catalogue
+  # plant: {path: plant.csv, target: output, task: regression, drop: [id]} # your own
+
+# For every network method. A value is fixed, a list is a choice, and a mapping is a range.
+space:
+  n_members: {low: 2, high: 8}
+  n_hidden: {low: 2, high: 8}
+  learning_rate: {low: 3e-3, high: 0.1, log: true}
+  weight_decay: {low: 1e-6, high: 0.1, log: true}
+  epochs: 500
+
+methods:
+  ncl: {} # also tunes lam from 0 to 1
+  bagging: {}
+  independent: {}
+  mine: # Running this file runs the code that it names.
+    loss: "my_loss.py:loss"
+    space:
+      strength: {low: 0.0, high: 0.5}
+  # forest: # any scikit-learn estimator, as a yardstick
+  #   estimator: sklearn.ensemble.RandomForestRegressor
+  #   space: {min_samples_leaf: [1, 3, 9]}
+  #   resampling: {repeats: 0}
+
+# Small budgets, for a first run. For a paper, try 20 splits, 30 trials and 30 repeats.
+splits: {count: 3, test_fraction: 0.1}
+tuning: {trials: 10, folds: 3}
+resampling: {repeats: 10} # 0 leaves the decomposition out.
+
+# sweeps: # a full grid, resampled at every point
+#   strength:
+#     methods: [mine]
+#     grid: {strength: [0, 0.1, 0.2, 0.4]}
+#     fixed: {n_members: 6, n_hidden: 3}

@@ -1,0 +1,178 @@
+"""The commands. Each imports what it needs, so that --help answers at once."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pipeline.errors import InputError
+
+app = typer.Typer(
+    help="Tune, decompose and compare neural ensembles.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Experiment = Annotated[str, typer.Argument(help="A YAML file, or a shipped name such as quick.")]
+Folder = Annotated[Path, typer.Argument(help="A results folder.")]
+Folders = Annotated[list[Path], typer.Argument(help="Results folders.")]
+
+
+@app.command()
+def run(
+    experiment: Experiment,
+    snakemake_args: Annotated[
+        list[str] | None, typer.Argument(help="After --, arguments for Snakemake, such as -n.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The results folder. [default: results/NAME]")
+    ] = None,
+    cores: Annotated[int | None, typer.Option(min=1, help="Cores to use. [default: all]")] = None,
+    profile: Annotated[str | None, typer.Option(help="slurm, or a Snakemake profile.")] = None,
+    account: Annotated[str | None, typer.Option(help="The Slurm account.")] = None,
+    partition: Annotated[str | None, typer.Option(help="The Slurm partition.")] = None,
+) -> None:
+    """Fetch, tune, resample, report and track. Only what is not yet done is run."""
+    from pipeline.stages.launch import launch
+    from pipeline.stages.session import open_session
+
+    if (account or partition) and not profile:
+        raise InputError("--account and --partition go with --profile slurm")
+    session = open_session(experiment, out)
+    for name, dataset in session.experiment.plan.datasets.items():
+        for note in dataset.notes:
+            print(f"{name}: {note}", file=sys.stderr)
+    slurm = {"slurm_account": account, "slurm_partition": partition}
+    resources = {key: value for key, value in slurm.items() if value}
+    extra = snakemake_args or []
+    succeeded = launch(session, cores=cores, profile=profile, resources=resources, extra=extra)
+    folder, waiting = _shown(session.folder), {job.rule for job in session.waiting()}
+    if "report" not in waiting and (session.started or not extra):
+        _summarise(session.folder)
+    elif not succeeded and session.started:
+        print(
+            "Finished work is kept, and the same command runs the rest. For a report of what "
+            f"there is: nclbench report {folder}",
+            file=sys.stderr,
+        )
+    if not succeeded:
+        failures = session.failures()
+        raise typer.Exit(2 if failures and all(each.mistake for each in failures) else 1)
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(help="Where to write them.")] = Path()) -> None:
+    """Write a commented experiment file and an example loss."""
+    from pipeline.record.files import write_whole
+    from pipeline.shipped import SHIPPED
+
+    templates = [
+        SHIPPED / "config" / "template" / name for name in ("experiment.yaml", "my_loss.py")
+    ]
+    for template in templates:
+        if (folder / template.name).exists():
+            raise InputError(f"{folder / template.name} exists already. Choose another folder")
+    for template in templates:
+        write_whole(folder / template.name, template.read_bytes())
+        print(f"Wrote {folder / template.name}")
+    print(f"Next: nclbench check {_shown(folder / templates[0].name)}")
+
+
+@app.command()
+def check(experiment: Experiment) -> None:
+    """Check an experiment file, its data and its code, and say what would run."""
+    from pipeline.experiment.planning import find_experiment, load_experiment
+    from pipeline.stages.overview import overview
+
+    print(*overview(load_experiment(find_experiment(experiment))), sep="\n")
+
+
+@app.command()
+def report(folder: Folder) -> None:
+    """Build the tables, figures and page again from the record."""
+    from pipeline.report.build import build_report
+    from pipeline.report.terminal import print_summary
+
+    print_summary(build_report(folder))
+    print(f"Report: {folder / 'report.html'}")
+
+
+@app.command()
+def track(folder: Folder) -> None:
+    """Bring MLflow up to date with the record."""
+    from pipeline.tracking.sync import track
+
+    print(track(folder))
+
+
+@app.command()
+def ui(
+    folders: Folders,
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = None,
+) -> None:
+    """Serve one MLflow dashboard of these experiments."""
+    from pipeline.tracking.dashboard import serve
+
+    serve(folders, port)
+
+
+@app.command()
+def compare(folders: Folders) -> None:
+    """Set experiments side by side, paired where their splits agree."""
+    from pipeline.report.compare import compare
+
+    if len(folders) < 2:
+        raise InputError("compare needs two or more results folders")
+    compare(folders)
+
+
+@app.command()
+def verify(
+    folder: Folder,
+    sample: Annotated[int, typer.Option(min=0, help="How many results to train again.")] = 4,
+) -> None:
+    """Check the record's digests, and train a sample again. This runs the record's own code."""
+    from pipeline.record.store import Record
+    from pipeline.stages.verify import check_files, choose_sample, retrain
+
+    record = Record(folder)
+    if faults := list(check_files(record)):
+        print(*faults, sep="\n", file=sys.stderr)
+        raise typer.Exit(1)
+    print("Every file is as it was written.")
+    for unit, split in choose_sample(record, sample):
+        difference = retrain(record, unit, split)
+        where = f", sweep {unit.sweep} at {unit.point}" if unit.sweep else ""
+        print(f"{unit.method} on {unit.dataset}{where}, split {split}: {difference or 'identical'}")
+        faults += [difference] if difference else []
+    raise typer.Exit(1 if faults else 0)
+
+
+def _summarise(folder: Path) -> None:
+    from pipeline.record.store import Record
+    from pipeline.report.results import Results
+    from pipeline.report.terminal import print_summary
+
+    print_summary(Results(Record(folder)))
+    print(f"Report:     {_shown(folder / 'report.html')}")
+    print(f"Tables:     {_shown(folder / 'tables')}")
+    print(f"Dashboard:  nclbench ui {_shown(folder)}")
+
+
+def _shown(path: Path) -> str:
+    """Short, and ready to paste into a shell."""
+    return shlex.quote(
+        str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    )
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

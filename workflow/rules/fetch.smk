@@ -1,0 +1,11 @@
+rule fetch:
+    """Put a dataset into the record. It stays on the submitting host, which has a network."""
+    output:
+        ".work/done/fetch/{job}",
+    log:
+        ".work/logs/fetch/{job}.log",
+    localrule: True
+    params:
+        stage=STAGE,
+    shell:
+        "{params.stage} fetch {wildcards.job} 1 2>&1 | tee {log}"
