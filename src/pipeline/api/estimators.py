@@ -23,8 +23,9 @@ from pipeline.api.inputs import (
 )
 from pipeline.errors import InputError
 from pipeline.models.fitting import fit_many
-from pipeline.models.problem import Problem
+from pipeline.models.problem import Prepared, Problem, prepare
 from pipeline.models.settings import Activation, Output, Settings, make_settings
+from pipeline.models.variance import ROUNDS, degrees_of_freedom, estimate_variance
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -134,6 +135,35 @@ class NCLRegressor(RegressorMixin, NetworkEnsemble):
         """The members' mean, `(row,)`, or their weighted median under `boosting`."""
         x = self._rows(X)
         return self._ensemble.predict_averaged(x).mean(axis=0)
+
+    def estimate_variance(self, X: ArrayLike, *, rounds: int = ROUNDS) -> np.ndarray:
+        """The variance that `predict(X)` would have over new training sets, `(row,)`.
+
+        It is in the target's squared units, and leaves out the noise of a new label. Each round
+        makes three short, warm-started refits, which cost 0.8 of a fit and leave the model as it
+        is. Trust the mean over many rows more than any one row, which more rounds make less noisy.
+        docs/variance.md has the method, its accuracy and its limits.
+        """
+        x = self._rows(X)
+        variance = estimate_variance(self._prepared(), self._ensemble, x, rounds=rounds)
+        if np.isnan(variance).any():
+            what = "A refit diverged, so the variance is NaN"
+            warn_of_divergence(what, self._problem.settings, stacklevel=3)
+        return variance
+
+    def degrees_of_freedom(self) -> float:
+        """The fit's effective number of parameters, Σ ∂f̄(xₙ)/∂yₙ over the training rows.
+
+        It linearises each member at its trained weights, and is exact for `n_layers=0` at
+        convergence. Stopping early, dropout and input noise do not lower it.
+        """
+        check_is_fitted(self)
+        return degrees_of_freedom(self._prepared(), self._ensemble)
+
+    def _prepared(self) -> Prepared:
+        if self.diverged_:
+            raise InputError("training diverged, so there is no fit to estimate from")
+        return prepare(merge_copies(self._problem))
 
 
 class NCLClassifier(ClassifierMixin, NetworkEnsemble):

@@ -1,17 +1,42 @@
-"""λ and weight decay set from the training rows, with no study."""
+"""λ and weight decay set from the training rows: for the least error, or to hold a target.
 
+The result is always an ordinary fit of the problem at the chosen values.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.models.fitting import fit_many
 from pipeline.models.loop import Fit
-from pipeline.models.problem import Problem, prepare, validation_mask
-from pipeline.models.variance import estimate_variance
+from pipeline.models.network import design_network
+from pipeline.models.problem import Problem, prepare
+from pipeline.models.variance import jackknife
+from pipeline.seeds import generator
 
-PATH = ((0.9, 1e-2), (0.6, 3e-3), (0.0, 1e-4), (0.9, 1e-4), (1.0, 1e-5))
+
+class Point(NamedTuple):
+    lam: float
+    weight_decay: float
+
+
+# The least error. Three folds, each a third as long as a fit, cost one fit a point.
+FOLDS = 3
+STRONG_DECAY, STRONGER_DECAY = 3e-3, 1e-2
+CORNERS = (Point(0.0, STRONG_DECAY), Point(1.0, STRONG_DECAY), Point(0.0, 1e-4), Point(1.0, 1e-5))
+
+# A target. Along its line the variance rises, and the covariance falls.
+LINES = {
+    "variance": (Point(0.0, 3e-2), Point(1.0, 1e-6)),
+    "covariance": (Point(0.0, 1e-3), Point(1.0, 1e-3)),
+}
+HALVINGS = 6
+PROBE_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -19,7 +44,7 @@ class Steered:
     fit: Fit
     lam: float
     weight_decay: float
-    steps: int
+    steps: int  # of the search and the final fit together
 
 
 def fit_steered(
@@ -29,32 +54,126 @@ def fit_steered(
     covariance_target: float | None = None,
     threads: int = 1,
 ) -> list[Steered]:
-    if variance_target is not None and covariance_target is not None:
+    """One result a problem, which depends on that problem alone.
+
+    Targets are in the target's squared units: the variance of the ensemble's output over training
+    sets, or the mean covariance of two members. One out of reach gives the nearest end of `LINES`.
+    """
+    target = checked_target(variance_target, covariance_target)
+    results = []
+    for problem in problems:
+        trial = _for_trials(problem)
+        point, steps = _hold(trial, *target, threads) if target else _least_error(trial, threads)
+        (fit,) = fit_many([_at(problem, point)], threads=threads)
+        results.append(Steered(fit, *point, steps + fit.steps))
+    return results
+
+
+def checked_target(variance: float | None, covariance: float | None) -> tuple[str, float] | None:
+    """The term to hold and its value, if there is one."""
+    if variance is not None and covariance is not None:
         raise InputError("give variance_target or covariance_target, not both")
-    return [_steer(each, variance_target, covariance_target, threads) for each in problems]
+    term, value = ("covariance", covariance) if variance is None else ("variance", variance)
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise InputError(f"{term}_target: should be a finite number, got {value!r}")
+    if term == "variance" and value <= 0:
+        raise InputError(f"variance_target: should be greater than 0, got {value!r}")
+    return term, float(value)
 
 
-def _steer(
-    problem: Problem, variance: float | None, covariance: float | None, threads: int
-) -> Steered:
-    held = validation_mask(problem)
-    x, y = problem.x[held], problem.y[held]
-    options = [
-        problem.settings.model_copy(update={"lam": lam, "weight_decay": decay})
-        for lam, decay in PATH
-    ]
-    trials = [Problem(each, problem.x[~held], problem.y[~held], problem.seed) for each in options]
-    fits = list(fit_many(trials, threads=threads))
-    target, misses = covariance if variance is None else variance, []
-    for trial, fit in zip(trials, fits, strict=True):
-        members = fit.ensemble.predict_members(x)
-        if target is None:
-            misses.append(np.mean((members.mean(axis=0) - y) ** 2))
-            continue
-        value = estimate_variance(prepare(trial), fit.ensemble, x).mean()
-        if variance is None:
-            value -= members.var(axis=0, ddof=1).mean() / len(members)
-        misses.append(abs(value - target))
-    best = options[int(np.argmin(misses))]
-    (final,) = fit_many([replace(problem, settings=best)])
-    return Steered(final, best.lam, best.weight_decay, sum(fit.steps for fit in [*fits, final]))
+def between(first: Point, second: Point, share: float) -> Point:
+    """On the scales of log(1.01 − λ) and log(weight decay)."""
+    gap = (1.01 - first.lam) ** (1 - share) * (1.01 - second.lam) ** share
+    decay = first.weight_decay ** (1 - share) * second.weight_decay**share
+    return Point(round(1.01 - gap, 6), float(f"{decay:.6g}"))
+
+
+def _least_error(problem: Problem, threads: int) -> tuple[Point, int]:
+    """Cross-validate the corners, and then one more point that the best two suggest."""
+    length = max(1, problem.settings.total_steps(len(problem.y)) // FOLDS)
+    short = replace(problem, settings=problem.settings.model_copy(update={"steps": length}))
+    masks = _folds(problem, FOLDS)
+    errors: dict[Point, float] = {}
+
+    def score(point: Point) -> int:
+        fits = list(fit_many((_without(_at(short, point), m) for m in masks), threads=threads))
+        squares = np.empty(len(problem.y))
+        for fit, held in zip(fits, masks, strict=True):
+            outputs = fit.ensemble.predict_members(problem.x[held]).mean(axis=0)
+            squares[held] = np.inf if fit.diverged else (outputs - problem.y[held]) ** 2
+        errors[point] = float(np.average(squares, weights=problem.row_weights))
+        return sum(fit.steps for fit in fits)
+
+    steps = sum(map(score, CORNERS))
+    best, second, *_ = sorted(errors, key=errors.__getitem__)
+    further = between(best, second, 0.5)
+    if best.weight_decay == second.weight_decay == STRONG_DECAY:
+        further = further._replace(weight_decay=STRONGER_DECAY)
+    steps += score(further)
+    return min(errors, key=errors.__getitem__), steps
+
+
+def _hold(problem: Problem, term: str, target: float, threads: int) -> tuple[Point, int]:
+    """Bisect the term's line. Members agree more on rows that they saw, so probes are held out."""
+    n_members = problem.settings.n_members
+    if term == "covariance" and n_members < 2:
+        raise InputError("covariance_target needs n_members of 2 or more")
+    held = _folds(problem, PROBE_FOLDS)[0]
+    probes, weights = problem.x[held], problem.row_weights
+    low, high, steps = 0.0, 1.0, 0
+    for _ in range(HALVINGS):
+        middle = (low + high) / 2
+        trial = _without(_at(problem, between(*LINES[term], middle)), held)
+        (fit,) = fit_many([trial], threads=threads)
+        values, spent = jackknife(prepare(trial), fit.ensemble, probes, threads=threads)
+        steps += fit.steps + spent
+        values *= 1 - held.mean()  # The final fit has more rows.
+        if term == "covariance":  # covariance = variance of the ensemble − ambiguity/(M − 1)
+            values -= fit.ensemble.predict_members(probes).var(axis=0) / (n_members - 1)
+        value = np.average(values, weights=None if weights is None else weights[held])
+        short_of_it = value < target if term == "variance" else value > target
+        low, high = (middle, high) if short_of_it and not fit.diverged else (low, middle)
+    return between(*LINES[term], (low + high) / 2), steps
+
+
+def _for_trials(problem: Problem) -> Problem:
+    """Refuse what cannot be steered, and fix the width, so that fewer rows do not change it."""
+    settings = problem.settings
+    beyond = {
+        "classification": problem.n_classes > 0,
+        f"penalty {settings.penalty}": settings.penalty != "ncl",
+        "boosting": settings.boosting,
+        "bootstrap": settings.bootstrap,
+        "lam_start": settings.lam_start is not None,
+        "your own loss": settings.loss is not None,
+    }
+    for name, applies in beyond.items():
+        if applies:
+            raise InputError(f"steering does not cover {name}")
+    n_rows, n_inputs = problem.x.shape
+    width = design_network(settings, n_rows=n_rows, n_inputs=n_inputs, n_classes=0).n_hidden
+    return replace(problem, settings=settings.model_copy(update={"n_hidden": width}), checkpoints=0)
+
+
+def _folds(problem: Problem, count: int) -> np.ndarray:
+    """Masks `(fold, row)`. Copies of a row, and the rows of a group, stay together."""
+    origin = np.arange(len(problem.y)) if problem.origin is None else problem.origin
+    distinct, unit = np.unique(origin, return_inverse=True)
+    if len(distinct) < count:
+        raise InputError(f"steering needs {count} distinct rows or groups, got {len(distinct)}")
+    folds = generator(problem.seed, "steering").permutation(len(distinct)) % count
+    return np.asarray(folds[unit] == np.arange(count)[:, None])
+
+
+def _at(problem: Problem, point: Point) -> Problem:
+    return replace(problem, settings=problem.settings.model_copy(update=point._asdict()))
+
+
+def _without(problem: Problem, held: np.ndarray) -> Problem:
+    weights, origin = (
+        None if each is None else each[~held] for each in (problem.row_weights, problem.origin)
+    )
+    x, y = problem.x[~held], problem.y[~held]
+    return replace(problem, x=x, y=y, row_weights=weights, origin=origin)

@@ -1,7 +1,11 @@
-"""The variance of an ensemble's prediction over training sets, from one fit."""
+"""The variance of an ensemble's prediction over training sets, estimated from one fit.
 
+It is a jackknife over short, warm-started refits. docs/variance.md explains each choice.
+"""
+
+import math
+from collections.abc import Iterator
 from dataclasses import replace
-from math import ceil
 
 import numpy as np
 
@@ -14,36 +18,125 @@ from pipeline.models.settings import Settings
 from pipeline.models.smoother import smoother_trace
 from pipeline.seeds import generator, seed_from
 
-FOLDS, ROUNDS, KEPT, SHARE = 4, 2, 0.5, 0.3
-MOST_PARAMETERS = 20_000
+FOLDS = 3
+ROUNDS = 3
+# A refit starts from this share of the trained weights, and the rest from a new random start.
+# One that kept them whole would remember the rows that it leaves out.
+KEPT_WEIGHTS = 0.4
+REFIT_LENGTH = 0.4  # as a share of the fit's training
+# A jackknife overstates the variance of a nonlinear fit. Fitted on Friedman's three functions.
+NONLINEAR_CORRECTION = 0.85
+
+MOST_PARAMETERS = 5000
+MOST_JACOBIAN_ELEMENTS = 1 << 25
 
 
 def require_estimable(settings: Settings, network: Network) -> None:
-    if network.output != "linear" or settings.sequential or settings.loss:
-        raise InputError("a variance from one fit needs regression with the built-in loss")
-    if settings.n_members * network.n_parameters > MOST_PARAMETERS:
-        raise InputError(f"a variance from one fit takes at most {MOST_PARAMETERS} parameters")
+    """Raise an InputError unless both estimates cover this model."""
+    beyond = {
+        "classification": network.output != "linear",
+        "boosting": settings.boosting,
+        "penalty rosen": settings.penalty == "rosen",
+        "your own loss": settings.loss is not None,
+        "lam above 1": settings.lam > 1,
+        "penalty pairwise with lam below −1/(n_members − 1)": settings.penalty == "pairwise"
+        and settings.lam * (settings.n_members - 1) < -1,
+    }
+    for name, applies in beyond.items():
+        if applies:
+            raise InputError(f"estimates from one fit do not cover {name}: resample instead")
+    size = settings.n_members * network.n_parameters
+    if size > MOST_PARAMETERS:
+        raise InputError(
+            f"this ensemble is too large for estimates from one fit: it has {size:,} parameters "
+            f"and the limit is {MOST_PARAMETERS:,}. Lower n_members or n_hidden, or resample"
+        )
 
 
 def degrees_of_freedom(item: Prepared, ensemble: Ensemble) -> float:
+    """How far the fit follows its targets, Σ ∂f̄(xₙ)/∂yₙ, were it trained to convergence."""
     require_estimable(item.settings, item.network)
-    return smoother_trace(item, ensemble)
+    if len(item.train) * ensemble.weights.size > MOST_JACOBIAN_ELEMENTS:
+        raise InputError(
+            f"this fit is too large for degrees of freedom: {len(item.train):,} rows × "
+            f"{ensemble.weights.size:,} parameters is above {MOST_JACOBIAN_ELEMENTS:,}"
+        )
+    return smoother_trace(item, ensemble) if np.isfinite(ensemble.weights).all() else math.nan
 
 
-def estimate_variance(item: Prepared, ensemble: Ensemble, x: np.ndarray) -> np.ndarray:
+def estimate_variance(
+    item: Prepared,
+    ensemble: Ensemble,
+    x: np.ndarray,
+    *,
+    step: int | None = None,
+    rounds: int = ROUNDS,
+) -> np.ndarray:
+    """`(row,)` in the target's squared units, for unscaled x `(row, input)`.
+
+    For a checkpoint give its `step`, so that the refits are not trained further than it was.
+    The result is NaN if a refit diverges.
+    """
+    return jackknife(item, ensemble, x, step=step, rounds=rounds)[0]
+
+
+def jackknife(
+    item: Prepared,
+    ensemble: Ensemble,
+    x: np.ndarray,
+    *,
+    step: int | None = None,
+    rounds: int = ROUNDS,
+    threads: int = 1,
+) -> tuple[np.ndarray, int]:
+    """The variance `(row,)`, and the training steps spent on it."""
     require_estimable(item.settings, item.network)
-    rows, members = item.train, range(item.settings.n_members)
-    steps = ceil(SHARE * item.settings.total_steps(len(rows)))
-    settings = item.settings.model_copy(update={"steps": steps, "n_starts": 1, "lam_start": None})
-    refits = []
-    for turn in range(ROUNDS):
-        folds = generator(item.seed, "jackknife", turn).permutation(len(rows)) % FOLDS
-        for fold in range(FOLDS):
-            seed, kept = seed_from(item.seed, "refit", turn, fold), folds != fold
-            noise = item.network.initial_weights(seed, members, settings.init_scale)
-            start = replace(ensemble, weights=KEPT * ensemble.weights + (1 - KEPT) * noise)
-            part = Rows(rows.x[kept], rows.y[kept], rows.weights[:, kept])
-            refits.append(Prepared(settings, seed, start, part, item.validation))
-    outputs = np.array([fit.ensemble.predict_members(x).mean(0) for fit in fit_prepared(refits)])
-    shared = (FOLDS - 1) * outputs.reshape(ROUNDS, FOLDS, -1).var(axis=1).mean(axis=0)
-    return shared + (outputs.mean(axis=0) - ensemble.predict_members(x).mean(axis=0)) ** 2
+    if isinstance(rounds, bool) or not isinstance(rounds, int | np.integer) or rounds < 1:
+        raise InputError(f"rounds: should be a whole number of 1 or more, got {rounds!r}")
+    if len(item.train) < FOLDS:
+        raise InputError(
+            f"a variance from one fit needs {FOLDS} distinct training rows, got {len(item.train)}"
+        )
+    fits = fit_prepared(list(refits(item, ensemble, step, rounds)), threads=threads)
+    steps = sum(fit.steps for fit in fits)
+    if any(fit.diverged for fit in fits):
+        return np.full(len(x), np.nan), steps
+    outputs = np.array([fit.ensemble.predict_members(x).mean(axis=0) for fit in fits])
+    from_rows = (FOLDS - 1) * outputs.reshape(rounds, FOLDS, len(x)).var(axis=1).mean(axis=0)
+    # What the fit holds and the refits do not recover came from its start and its path.
+    from_start = (outputs.mean(axis=0) - ensemble.predict_members(x).mean(axis=0)) ** 2 / 2
+    correction = NONLINEAR_CORRECTION if item.network.n_layers else 1.0
+    return correction * (from_rows + from_start), steps
+
+
+def refits(item: Prepared, ensemble: Ensemble, step: int | None, rounds: int) -> Iterator[Prepared]:
+    """Each round leaves out every fold in turn. Its refits share a start, so only rows differ."""
+    rows, settings = item.train, _refit_settings(item, step)
+    for turn in range(rounds):
+        seed = seed_from(item.seed, "jackknife", turn)
+        fresh = item.network.initial_weights(seed, range(settings.n_members), settings.init_scale)
+        weights = KEPT_WEIGHTS * ensemble.weights + (1 - KEPT_WEIGHTS) * fresh
+        start = replace(ensemble, weights=weights.astype(np.float32))
+        folds = generator(seed, "folds").permutation(len(rows)) % FOLDS
+        for kept in folds != np.arange(FOLDS)[:, None]:
+            shares = rows.weights[:, kept]
+            # A tiny bag can lie wholly in the fold that is left out.
+            shares = np.where(shares.any(axis=1, keepdims=True), shares, np.float32(1))
+            part = Rows(rows.x[kept], rows.y[kept], shares / shares.mean(axis=1, keepdims=True))
+            yield Prepared(settings, seed, start, part, item.validation)
+
+
+def _refit_settings(item: Prepared, step: int | None) -> Settings:
+    """Training so far is measured by the sum of its learning rates."""
+    settings = item.settings
+    total = settings.total_steps(len(item.train))
+    progress = 1.0 if step is None else step / total
+    spent = progress + (math.sin(math.pi * progress) / math.pi) * (settings.schedule == "cosine")
+    first = settings.lam if settings.lam_start is None else settings.lam_start
+    changes = {
+        "steps": max(1, round(REFIT_LENGTH * spent * total)),
+        "lam": settings.lam + (first - settings.lam) * (1 - progress),
+        "lam_start": None,
+        "n_starts": 1,
+    }
+    return settings.model_copy(update=changes)
