@@ -10,7 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from pipeline.errors import InputError
 from pipeline.models import fitting, loop
+from pipeline.models.batch import Batch
 from pipeline.models.fitting import choose_engine, fit_many
+from pipeline.models.problem import prepare
+from pipeline.models.torched.engine import TorchEngine
 
 # After 20 float32 steps, on weights of about 0.5. docs/settings.md states it.
 TOLERANCE = 1e-4
@@ -245,6 +248,27 @@ def test_an_absent_device_is_a_clear_error():
     absent = f"cuda:{torch.cuda.device_count()}"
     with pytest.raises(InputError, match=f'device "{absent}" is not available'):
         fit(problem(device=absent))
+
+
+def squared_error(outputs, target):
+    return (outputs - target).square().sum((0, 2))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"n_classes": 3},
+        {"batch_size": 16, "bootstrap": True, "dropout": 0.1, "input_noise": 0.1},
+        {"loss": squared_error, "optimizer": "nesterov", "activation": "maxout", "n_layers": 2},
+    ],
+)
+def test_a_step_never_asks_the_device_for_a_value(options):
+    """Torch's meta device holds shapes and no values, so any transfer to the host fails."""
+    batch = Batch([prepare(problem(**options))])
+    engine = TorchEngine(batch, torch.device("meta"))
+    engine.run(loop._Schedule(batch).stretch(0, 3, np.ones(1, dtype=bool)))
+    with pytest.raises(NotImplementedError, match="meta tensor"):
+        engine.weights()
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -1,0 +1,23 @@
+"""docs/settings.md says what the code does."""
+
+import re
+from pathlib import Path
+
+from pipeline.models.settings import Settings
+
+PAGE = (Path(__file__).parents[2] / "docs" / "settings.md").read_text(encoding="utf-8")
+
+
+def test_every_setting_is_listed_with_its_default():
+    tables = PAGE.partition("## Methods")[0]
+    rows = re.findall(r"^\| `(\w+)` \| `([\w.()]+)` \|", tables, flags=re.MULTILINE)
+    defaults = dict(Settings()) | {
+        "gamma": None,
+        "loss_params": None,
+    }  # As the estimators have them.
+    assert dict(rows) == {name: str(value) for name, value in defaults.items()}
+
+
+def test_the_first_example_prints_what_it_says(capsys):
+    exec(re.search(r"```python\n(.*?)```", PAGE, flags=re.DOTALL)[1], {})
+    assert capsys.readouterr().out == "fused\n"
