@@ -97,11 +97,12 @@ class _Planner:
     def _point(self, index: int) -> Run:
         unit = self.results.units[index]
         point = ", ".join(f"{name}={value}" for name, value in sorted(unit.point.items()))
+        tags = {"sweep": unit.sweep, "grid": f"{slug(unit.dataset)}/{slug(unit.sweep)}"}
         return Run(
             key=f"{_pair(unit)}/sweep/{slug(unit.sweep)}/{digest(unit.point)[:16]}",
             parent=_pair(unit),
-            name=f"{_title(unit)} · {unit.sweep} {point}".rstrip(),
-            **self._over_splits(index, _tags(unit, "sweep") | {"sweep": unit.sweep}),
+            name=f"{_title(unit)} · sweep {unit.sweep}" + (f": {point}" if point else ""),
+            **self._over_splits(index, _tags(unit, "sweep") | tags),
         )
 
     def _over_splits(self, index: int, tags: dict[str, str]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from pipeline.report.results import Results
 from pipeline.tracking.model import StoredModel
 from pipeline.tracking.runs import Run, planned_runs
 from pipeline.tracking.store import Store, pages
+from pipeline.tracking.views import VIEW, View, planned_views
 
 KEY, DIGEST = "nclbench.key", "nclbench.digest"
 _RUNS_A_PAGE = 10_000
@@ -28,8 +29,7 @@ _NAME_LENGTH = 250
 @dataclass(frozen=True)
 class Tracked:
     experiment: str  # its id
-    runs: list[Run]
-    ids: dict[str, str]  # by key
+    views: list[View]
     account: str
 
 
@@ -54,6 +54,8 @@ def synchronise(folder: Path, store: Store, identity: str) -> Tracked:
                     client.set_tag(found.info.run_id, MLFLOW_PARENT_RUN_ID, parent)
             else:
                 ids[run.key] = _log(client, experiment, run, parent)
+        views = planned_views(record.plan, runs)
+        _save_views(client, experiment, views)
         name = client.get_experiment(experiment).name
     written = ids.keys() - kept.keys()
     counts = {
@@ -64,7 +66,7 @@ def synchronise(folder: Path, store: Store, identity: str) -> Tracked:
     }
     changes = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     account = f"MLflow experiment {name!r} in {store} has {len(runs)} runs: "
-    return Tracked(experiment, runs, ids, account + (changes or "there are no results yet"))
+    return Tracked(experiment, views, account + (changes or "there are no results yet"))
 
 
 def _prune(
@@ -134,3 +136,14 @@ def _log_model(
         client.log_model_artifacts(model_id, scratch)
     client.finalize_logged_model(model_id, "READY")
     client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])
+
+
+def _save_views(client: MlflowClient, experiment: str, views: list[View]) -> None:
+    found = client.get_experiment(experiment).tags
+    wanted = {view.tag: view.saved for view in views}
+    for tag in found:
+        if tag.startswith(VIEW) and tag not in wanted:
+            client.delete_experiment_tag(experiment, tag)
+    for tag, value in wanted.items():
+        if found.get(tag) != value:
+            client.set_experiment_tag(experiment, tag, value)
