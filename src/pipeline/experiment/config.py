@@ -59,7 +59,7 @@ class Entry(Frozen):
         return {} if value is None else value
 
 
-class DatasetEntry(Entry, extra="allow", frozen=True):
+class DatasetEntry(Entry, extra="allow"):
     """The other keys are a file's reading options, or a synthetic task's sizes."""
 
     base: str | None = None
@@ -90,7 +90,7 @@ class SweepEntry(Entry):
     analysis: Analysis | None = None
 
 
-class Config(Entry, coerce_numbers_to_str=True, frozen=True):
+class Config(Entry, coerce_numbers_to_str=True):
     name: Annotated[str, Field(min_length=1)] | None = None
     description: str = ""
     seed: Whole = 1

@@ -1,8 +1,10 @@
 """`nclbench run`: Snakemake, started in this process on the shipped workflow."""
 
 import os
-from collections.abc import Sequence
-from contextlib import chdir
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager, nullcontext
 from pathlib import Path
 
 from pipeline.errors import InputError
@@ -11,6 +13,7 @@ from pipeline.shipped import SHIPPED
 from pipeline.stages.session import LAUNCHED, Session
 
 PROFILES = SHIPPED / "workflow" / "profiles"
+POLL_SECONDS = 1
 
 
 def launch(
@@ -30,9 +33,10 @@ def launch(
     if profile:
         found = [each for each in (Path(profile), PROFILES / profile) if each.is_dir()]
         arguments += ["--profile", str(found[0].absolute()) if found else profile]
-    elif not extra:
+    plain = not (profile or extra)
+    if plain:
         _require_devices(session)
-        arguments += ["--quiet", "rules", "host"]
+        arguments += ["--quiet", "all"]
     if cores or not profile:
         arguments = ["--cores", str(cores or _usable_cores()), *arguments]
     if resources:
@@ -41,9 +45,33 @@ def launch(
             *(f"{key}={each!r}" for key, each in resources.items()),
         ]
     LAUNCHED.set(session)
-    with chdir(Path.cwd()):
+    with chdir(Path.cwd()), _progress(session) if plain else nullcontext():
         parser, parsed = cli.parse_args(arguments)
         return bool(cli.args_to_api(parsed, parser))
+
+
+@contextmanager
+def _progress(session: Session) -> Iterator[None]:
+    """A line for each job as it ends, in place of Snakemake's six."""
+    waiting, total, ended = session.waiting(), len(session.jobs), threading.Event()
+    todo = f"{len(waiting)} of {total} jobs to run" if waiting else "nothing to be done"
+    print(f"{session.experiment.plan.name}: {todo}", file=sys.stderr)
+
+    def watch() -> None:
+        running = True
+        while running:
+            running = not ended.wait(POLL_SECONDS)
+            for job in [job for job in waiting if (session.folder / job.marker).exists()]:
+                waiting.remove(job)
+                print(f"[{total - len(waiting)}/{total}] {job.title}", file=sys.stderr)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        watcher.join()
 
 
 def _usable_cores() -> int:

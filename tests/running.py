@@ -1,0 +1,105 @@
+"""Tiny experiments, run in this process or through the real command."""
+
+import copy
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from pipeline.experiment.planning import load_experiment
+from pipeline.record.store import Record, outcome_arrays
+from pipeline.stages.markers import mark_done
+from pipeline.stages.session import Session
+from pipeline.stages.work import run_job
+
+ROOT = Path(__file__).parents[1]
+BIN = Path(sys.executable).parent
+TINY = {
+    "name": "tiny",
+    "datasets": {"friedman": {"n_train": 40, "n_test": 30}},
+    "methods": {"ncl": {}},
+    "space": {"n_members": {"low": 2, "high": 4}, "n_hidden": [2, 3], "epochs": 30},
+    "splits": {"count": 2},
+    "tuning": {"trials": 4, "startup": 2, "folds": 2},
+    "resampling": {"repeats": 3},
+}
+# Snakemake's arguments for a run that ends with the report.
+UNTRACKED = ("--", "--until", "build_report")
+
+
+def write_experiment(folder, **changes):
+    """`TINY` with these top-level keys replaced."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "experiment.yaml"
+    text = yaml.safe_dump(copy.deepcopy(TINY) | changes, sort_keys=False, allow_unicode=True)
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def plan_of(folder, **changes):
+    return load_experiment(write_experiment(folder, **changes)).plan
+
+
+def run_here(folder, *, threads=1, **changes):
+    """Run the jobs that train, without Snakemake. Gives the record and the titles of the jobs."""
+    session = Session(load_experiment(write_experiment(folder, **changes)), folder / "out")
+    session.begin()
+    record = Record(session.folder)
+    jobs = [job for job in session.waiting() if job.rule not in ("report", "track")]
+    for job in jobs:
+        run_job(record, job, threads)
+        mark_done(record, job)
+    return record, [job.title for job in jobs]
+
+
+def numbers(record):
+    """Every stored number but the timings, by dataset, method, sweep point and split."""
+    found = {}
+    for unit in record.plan.units:
+        for split in range(unit.n_splits):
+            arrays = outcome_arrays(record.read_outcome(unit, split))
+            trials = [(each.params, each.folds) for each in record.read_trials(unit, split)]
+            key = (unit.dataset, unit.method, unit.sweep, str(unit.point), split)
+            found[key] = (trials, {name: array.tobytes() for name, array in arrays.items()})
+    return found
+
+
+def written(folder):
+    """When each result in the record was written."""
+    files = [*folder.glob("record/fits/**/*.npz"), *folder.glob("record/trials/**/*.jsonl")]
+    return {path: path.stat().st_mtime_ns for path in files}
+
+
+def tables(folder):
+    files = sorted((folder / "tables").glob("*.csv"))
+    assert files
+    return {path.name: path.read_bytes() for path in files if path.name != "timing.csv"}
+
+
+def command(*words, cwd, program="nclbench", status=0, **variables):
+    environment = {key: value for key, value in os.environ.items() if "MLFLOW_TRACKING" not in key}
+    result = subprocess.run(
+        [BIN / program, *map(str, words)],
+        cwd=cwd,
+        env=environment | variables,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result.stdout + result.stderr
+
+
+def write_plant(path, rows=60, seed=0):
+    """A table with a number, a category, a gap and a target."""
+    random = np.random.default_rng(seed)
+    heat, line = random.uniform(0, 3, rows).round(3), random.choice(["north", "south"], rows)
+    output = np.sin(heat) + (line == "north") + 0.1 * random.normal(size=rows)
+    frame = pd.DataFrame({"heat": heat, "line": line, "output": output.round(4)})
+    frame.loc[3, "heat"] = np.nan
+    path.parent.mkdir(parents=True, exist_ok=True)
+    frame.to_csv(path, index=False)
+    return frame
