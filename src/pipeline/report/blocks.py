@@ -1,8 +1,8 @@
 """What a report is made of. Every string here is plain text, and is escaped where it is shown."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
@@ -41,6 +41,9 @@ class Table:
     frame: pd.DataFrame
     caption: str = ""
     name: str = ""
+    n_keys: int = 1  # the leading columns that say what a row is about
+    # By the positions of a cell's row and column.
+    marks: Mapping[tuple[int, int], Literal["best", "tied"]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

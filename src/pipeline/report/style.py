@@ -66,6 +66,8 @@ _NAMES = {
     "n_members": "members M",
     "n_hidden": "hidden units",
     "n_layers": "hidden layers",
+    "q": "Q statistic",
+    "kohavi_wolpert": "Kohavi-Wolpert variance",
     "variance_estimate": "one-fit estimate",
 }
 _SQUARED = ("mse", "bias2", "noise", "variance", "covariance", "ambiguity", "ensemble_variance")
@@ -124,6 +126,18 @@ def squared(words: str, dataset: Dataset) -> str:
 def short(name: str, width: int = 26) -> str:
     """A user's name, wrapped to fit in a figure."""
     return textwrap.fill(name, width, max_lines=3, placeholder="…")
+
+
+def row_height(names: Iterable[str], *, width: int = 18) -> float:
+    """Inches for a row that is labelled by any of these names."""
+    return 0.22 + 0.1 * max(short(name, width).count("\n") for name in names)
+
+
+def method_rows(axes: "Axes", names: list[str]) -> None:
+    """Label rows 0, 1, … from the top."""
+    axes.set_yticks(range(len(names)), [short(name, 18) for name in names])
+    axes.set_ylim(len(names) - 0.45, -0.55)
+    axes.tick_params(axis="y", length=0)
 
 
 def panels(

@@ -1,0 +1,117 @@
+"""An error as the sum of its terms, in bars that reach left of zero for a negative share."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pipeline.record.files import slug
+from pipeline.record.schema import Dataset
+from pipeline.report import style
+from pipeline.report.blocks import Figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Drawing
+
+# Paul Tol's light colours, which no method has.
+_COLOURS = {
+    "noise": "#DDDDDD",
+    "bias": "#77AADD",
+    "variance": "#EEDD88",
+    "covariance": "#EE8866",
+    "diversity": "#44BB99",
+}
+_LOSSES = {"squared": "MSE", "cross_entropy": "cross-entropy", "zero_one": "vote error rate"}
+
+
+def squared_shares(frame: pd.DataFrame) -> pd.DataFrame:
+    """From one dataset's decomposition: by method, mean shares that sum to `total`.
+
+    M differs between splits, so each split's terms are weighted before the mean is taken.
+    """
+    frame = frame[frame["mse"].notna()]
+    whole = frame["covariance"].isna()  # one predictor, or an ensemble that is no mean
+    variance = frame["ensemble_variance"].where(whole, frame["variance"] / frame["n_members"])
+    shares = {
+        "noise": frame["noise"].fillna(0),
+        "bias": frame["bias2"],
+        "variance": variance,
+        "covariance": (frame["covariance"] * (1 - 1 / frame["n_members"])).fillna(0),
+        "total": frame["mse"],
+    }
+    return pd.DataFrame(shares).groupby(frame["method"]).mean()
+
+
+def diversity_shares(frame: pd.DataFrame) -> pd.DataFrame:
+    """The same from one dataset's diversity terms of one loss. Diversity is subtracted."""
+    terms = frame.assign(term=frame["term"].str.removesuffix("_effect"))
+    wide = terms.pivot(index=["method", "split"], columns="term", values="value")
+    wide = wide.reindex(columns=["noise", "bias", "variance", "diversity", "expected_loss"])
+    shares = wide.fillna(0).groupby("method").mean().rename(columns={"expected_loss": "total"})
+    return shares.assign(diversity=-shares["diversity"])
+
+
+def decomposition_figure(dataset: Dataset, frame: pd.DataFrame) -> list[Figure]:
+    shares = squared_shares(frame)
+    if shares.empty:
+        return []
+    names = {
+        "noise": "noise",
+        "bias": "bias² + noise" if dataset.noise is None else "bias²",
+        "variance": "variance / M",
+        "covariance": "(1 − 1/M) covariance",
+    }
+    caption = (
+        f"Bias, variance and covariance on {dataset.name}, as means over splits "
+        f"({', '.join(sorted(set(frame['scheme'])))} resampling). A share left of zero is negative."
+    )
+
+    def draw() -> "Drawing":
+        return _bars(shares, names, style.squared("share of MSE", dataset))
+
+    stem = f"decomposition_{slug(dataset.name)}"
+    return [Figure(stem, caption, draw, dataset.name, tuple(shares.index))]
+
+
+def diversity_figure(dataset: Dataset, loss: str, frame: pd.DataFrame) -> Figure:
+    shares = diversity_shares(frame)
+    effect = " effect" if loss == "zero_one" else ""
+    bias = "bias" if loss != "squared" else "bias² + noise" if dataset.noise is None else "bias²"
+    names = {
+        "noise": "noise",
+        "bias": f"members' {bias}",
+        "variance": f"members' variance{effect}",
+        "diversity": f"− diversity{effect}",
+    }
+    axis = f"share of {_LOSSES[loss]}" + (" (nats)" if loss == "cross_entropy" else "")
+    caption = (
+        f"Bias, variance and diversity of the {_LOSSES[loss]} on {dataset.name}, as means over "
+        "splits. Diversity is what combining the members takes off their mean loss."
+    )
+
+    def draw() -> "Drawing":
+        return _bars(shares, names, style.squared(axis, dataset) if loss == "squared" else axis)
+
+    stem = f"diversity_{loss}_{slug(dataset.name)}"
+    return Figure(stem, caption, draw, dataset.name, tuple(shares.index))
+
+
+def _bars(shares: pd.DataFrame, names: dict[str, str], axis: str) -> "Drawing":
+    methods, rows = list(shares.index), np.arange(len(shares))
+    figure, (axes,) = style.panels(height=0.6 + (0.04 + style.row_height(methods)) * len(rows))
+    right, left, handles = np.zeros(len(rows)), np.zeros(len(rows)), {}
+    for term, name in names.items():
+        values = shares[term].to_numpy(float)
+        if values.any():
+            start = np.where(values < 0, left, right)
+            handles[name] = axes.barh(rows, values, 0.65, left=start, color=_COLOURS[term])
+            right, left = right + values.clip(min=0), left + values.clip(max=0)
+    (handles["their sum"],) = axes.plot(shares["total"], rows, "d", color="black", ms=4)
+    axes.axvline(0, color="black", lw=0.6)
+    axes.use_sticky_edges = False
+    style.method_rows(axes, methods)
+    axes.set_xlabel(axis)
+    axes.locator_params(axis="x", nbins=5)
+    axes.grid(axis="x")
+    style.legend(figure, handles)
+    return figure
