@@ -1,0 +1,151 @@
+"""The logged model reads a user's raw rows, and predicts what the record holds."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from records import dataset, make_record
+from scipy.special import softmax
+from tracking.stores import client_of, runs_of
+
+from pipeline.data.encoding import Encoder
+from pipeline.data.options import FileOptions
+from pipeline.data.reading import read_table
+from pipeline.data.table import Column, Table
+from pipeline.models.ensemble import Ensemble, Scaling
+from pipeline.models.network import Network
+from pipeline.tracking.sync import track
+
+ROWS = 20
+
+
+def raw_rows():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "heat (°C)": random.normal(20, 5, 40).round(2),
+            "count": random.integers(0, 90, 40),
+            "gappy": [*["?"] * 3, *map(str, random.normal(size=37).round(3))],
+            "site's name": random.choice(["north", "süd", "a,b"], 40),
+            "shift": random.choice(["day", "night", ""], 40),
+            "on": random.choice([True, False], 40),
+            "day": pd.date_range("2020-01-20", periods=40).strftime("%Y-%m-%d"),
+        }
+    )
+    return frame, {"plant": random.normal(size=40), "kinds": random.choice(["b", "a", "c'"], 40)}
+
+
+def store_models(folder, tables, *, seed=0, **options):
+    """A record whose first splits hold an untrained ensemble, and its predictions."""
+
+    def change(unit, split, outcome):
+        if split:
+            return outcome
+        table = tables[unit.dataset]
+        encoder = Encoder.fit(table.take(np.arange(ROWS, 40)))
+        x = encoder.transform(table.x)
+        output = "softmax" if table.classes else "linear"
+        network = Network(encoder.width, 3, 1, len(table.classes) or 1, "tanh", output)
+        ensemble = Ensemble(
+            network,
+            network.initial_weights(seed, range(2), 1.0),
+            Scaling.fit(x, np.ones(40), True),
+            Scaling(np.array([3.0]), np.array([2.0])),
+        )
+        described, arrays = ensemble.to_arrays()
+        model = {"network": described, "encoder": encoder.to_json()}
+        final = ensemble.predict_members(x[:ROWS])[None] + 0 * outcome.final.sum()
+        facts = outcome.facts.model_copy(update={"model": model})
+        return replace(outcome, facts=facts, final=final, model=arrays)
+
+    datasets = [
+        dataset(name, kind="synthetic" if name == "curve" else "file", task=table.task, splits=1)
+        for name, table in tables.items()
+    ]
+    record = make_record(
+        folder, datasets=datasets, methods=["ncl"], trials=0, repeats=0, change=change, **options
+    )
+    for name in tables.keys() - {"curve"}:
+        record.write_table(record.plan.datasets[name], *tables[name].to_arrays())
+    return record
+
+
+def curve():
+    x = np.random.default_rng(1).random((40, 4))
+    return Table(x, x[:, 0], tuple(Column(f"x{at}", "number") for at in (1, 2, 3, 4)), "y")
+
+
+def recorded(record, name):
+    unit = next(unit for unit in record.plan.units if unit.dataset == name)
+    return record.read_outcome(unit, 0).final[0].mean(axis=0)
+
+
+@pytest.fixture
+def load(monkeypatch):
+    import mlflow
+
+    def load(folder, name):
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
+        run = runs_of(folder)[f"{name} · ncl"]
+        model = mlflow.pyfunc.load_model(f"runs:/{run.info.run_id}/model")
+        monkeypatch.delenv("MLFLOW_TRACKING_URI")
+        return model
+
+    return load
+
+
+def test_raw_rows_give_the_recorded_predictions_after_a_move(folder, tmp_path, load):
+    frame, targets = raw_rows()
+    tables = {"curve": curve()}
+    for name, task in (("plant", "regression"), ("kinds", "classification")):
+        frame.assign(y=targets[name]).to_csv(tmp_path / f"{name}.csv", index=False)
+        tables[name] = read_table(FileOptions(path=tmp_path / f"{name}.csv", target="y", task=task))
+    record = store_models(folder, tables)
+    expected = {name: recorded(record, name) for name in tables}
+    track(folder)
+    moved = folder.rename(tmp_path / "moved on")
+    assert track(moved).endswith("6 unchanged")
+
+    rows, model = pd.read_csv(tmp_path / "plant.csv")[:ROWS], load(moved, "plant")
+    assert model.metadata.get_input_schema().input_names() == list(frame)
+    np.testing.assert_allclose(model.predict(rows), expected["plant"], rtol=1e-12)
+    typed = pd.read_csv(tmp_path / "plant.csv", parse_dates=["day"], na_values="?")
+    np.testing.assert_allclose(model.predict(typed.iloc[:1, ::-1]), expected["plant"][:1])
+    with pytest.raises(Exception, match=r"missing inputs \['count'\]"):
+        model.predict(rows.drop(columns="count"))
+
+    answer = load(moved, "kinds").predict(rows)
+    assert list(answer) == ["label", "probability_a", "probability_b", "probability_c'"]
+    np.testing.assert_allclose(answer.iloc[:, 1:], softmax(expected["kinds"], axis=1), rtol=1e-12)
+    assert list(answer["label"]) == [["a", "b", "c'"][at] for at in expected["kinds"].argmax(1)]
+
+    rows = pd.DataFrame(tables["curve"].x[:ROWS], columns=["x1", "x2", "x3", "x4"])
+    np.testing.assert_allclose(load(moved, "curve").predict(rows), expected["curve"], rtol=1e-12)
+
+
+def test_a_new_fit_replaces_the_model_and_none_is_a_pickle(folder, load):
+    store_models(folder, {"curve": curve()})
+    track(folder)
+    record = store_models(folder, {"curve": curve()}, seed=1)
+    track(folder)
+    rows = pd.DataFrame(curve().x[:ROWS], columns=["x1", "x2", "x3", "x4"])
+    np.testing.assert_allclose(load(folder, "curve").predict(rows), recorded(record, "curve"))
+
+    client, run = client_of(folder), runs_of(folder)["curve · ncl"]
+    (logged,) = client.search_logged_models([run.info.experiment_id])
+    assert (logged.source_run_id, logged.status) == (run.info.run_id, "READY")
+    (home,) = folder.glob(f"mlflow-artifacts/*/models/{logged.model_id}/artifacts")
+    assert {path.name for path in home.rglob("*") if path.is_file()} == {
+        *("MLmodel", "ensemble.npz", "conda.yaml", "python_env.yaml", "requirements.txt")
+    }
+    with np.load(home / "data" / "ensemble.npz", allow_pickle=False) as arrays:
+        assert set(dict(arrays)) == {"weights", "input_scaling", "target_scaling", "meta.json"}
+
+
+def test_a_diverged_fit_is_not_offered_as_a_model(folder):
+    store_models(folder, {"curve": curve()}, diverged={("curve", "ncl", 0)})
+    track(folder)
+    run = runs_of(folder)["curve · ncl"]
+    assert run.data.metrics["n_diverged"] == 1
+    assert not client_of(folder).search_logged_models([run.info.experiment_id])

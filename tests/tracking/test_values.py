@@ -1,0 +1,199 @@
+"""What MLflow shows is what the tables and the record hold."""
+
+import math
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from records import dataset, make_record
+from tracking.stores import artifact, history, runs_of, table_rows, write_figures
+
+from pipeline import decompose, load_results
+from pipeline.record.schema import Sweep, Tracking
+from pipeline.report.results import Results
+from pipeline.tracking.runs import planned_runs
+from pipeline.tracking.sync import track
+from pipeline.tracking.values import CURVE_POINTS
+
+TERMS = ("bias2", "variance", "covariance", "ambiguity")
+
+
+@pytest.fixture(scope="module")
+def tracked(tmp_path_factory, empty_database):
+    folder = tmp_path_factory.mktemp("values")
+    shutil.copy(empty_database, folder)
+    datasets = [
+        dataset("curve", kind="synthetic", splits=2),
+        dataset("wine", task="classification", splits=2),
+    ]
+    record = make_record(
+        folder,
+        datasets=datasets,
+        methods=["ncl", "single"],
+        sweeps=[Sweep(name="lam", grid={"lam": [0, 1]})],
+        trials=3,
+        checkpoints=2,
+    )
+    write_figures(folder, ("all", "", []), ("bars", "curve", ["ncl"]), ("votes", "wine", []))
+    track(folder)
+    return record, runs_of(folder), load_results(folder)
+
+
+def unit_of(record, name, method):
+    return next(
+        u for u in record.plan.units if (u.dataset, u.method, u.sweep) == (name, method, "")
+    )
+
+
+def planned(record):
+    return {run.name: run for run in planned_runs(Results(record))}
+
+
+def test_one_filter_gives_the_summary_table(tracked):
+    record, _, tables = tracked
+    runs = runs_of(record.folder, "tags.kind = 'method'")
+    assert sorted(runs) == ["curve · ncl", "curve · single", "wine · ncl", "wine · single"]
+    assert len(tables["summary"]) == 14
+    for row in tables["summary"].itertuples():
+        run = runs[f"{row.dataset} · {row.method}"].data
+        assert (run.metrics[row.metric], run.metrics[f"{row.metric}_se"]) == (row.mean, row.se)
+        assert (run.metrics["n_splits"], run.metrics["n_diverged"]) == (2, 0)
+        assert run.tags["dataset_digest"] == record.plan.datasets[row.dataset].digest
+        assert (run.tags["code_version"], run.tags["commit"]) == ("0.1.0", "abc1234")
+
+
+def test_splits_hold_the_decomposition_and_their_parent_its_mean(tracked):
+    _, runs, tables = tracked
+    rows = tables["decomposition"].query("method == 'ncl'")
+    assert len(rows) == 2
+    for row in rows.to_dict("records"):
+        metrics = runs[f"curve · ncl · split {row['split']}"].data.metrics
+        for name in (*TERMS, "noise", "bias2_low", "covariance_high"):
+            assert metrics[name] == row[name]
+        assert metrics["resampled_mse"] == row["mse"] != metrics["mse"]
+    for term in TERMS:
+        assert runs["curve · ncl"].data.metrics[term] == pytest.approx(rows[term].mean(), rel=1e-12)
+    assert "covariance" not in runs["curve · single"].data.metrics
+
+
+def test_splits_hold_the_diversity_table(tracked):
+    _, runs, tables = tracked
+    rows = tables["diversity"].dropna(subset="value")
+    assert set(rows["loss"]) == {"squared", "cross_entropy", "zero_one"}
+    for row in rows.itertuples():
+        run = runs[f"{row.dataset} · {row.method} · split {row.split}"]
+        assert run.data.metrics[f"{row.loss}/{row.term}"] == row.value
+
+
+def test_sweep_points_are_means_of_the_sweep_table(tracked):
+    _, runs, tables = tracked
+    rows = tables["sweep_lam"].query("dataset == 'curve' and method == 'ncl'")
+    for lam in (0, 1):
+        run = runs[f"curve · ncl · sweep lam: lam={lam}"].data
+        assert run.params["lam"] == str(lam)
+        assert run.tags["mlflow.parentRunId"] == runs["curve · ncl"].info.run_id
+        for term in TERMS:
+            assert run.metrics[term] == pytest.approx(rows[rows["lam"] == lam][term].mean())
+
+
+def test_trials_are_a_history_a_table_and_runs(tracked):
+    record, runs, _ = tracked
+    trials = record.read_trials(unit_of(record, "curve", "ncl"), 0)
+    split, values = runs["curve · ncl · split 0"], [trial.value for trial in trials]
+    assert history(record.folder, split, "trials/value") == list(enumerate(values))
+    assert history(record.folder, split, "trials/best") == [
+        (at, min(values[: at + 1])) for at in range(3)
+    ]
+    for trial, row in zip(trials, table_rows(record.folder, split, "trials.json"), strict=True):
+        run = runs[f"curve · ncl · split 0 · trial {trial.number}"].data
+        assert run.tags["mlflow.parentRunId"] == split.info.run_id
+        assert run.metrics["validation_mse"] == row["value"] == trial.value
+        assert float(run.params["lam"]) == row["params.lam"] == trial.params["lam"]
+    assert "validation_log_loss" in runs["wine · ncl · split 0 · trial 0"].data.metrics
+
+
+def test_learning_curves_and_checkpoints_are_histories(tracked):
+    record, runs, _ = tracked
+    outcomes = [record.read_outcome(unit_of(record, "curve", "ncl"), split) for split in (0, 1)]
+    split = runs["curve · ncl · split 1"]
+    curve = [(step, loss) for step, loss, _ in outcomes[1].history]
+    assert history(record.folder, split, "curve/training") == curve
+    assert "curve/validation" not in split.data.metrics
+    assert history(record.folder, split, "checkpoints/variance_estimate") == [(50, 0.1), (100, 0.3)]
+    for term in TERMS:
+        values = np.array(
+            [[getattr(decompose(at, o.truth), term) for at in o.checkpoints] for o in outcomes]
+        )
+        for run, expected in ((split, values[1]), (runs["curve · ncl"], values.mean(axis=0))):
+            found = history(record.folder, run, f"checkpoints/{term}")
+            np.testing.assert_allclose(found, np.c_[[50, 100], expected], rtol=1e-12)
+
+
+def test_a_run_gets_the_figures_that_show_it(tracked):
+    record, runs, _ = tracked
+    for name, stems in {
+        "curve · ncl": ["all", "bars"],
+        "curve · single": ["all"],
+        "wine · single": ["all", "votes"],
+    }.items():
+        captions = artifact(record.folder, runs[name], "figures/captions.txt").decode()
+        assert captions == "".join(f"{stem}.png\nOn {stem}\n\n" for stem in stems)
+        for stem in stems:
+            assert artifact(record.folder, runs[name], f"figures/{stem}.png") == stem.encode()
+
+
+@pytest.mark.parametrize(("setting", "splits"), [("none", ""), ("first", "0"), ("all", "012")])
+def test_the_plan_says_which_trials_are_runs(tmp_path, setting, splits):
+    options = {"datasets": [dataset("a")], "methods": ["ncl"], "trials": 2}
+    runs = planned(make_record(tmp_path, tracking=Tracking(trials=setting), **options)).values()
+    assert [r.tags["split"] for r in runs if r.tags["kind"] == "trial"] == sorted(2 * splits)
+
+
+def test_diverged_and_missing_splits_are_counted(tmp_path):
+    faults = {"diverged": {("a", "ncl", 1)}, "missing": {("a", "ncl", 2)}}
+    runs = planned(make_record(tmp_path, datasets=[dataset("a")], methods=["ncl"], **faults))
+    parent = runs["a · ncl"]
+    counts = ("n_splits", "n_diverged", "n_missing", "n_diverged_resamples")
+    assert [parent.metrics[name] for name in counts] == [1, 1, 1, 1]
+    assert parent.metrics["rmse"] == runs["a · ncl · split 0"].metrics["rmse"]
+    assert parent.tags["complete"] == "false"
+    assert "rmse" not in runs["a · ncl · split 1"].metrics
+    assert "a · ncl · split 2" not in runs
+
+
+def test_a_diverged_trial_is_a_gap_in_the_history(record):
+    unit = record.plan.units[0]
+    first, second = record.read_trials(unit, 0)
+    record.write_trials(unit, 0, [first, second.model_copy(update={"value": None})])
+    track(record.folder)
+    runs = runs_of(record.folder)
+    split, trial = runs["houses · ncl · split 0"], runs["houses · ncl · split 0 · trial 1"]
+    assert math.isnan(history(record.folder, split, "trials/value")[1][1])
+    assert history(record.folder, split, "trials/best") == [(0, first.value), (1, first.value)]
+    assert table_rows(record.folder, split, "trials.json")[1]["value"] is None
+    assert (trial.data.tags["diverged"], trial.data.metrics) == ("true", {"trial": 1})
+    assert track(record.folder).endswith("5 unchanged")
+
+
+def test_a_long_curve_is_thinned_and_an_infinity_is_a_gap(tmp_path):
+    def change(unit, split, outcome):
+        curve = np.arange(3000.0)[:, None] * [1, 2, 3]
+        curve[-1, 1] = np.inf
+        return replace(outcome, history=curve)
+
+    record = make_record(tmp_path, datasets=[dataset("a")], methods=["ncl"], change=change)
+    histories = planned(record)["a · ncl · split 0"].histories
+    curve = histories["curve/validation"]
+    assert (len(curve), curve[0], curve[-1]) == (CURVE_POINTS, (0, 0), (2999, 8997))
+    assert all(value == 3 * step for step, value in curve)
+    assert math.isnan(histories["curve/training"][-1][1])
+
+
+def test_a_method_that_only_a_sweep_uses_shows_no_headline_error(tmp_path):
+    sweeps = [Sweep(name="s", grid={"lam": [0, 1]})]
+    record = make_record(tmp_path, datasets=[dataset("a")], methods=["ncl"], sweeps=sweeps)
+    record.write_plan(record.plan.model_copy(update={"units": record.plan.units[1:]}))
+    parent, *points = planned(record).values()
+    assert (parent.name, parent.metrics) == ("a · ncl", {})
+    assert [point.parent for point in points] == [parent.key, parent.key]
