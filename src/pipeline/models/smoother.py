@@ -46,10 +46,10 @@ def jacobian(network: Network, weights: np.ndarray, x: np.ndarray) -> np.ndarray
 def smoother_trace(item: Prepared, ensemble: Ensemble) -> float:
     """Σ ∂f̄(xₙ)/∂yₙ over the training rows, with the Gauss-Newton curvature.
 
-    With row weights Wᵢ, member i settles at fᵢ = Gᵢ(y − joint·f̄), where
-    Gᵢ = Jᵢ((1 − λ)JᵢᵀWᵢJᵢ + n·decay·I)⁻¹JᵢᵀWᵢ and `joint` is λ, or λM for the pairwise penalty.
-    So f̄ = (I + joint·G)⁻¹G y for G the mean of the Gᵢ, and no matrix spans all members' weights
-    unless that is the smaller one.
+    Member i's output gradient is (1 − λ)fᵢ + joint·f̄ − pull·y, where `joint` is λ, or λM for the
+    pairwise penalty, and pull = 1 − λ + joint. With row weights Wᵢ it settles at
+    fᵢ = Gᵢ(pull·y − joint·f̄), where Gᵢ = Jᵢ((1 − λ)JᵢᵀWᵢJᵢ + n·decay·I)⁻¹JᵢᵀWᵢ. So
+    f̄ = pull·(I + joint·G)⁻¹G y, for G the mean of the Gᵢ.
     """
     settings, rows = item.settings, item.train
     n_members, x = len(ensemble.weights), rows.x.astype(np.float64)
@@ -64,4 +64,5 @@ def smoother_trace(item: Prepared, ensemble: Ensemble) -> float:
         responses.append(np.linalg.solve(curvature, tangent * share))
     left, right = np.concatenate(tangents).T, np.concatenate(responses) / n_members
     gain = left @ right if len(left) <= len(right) else right @ left
-    return float(np.trace(np.linalg.solve(np.eye(len(gain)) + joint * gain, gain)))
+    pull = 1 - settings.lam + joint
+    return pull * float(np.trace(np.linalg.solve(np.eye(len(gain)) + joint * gain, gain)))

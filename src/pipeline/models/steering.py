@@ -16,7 +16,7 @@ from pipeline.models.fitting import fit_many
 from pipeline.models.loop import Fit
 from pipeline.models.network import design_network
 from pipeline.models.problem import Problem, prepare
-from pipeline.models.variance import jackknife
+from pipeline.models.variance import jackknife, require_estimable
 from pipeline.seeds import generator
 
 
@@ -120,6 +120,7 @@ def _hold(problem: Problem, term: str, target: float, threads: int) -> tuple[Poi
     n_members = problem.settings.n_members
     if term == "covariance" and n_members < 2:
         raise InputError("covariance_target needs n_members of 2 or more")
+    require_estimable(_at(problem, LINES[term][0]).settings, prepare(problem).network)
     held = _folds(problem, PROBE_FOLDS)[0]
     probes, weights = problem.x[held], problem.row_weights
     low, high, steps = 0.0, 1.0, 0
@@ -129,9 +130,11 @@ def _hold(problem: Problem, term: str, target: float, threads: int) -> tuple[Poi
         (fit,) = fit_many([trial], threads=threads)
         values, spent = jackknife(prepare(trial), fit.ensemble, probes, threads=threads)
         steps += fit.steps + spent
-        values *= 1 - held.mean()  # The final fit has more rows.
-        if term == "covariance":  # covariance = variance of the ensemble − ambiguity/(M − 1)
-            values -= fit.ensemble.predict_members(probes).var(axis=0) / (n_members - 1)
+        # The final fit has more rows, and so less variance. Choosing a weight decay adds about as
+        # much again, so only the covariance allows for that: it is variance − ambiguity/(M − 1).
+        if term == "covariance":
+            ambiguity = fit.ensemble.predict_members(probes).var(axis=0)
+            values = values * (1 - held.mean()) - ambiguity / (n_members - 1)
         value = np.average(values, weights=None if weights is None else weights[held])
         short_of_it = value < target if term == "variance" else value > target
         low, high = (middle, high) if short_of_it and not fit.diverged else (low, middle)
