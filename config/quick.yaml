@@ -4,7 +4,7 @@ datasets:
   boston:
   breast-cancer-diagnostic:
 methods: [ncl, bagging, independent, single]
-splits: {count: 5}
+splits: {count: 3}
 tuning: {trials: 15}
 resampling: {repeats: 20}
 sweeps:

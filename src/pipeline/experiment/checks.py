@@ -1,6 +1,5 @@
 """Mistakes that would otherwise show only once a job had started."""
 
-import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -9,13 +8,15 @@ from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.experiment import plugins
 from pipeline.experiment.config import at
-from pipeline.experiment.methods import TARGETS, Recipe
+from pipeline.experiment.methods import Recipe
 from pipeline.experiment.samples import make_split
 from pipeline.experiment.spaces import Parsed, corners, extremes
 from pipeline.experiment.trainers import Loader, network_settings
 from pipeline.models.fitting import choose_engine
 from pipeline.models.network import Network, design_network
 from pipeline.models.settings import Settings, lam_from_gamma
+from pipeline.models.steering import checked_target
+from pipeline.models.variance import require_estimable
 from pipeline.record.schema import Dataset, Unit
 
 _ROWS = 7
@@ -56,10 +57,8 @@ def check_space(unit: Unit, dataset: Dataset, recipe: Recipe, load: Loader) -> N
         ):
             raise InputError("tuning.validation `early_stopping` needs `early_stopping: true`")
         if recipe.method.kind == "steered":
-            _check_targets(params)
+            checked_target(params.get("variance_target"), params.get("covariance_target"))
         if unit.resampling.estimate_variance or recipe.method.kind == "steered":
-            from pipeline.models.variance import require_estimable
-
             require_estimable(settings, network)
         if settings.loss:
             with at("loss"):
@@ -81,17 +80,6 @@ def check_rows(unit: Unit, dataset: Dataset, table: Table | None) -> None:
 def _check_estimator(estimator: Any) -> None:
     if hasattr(estimator, "_parameter_constraints"):
         estimator._validate_params()
-
-
-def _check_targets(params: dict[str, Any]) -> None:
-    given = {name: params[name] for name in sorted(TARGETS) if params.get(name) is not None}
-    if len(given) > 1:
-        raise InputError("give variance_target or covariance_target, not both")
-    for name, value in given.items():
-        number = type(value) in (int, float) and math.isfinite(value)
-        if not number or (name == "variance_target" and value <= 0):
-            kind = "a number above 0" if name == "variance_target" else "a number"
-            raise InputError(f"{name}: should be {kind}, got {value!r}")
 
 
 @cache

@@ -106,7 +106,7 @@ def _network_arrays(unit: Unit, finals: Sequence[Trained], test: Table) -> dict[
     if unit.resampling.estimate_variance:
         arrays["variance_estimates"] = np.array([fit.estimate_variance(test) for fit in fits])
         if steps:
-            during = [first.estimate_variance(test, first.fit.checkpoints[step]) for step in steps]
+            during = [first.estimate_variance(test, step) for step in steps]
             arrays["checkpoint_estimates"] = np.array(during)
     return arrays
 

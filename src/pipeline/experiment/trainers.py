@@ -19,6 +19,8 @@ from pipeline.models.fitting import fit_many
 from pipeline.models.loop import Fit
 from pipeline.models.problem import Problem, prepare, validation_mask
 from pipeline.models.settings import Settings, make_settings
+from pipeline.models.steering import fit_steered
+from pipeline.models.variance import estimate_variance
 from pipeline.record.schema import Method
 from pipeline.seeds import seed_from
 
@@ -57,15 +59,15 @@ class TrainedNetworks:
             return np.full((members, *outputs.shape[1:]), np.nan)
         return outputs
 
-    def estimate_variance(self, rows: Table, ensemble: Ensemble | None = None) -> float:
-        from pipeline.models.variance import estimate_variance
-
+    def estimate_variance(self, rows: Table, step: int | None = None) -> float:
+        """The mean over these rows, at the end of training or at a checkpoint's step."""
         if self.fit.diverged:
             return np.nan
-        x, ensemble = self.encoder.transform(rows.x), ensemble or self.fit.ensemble
+        x = self.encoder.transform(rows.x)
+        ensemble = self.fit.ensemble if step is None else self.fit.checkpoints[step]
         settings = self.problem.settings.model_copy(update=self.chosen)
         item = prepare(replace(self.problem, settings=settings))
-        return float(estimate_variance(item, ensemble, x).mean())
+        return float(estimate_variance(item, ensemble, x, step=step).mean())
 
     def stopping_rows(self) -> np.ndarray:
         """The training rows that early stopping held out."""
@@ -141,8 +143,6 @@ class Trainer:
             yield TrainedNetworks(*waiting.popleft(), fit, fit.steps)
 
     def _steer(self, requests: Iterable[Request]) -> Iterator[Trained]:
-        from pipeline.models.steering import fit_steered
-
         for params, group in groupby(requests, key=lambda request: request[0]):
             targets = {name: params.get(name) for name in TARGETS}
             while pairs := [self._problem(*each) for each in islice(group, STEERED_AT_ONCE)]:

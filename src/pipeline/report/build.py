@@ -20,7 +20,7 @@ from pipeline.report.tables import Tables, common_tables, named_tables
 
 
 def build_report(folder: Path) -> Results:
-    """Replace `tables/`, `figures/` and `report.html`. What the record lacks is shown as missing."""
+    """Replace `tables/`, `figures/` and `report.html`. What the record lacks shows as missing."""
     results = Results(Record(folder))
     every, studies = standings(results), study_blocks(results)
     texts = table_files(results, every, common_tables(results, every) | named_tables(studies))
@@ -47,7 +47,10 @@ def build_report(folder: Path) -> Results:
 def table_files(results: Results, every: list[Standing], frames: Tables) -> dict[str, str]:
     """What `tables/` holds, by file name."""
     files = {f"{name}.csv": formats.to_csv(frame) for name, frame in frames.items()}
-    writers: dict[str, Callable[[Table], str]] = {"tex": formats.to_latex, "md": formats.to_markdown}
+    writers: dict[str, Callable[[Table], str]] = {
+        "tex": formats.to_latex,
+        "md": formats.to_markdown,
+    }
     for stem, tables in _paper_tables(results, every):
         if tables := [table for table in tables if not table.frame.empty]:
             files |= {f"{stem}.{end}": "\n".join(map(to, tables)) for end, to in writers.items()}

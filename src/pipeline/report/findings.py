@@ -159,7 +159,9 @@ def smaller_budgets(own: list[Standing]) -> list[str]:
 def at_edges(plan: Plan, frame: pd.DataFrame) -> list[Text]:
     """From the `edges` of one dataset, in one sweep or in none."""
     cramped, limits = defaultdict(list), []
-    for (method, setting, edge, bound), own in frame.groupby(["method", "setting", "edge", "bound"]):
+    for (method, setting, edge, bound), own in frame.groupby(
+        ["method", "setting", "edge", "bound"]
+    ):
         where = f"{own['n_at_edge'].sum()} of {counted(own['n_splits'].sum(), 'split')}"
         if own["sweep"].iloc[0]:
             where = counted(len(own), "grid point")

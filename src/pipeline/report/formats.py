@@ -49,7 +49,7 @@ def number(value: Any) -> str:
     if value is None or value is pd.NA or value != value:
         return ABSENT
     if isinstance(value, float | np.floating):
-        return (f"{value:.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.4g}").replace("-", "−")
+        return format(value, ".0f" if 1e3 <= math.fabs(value) < 1e7 else ".4g").replace("-", "−")
     return str(value)
 
 
@@ -174,7 +174,9 @@ def to_latex(table: Table) -> str:
     return "\n".join([*lines, r"\end{table}", ""]) if lines else ""
 
 
-def column_groups(rows: Sequence[Sequence[str]], n_keys: int, *, width: int, gap: int) -> list[list[int]]:
+def column_groups(
+    rows: Sequence[Sequence[str]], n_keys: int, *, width: int, gap: int
+) -> list[list[int]]:
     """Columns that fit side by side. Each group repeats the keys."""
     widths = [max(map(len, column)) + gap for column in zip(*rows, strict=True)]
     groups = [list(range(n_keys))]

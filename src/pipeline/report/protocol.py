@@ -194,11 +194,14 @@ def _resampling(unit: Unit) -> str:
 
 def _resamples(unit: Unit) -> str:
     resampling = unit.resampling
-    return f"{resampling.repeats} " + {
-        "fresh": "fresh training sets",
-        "bootstrap": "bootstrap samples",
-        "subsample": f"subsamples of {100 * resampling.share:.3g}% of the training rows",
-    }[resampling.scheme]
+    return (
+        f"{resampling.repeats} "
+        + {
+            "fresh": "fresh training sets",
+            "bootstrap": "bootstrap samples",
+            "subsample": f"subsamples of {100 * resampling.share:.3g}% of the training rows",
+        }[resampling.scheme]
+    )
 
 
 def _grouped(units: list[Unit], texts: list[str]) -> list[str]:

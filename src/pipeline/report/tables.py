@@ -130,8 +130,8 @@ def _sweep(sweep: Sweep, outcomes: list[tuple[Unit, int, Reduction]]) -> pd.Data
     last = [name for name in dict.fromkeys([*metrics, *found]) if name in found]
     last = [name for name in last if name not in first]
     frame = pd.DataFrame(rows, columns=[*first, *last])
-    params = [{name: each.get(name) for name in varied} for each in settings]
-    frame = spread_params(frame.assign(params=params))
+    shown = [{name: each.get(name) for name in varied} for each in settings]
+    frame = spread_params(frame.assign(params=shown))
     return frame[[*(name for name in frame if name not in last), *last]]
 
 

@@ -197,7 +197,9 @@ def _band_note(dataset: Dataset) -> str:
 
 
 def _divergence_note(lines: dict[str, Line]) -> str:
-    points = (each for line in lines.values() for at in line.points.values() for each in at.values())
+    points = (
+        each for line in lines.values() for at in line.points.values() for each in at.values()
+    )
     lost = any(each.diverged for each in points)
     return " A cross at the top marks fits that diverged." if lost else ""
 

@@ -1,6 +1,6 @@
 """An error as the sum of its terms, in bars that reach left of zero for a negative share."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -99,7 +99,8 @@ def diversity_figure(dataset: Dataset, loss: str, frame: pd.DataFrame) -> Figure
 def _bars(shares: pd.DataFrame, names: dict[str, str], axis: str) -> "Drawing":
     methods, rows = list(shares.index), np.arange(len(shares))
     figure, (axes,) = style.panels(height=0.6 + (0.04 + style.row_height(methods)) * len(rows))
-    right, left, handles = np.zeros(len(rows)), np.zeros(len(rows)), {}
+    right, left = np.zeros(len(rows)), np.zeros(len(rows))
+    handles: dict[str, Any] = {}
     for term, name in names.items():
         values = shares[term].to_numpy(float)
         if values.any():

@@ -49,8 +49,8 @@ def tuning_figure(results: Results, indices: list[int], looks: Looks) -> list[Fi
         figure, panels = style.panels(2 if shares else 1, height=2.0)
         for method, own in studies.items():
             best = best_so_far(own)
-            line = {"drawstyle": "steps-post", "markevery": [-1]} | looks[method]._asdict()
-            panels[0].plot(np.arange(1, len(best) + 1), best, **line)
+            trials, look = np.arange(1, len(best) + 1), looks[method]._asdict()
+            panels[0].plot(trials, best, drawstyle="steps-post", markevery=[-1], **look)
         name = " or ".join(style.label(metric, dataset) for metric in metrics)
         panels[0].set(xlabel="trial", ylabel=f"validation {name}")
         panels[0].locator_params(axis="x", integer=True)
