@@ -7,7 +7,6 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import suppress
 
 import pandas as pd
 import pytest
@@ -100,7 +99,7 @@ def test_a_run_killed_ten_times_ends_as_an_unbroken_one(tmp_path, out):
         while process.poll() is None and time.monotonic() < deadline and written(folder) == seen:
             time.sleep(0.005)
         time.sleep(chance.uniform(0, 0.03))
-        with suppress(ProcessLookupError):
+        if process.poll() is None:  # Until it is waited for, its id can be no other process's.
             os.killpg(process.pid, signal.SIGKILL)
         assert process.wait() in (0, -signal.SIGKILL)
         assert finished.items() <= written(folder).items()
