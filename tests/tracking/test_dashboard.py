@@ -5,12 +5,13 @@ import re
 import shutil
 import signal
 import socket
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import takewhile
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from browser import browser_page, needs_browser
+from playwright.sync_api import expect
 from records import make_record
 from tracking.stores import SMALL, runs_of, start, write_figures
 
@@ -18,8 +19,6 @@ from pipeline.errors import InputError
 from pipeline.record.schema import Sweep
 from pipeline.tracking.dashboard import serve
 from pipeline.tracking.sync import track
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
 
 @contextmanager
@@ -38,29 +37,11 @@ def dashboard(*folders, cache):
             with pytest.raises(ProcessLookupError):
                 os.killpg(process.pid, 0)
         finally:
-            with suppress(ProcessLookupError):
+            if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-@contextmanager
-def browser_page(address):
-    """A page that can reach only this dashboard, and must ask for nothing else."""
-    outside = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        page = browser.new_page(viewport={"width": 1900, "height": 1100})
-        page.route(
-            re.compile(f"^(?!http://{re.escape(address)}/)"),
-            lambda route: (outside.append(route.request.url), route.abort()),
-        )
-        page.set_default_timeout(120_000)
-        expect.set_options(timeout=120_000)
-        yield page
-        browser.close()
-    assert not outside
-
-
-@pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")
+@needs_browser
 def test_the_links_show_the_runs_of_several_folders_in_a_browser(tmp_path, folder):
     sweeps = [Sweep(name="strength", grid={"lam": [0, 1]})]
     first = make_record(tmp_path / "first", sweeps=sweeps, **SMALL).folder
@@ -74,7 +55,7 @@ def test_the_links_show_the_runs_of_several_folders_in_a_browser(tmp_path, folde
     with dashboard(first, folder, cache=tmp_path / "cache") as links:
         methods = links["One row a dataset and method"]
         assert urlsplit(methods[0]).hostname == "127.0.0.1"
-        with browser_page(urlsplit(methods[0]).netloc) as page:
+        with browser_page(methods[0].partition("#")[0]) as page:
 
             def visit(link):
                 page.goto("about:blank")

@@ -235,9 +235,10 @@ def _about(dataset: Dataset) -> str:
         size = f"{dataset.options['n_train']} training and {dataset.options['n_test']} test rows"
     kind = f"{dataset.n_classes} classes" if dataset.n_classes else dataset.unit
     noise = "" if dataset.noise is None else f" The noise has variance {dataset.noise:.4g}."
+    formula = "Its function: " if dataset.kind == "synthetic" and dataset.description else ""
     return (
         f"{dataset.title}, with {size} and {counted(dataset.n_features, 'input')}. The target is "
-        f"{dataset.target}{f' ({kind})' if kind else ''}.{noise} {dataset.description}"
+        f"{dataset.target}{f' ({kind})' if kind else ''}.{noise} {formula}{dataset.description}"
     ).strip()
 
 

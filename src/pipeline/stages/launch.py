@@ -1,10 +1,11 @@
 """`nclbench run`: Snakemake, started in this process on the shipped workflow."""
 
+import io
 import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager, nullcontext
+from contextlib import chdir, contextmanager, nullcontext, redirect_stderr
 from pathlib import Path
 
 from pipeline.errors import InputError
@@ -45,8 +46,10 @@ def launch(
             *(f"{key}={each!r}" for key, each in resources.items()),
         ]
     LAUNCHED.set(session)
-    with chdir(Path.cwd()), _progress(session) if plain else nullcontext():
+    # Even when quiet, the parser prints the path of our profile.
+    with redirect_stderr(io.StringIO()) if plain else nullcontext():
         parser, parsed = cli.parse_args(arguments)
+    with chdir(Path.cwd()), _progress(session) if plain else nullcontext():
         return bool(cli.args_to_api(parsed, parser))
 
 

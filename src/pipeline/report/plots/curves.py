@@ -274,7 +274,7 @@ def _y_axis(axes: "Axes", term: str, values: np.ndarray, dataset: Dataset) -> No
     words = style.label(term.removeprefix("test_"), dataset)
     if term == "variance_estimate":
         words = style.squared(words, dataset)
-    axes.set_ylabel(style.short(f"test {words}" if term.startswith("test_") else words, 24))
+    words = style.short(f"test {words}" if term.startswith("test_") else words, 24)
     axes.grid(axis="y")
     sizes = np.abs(values[values != 0])
     if len(sizes) and values.min() > 0 and sizes.max() > 20 * sizes.min():
@@ -282,7 +282,11 @@ def _y_axis(axes: "Axes", term: str, values: np.ndarray, dataset: Dataset) -> No
         axes.set_ylim(sizes.min() / 1.5, sizes.max() * 1.5)
     elif len(sizes) and sizes.max() > 20 * np.median(sizes):
         axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(np.median(sizes))))
+        axes.autoscale(axis="y")
     else:
         axes.locator_params(axis="y", nbins=5)
+    axes.set_ylabel(
+        words if axes.get_yscale() == "linear" else f"{words},\n{axes.get_yscale()} scale"
+    )
     if len(values) and values.min() < 0:
         axes.axhline(0, color=style.GREY, lw=0.6)

@@ -1,0 +1,78 @@
+"""The report's files, and its page in a real browser."""
+
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from browser import browser_page, needs_browser
+from records import dataset, make_record
+
+from pipeline import load_results
+from pipeline.record.schema import Sweep
+from pipeline.report.build import build_report
+
+AWKWARD = r"<img src=x onerror=alert(1)> $\x$ ../é"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    record = make_record(
+        tmp_path_factory.mktemp("page"),
+        datasets=[dataset(AWKWARD), dataset("kinds", task="classification")],
+        methods=["independent", "ncl", "ridge"],
+        sweeps=[Sweep(name="lam", grid={"lam": [0, 0.5, 1]})],
+        checkpoints=2,
+        missing=[("kinds", "ridge", 1)],
+        diverged=[("kinds", "ncl", 2)],
+    )
+    build_report(record.folder)
+    return record.folder
+
+
+def test_the_files_hold_what_load_results_gives(folder):
+    frames = load_results(folder)
+    assert {path.stem for path in (folder / "tables").glob("*.csv")} == set(frames)
+    for name, frame in frames.items():
+        written = pd.read_csv(folder / "tables" / f"{name}.csv", float_precision="round_trip")
+        pd.testing.assert_frame_equal(written, frame, check_dtype=False, check_exact=True)
+
+
+def test_every_figure_is_a_png_and_a_vector_pdf_inside_the_folder(folder):
+    stems = [each["stem"] for each in json.loads((folder / "figures/index.json").read_bytes())]
+    assert len(set(stems)) == len(stems)
+    kinds = {"errors", "decomposition", "diversity", "sweep", "tuning", "cost", "checkpoints"}
+    assert kinds <= {stem.partition("_")[0] for stem in stems}
+    for stem in stems:
+        assert (folder / "figures" / f"{stem}.png").read_bytes().startswith(b"\x89PNG")
+        assert b"/Subtype /Image" not in (folder / "figures" / f"{stem}.pdf").read_bytes()
+
+
+@needs_browser
+def test_the_page_stands_alone_leads_with_the_answer_and_runs_no_name(folder):
+    address = (folder / "report.html").as_uri()
+    with browser_page(address) as page:
+        page.goto(address)
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        opening = page.inner_text("body")[:2500]
+    assert f"On {AWKWARD}, ncl has the lowest RMSE" in opening
+    assert "ridge on kinds: 1 of 3 results are missing" in opening
+    assert "ncl on kinds: the final fit diverged in 1 of 3 results" in opening
+
+
+def test_a_removed_method_leaves_every_file_and_a_users_notes_stay(folder, tmp_path):
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "tables" / "notes.txt").write_text("ridge")
+    make_record(tmp_path, datasets=[dataset("a")], methods=["ncl"], trials=0, repeats=0)
+    build_report(tmp_path)
+    files = [*tmp_path.glob("tables/*"), tmp_path / "figures" / "index.json"]
+    assert [path.name for path in files if b"ridge" in path.read_bytes()] == ["notes.txt"]
+    assert not list(tmp_path.glob("figures/sweep*"))
+
+
+def test_a_record_with_no_results_yet_gives_a_page_that_says_so(tmp_path):
+    make_record(tmp_path, change=lambda *_: None)
+    build_report(tmp_path)
+    assert "no method has a score" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert len(load_results(tmp_path)["missing"]) == 2 * 4 * 3
