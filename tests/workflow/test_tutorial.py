@@ -6,7 +6,7 @@ import subprocess
 
 import pandas as pd
 import pytest
-from running import BIN, ROOT
+from running import BIN, ROOT, command
 
 
 @pytest.mark.wheel
@@ -24,3 +24,8 @@ def test_the_tutorial_ends_in_a_latex_table(tmp_path):
     assert r"dataset & independent & mine & ncl \\" in result.stdout
     summary = pd.read_csv(tmp_path / "results/study/tables/summary.csv").query("metric == 'rmse'")
     assert (summary["mean"] < pd.read_csv(tmp_path / "patients.csv")["target"].std()).all()
+
+    tracking = (ROOT / "docs" / "tracking.md").read_text(encoding="utf-8")
+    code = re.search(r"```python\n(.*?)```", tracking, re.DOTALL)[1]
+    printed = command("-c", code, program="python", cwd=tmp_path, MLFLOW_DISABLE_TELEMETRY="true")
+    assert re.search(r"\[( *\d+\.\d+){5} *\]", printed)
