@@ -15,7 +15,7 @@ install: .venv/installed
 	touch $@
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # Needs root, and Debian's slurm-wlm, munge and iproute2.
 test-cluster: install

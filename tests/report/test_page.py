@@ -34,7 +34,7 @@ def test_the_files_hold_what_load_results_gives(folder):
     frames = load_results(folder)
     assert {path.stem for path in (folder / "tables").glob("*.csv")} == set(frames)
     for name, frame in frames.items():
-        written = pd.read_csv(folder / "tables" / f"{name}.csv", float_precision="round_trip")
+        written = pd.read_csv(folder / "tables" / f"{name}.csv")
         pd.testing.assert_frame_equal(written, frame, check_dtype=False, check_exact=True)
 
 

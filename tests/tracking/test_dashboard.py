@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 from contextlib import contextmanager
+from functools import partial
 from itertools import takewhile
 from urllib.parse import urlsplit
 
@@ -25,7 +26,9 @@ from pipeline.tracking.sync import track
 def dashboard(*folders, cache):
     """The printed links, as a list for each title. Ctrl-C must end all that the command began."""
     environment = os.environ | {"XDG_CACHE_HOME": str(cache), "HOME": str(cache)}
-    with start("ui", *folders, env=environment, start_new_session=True) as process:
+    # As in a terminal: a shell's background job, such as a CI step, inherits an ignored Ctrl-C.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with start("ui", *folders, env=environment, start_new_session=True, preexec_fn=heed) as process:
         try:
             printed = "".join(takewhile(lambda line: "Ctrl-C" not in line, process.stdout))
             links = {}
