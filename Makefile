@@ -22,7 +22,7 @@ test-cluster: install
 	tests/workflow/with_slurm.sh $(BIN)/pytest -m cluster
 
 test-wheel: install
-	$(BIN)/pytest -m wheel
+	$(BIN)/pytest -n 2 -m wheel
 
 lint: install
 	$(BIN)/ruff check .
