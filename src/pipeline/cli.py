@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.errors import InputError
+from pipeline.errors import MISTAKE, InputError
 
 app = typer.Typer(
     help="Tune, decompose and compare neural ensembles.",
@@ -174,5 +174,5 @@ def main() -> None:
     try:
         app()
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"{MISTAKE}{error}", file=sys.stderr)
         sys.exit(2)

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from pipeline.errors import InputError
+from pipeline.errors import MISTAKE, InputError
 
 ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
 
@@ -13,13 +13,15 @@ def main(rule: str, name: str, threads: str) -> int:
     # Before the libraries load. It also holds for those that load later.
     os.environ.update(dict.fromkeys(ONE_THREAD, "1"))
     from pipeline.record.store import Record
+    from pipeline.stages.jobs import work_jobs
     from pipeline.stages.markers import all_jobs, mark_done
-    from pipeline.stages.session import MISTAKE
     from pipeline.stages.work import run_job
 
     try:
         record = Record(Path.cwd())
-        jobs = [job for job in all_jobs(record) if (job.rule, job.name) == (rule, name)]
+        # Naming the last two jobs takes a digest of the report's code, which training can skip.
+        known = all_jobs(record) if rule in ("report", "track") else work_jobs(record.plan)
+        jobs = [job for job in known if (job.rule, job.name) == (rule, name)]
         if not jobs:
             raise InputError("the experiment or the code changed during the run. Run it again")
         run_job(record, jobs[0], int(threads))

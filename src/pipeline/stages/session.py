@@ -8,7 +8,7 @@ from pathlib import Path
 
 import filelock
 
-from pipeline.errors import InputError
+from pipeline.errors import MISTAKE, InputError
 from pipeline.experiment.planning import Experiment, find_experiment, load_experiment
 from pipeline.record.files import DamagedError, slug
 from pipeline.record.store import Record
@@ -16,7 +16,6 @@ from pipeline.stages.jobs import Job
 from pipeline.stages.markers import VIEWS, all_jobs, is_done
 from pipeline.stages.work import has_table
 
-MISTAKE = "error: "
 LOG_LINES = 12
 _NOT_CONTENT = {".snakemake", ".DS_Store"}
 

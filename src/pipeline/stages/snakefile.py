@@ -8,12 +8,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pipeline.errors import InputError
+from pipeline.errors import MISTAKE, InputError
 from pipeline.record.store import Record
 from pipeline.shipped import SHIPPED
 from pipeline.stages.jobs import Job
 from pipeline.stages.markers import all_jobs
-from pipeline.stages.session import LAUNCHED, MISTAKE, Session, open_session
+from pipeline.stages.session import LAUNCHED, Session, open_session
 
 # A cluster job reads the Snakefile again, and learns the folder from this variable.
 _FOLDER = "NCLBENCH_RUNNING_IN"

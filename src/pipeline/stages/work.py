@@ -4,7 +4,6 @@ from functools import cache
 
 from threadpoolctl import threadpool_limits
 
-from pipeline.data.fetching import cache_folder, load_catalogue
 from pipeline.data.table import Table
 from pipeline.experiment.evaluation import evaluate
 from pipeline.experiment.samples import Split, make_split
@@ -57,6 +56,8 @@ def _table(record: Record, name: str) -> Table | None:
 
 def _fetch(record: Record, dataset: Dataset) -> None:
     """A user's own file was stored when the run began."""
+    from pipeline.data.fetching import cache_folder, load_catalogue
+
     if dataset.kind == "catalogue" and not has_table(record, dataset):
         record.write_table(dataset, *load_catalogue(dataset.source, cache_folder()).to_arrays())
 
