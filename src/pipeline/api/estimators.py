@@ -142,7 +142,10 @@ class NCLRegressor(RegressorMixin, NetworkEnsemble):
         It is in the target's squared units, and leaves out the noise of a new label. Each round
         makes three short, warm-started refits, which cost 0.8 of a fit and leave the model as it
         is. Trust the mean over many rows more than any one row, which more rounds make less noisy.
-        docs/variance.md has the method, its accuracy and its limits.
+
+        Over 72 settings, that mean's rank correlation with the resampled variance was 0.62 to 0.97
+        on four held-out tasks, and 0.81 to 0.97 on three that it was developed on. Its median
+        ratio to the truth was 0.63 to 1.09. docs/variance.md has the method and its limits.
         """
         x = self._rows(X)
         variance = estimate_variance(self._prepared(), self._ensemble, x, rounds=rounds)

@@ -30,6 +30,7 @@ _CANDIDATES = {
     "refits": "a few bootstrap refits",
 }
 _STUDY = ["dataset", "method", "sweep", "scheme"]
+_ROOM = 4
 _QUANTILES = {"ratio_10": 0.1, "ratio_median": 0.5, "ratio_90": 0.9}
 
 
@@ -49,8 +50,8 @@ def sections(results: Results) -> list[Section]:
         blocks.append(Text(text, warning=True))
     caption = (
         "Each estimate against the resampled variance of the ensemble, with a mark for each "
-        "setting and split. A perfect one lies on the line. On real data the bootstrap is itself "
-        "off in level, so only the order counts."
+        "setting and split. A perfect one lies on the line, and one that is far off may be beyond "
+        "the axes. On real data the bootstrap is itself off in level, so only the order counts."
     )
     draw = partial(_draw, results.plan, studies, titles, judged)
     blocks.append(Figure("variance_estimates", caption, draw))
@@ -153,7 +154,10 @@ def _draw(
         values = points[["truth", *_CANDIDATES]]
         positive = values.where(values > 0)
         shown = positive if positive["truth"].notna().any() else values
-        diagonal(axes, shown)
+        diagonal(axes, shown["truth"])
+        # A poor baseline can be off by many decades, which would squeeze the rest to a dot.
+        low, high = axes.get_ylim()
+        axes.set_ylim(low / _ROOM if low > 0 else low, high * _ROOM)
         for at, (name, score) in enumerate(zip(_CANDIDATES, scores, strict=True)):
             marks: Row = look[name]._asdict() | {"markersize": 2.6, "markeredgewidth": 0}
             alpha = 0.5 if at else 0.9
