@@ -19,7 +19,7 @@ sweeps:
         n_members: [2, 4, 8, 16, 32]
         optimizer: [sgd, adam]
         weight_decay: [0, 0.01]
-      lam: [-64, -32, -24, -16, -12, -8, -4, -1, 0, 0.9, 1, 1.002, 1.01, 1.03, 1.07, 1.15, 1.35, 2.1]
+      lam: [-64, -42, -36, -32, -16, -8, -4, -1, 0, 0.9, 1, 1.002, 1.01, 1.03, 1.07, 1.15, 1.35, 2.1]
   pairwise:
     methods: [pairwise]
     analysis: stability
@@ -46,4 +46,4 @@ sweeps:
     grid:
       n_members: [2, 4, 8, 16, 32]
       weight_decay: [0, 0.01]
-      learning_rate: [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85, 1, 1.2, 1.5]
+      learning_rate: [0.2, 0.5, 1, 1.5, 1.7, 1.9, 2.1, 2.5]
