@@ -53,8 +53,9 @@ methods:
     space:
       gamma: [0, 0.2, 0.3, 0.4, 0.45, 0.5, 0.55, 0.6]
   independent:
-  bagging:
-  adaboost:
+  bagging: &written_out
+    space: {repeat_rows: true}
+  adaboost: *written_out
 
 sweeps:
   members:

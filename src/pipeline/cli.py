@@ -46,6 +46,8 @@ def run(
     for name, dataset in session.experiment.plan.datasets.items():
         for note in dataset.notes:
             print(f"{name}: {note}", file=sys.stderr)
+    for note in session.experiment.plan.notes:
+        print(note, file=sys.stderr)
     slurm = {"slurm_account": account, "slurm_partition": partition}
     resources = {key: value for key, value in slurm.items() if value}
     extra = snakemake_args or []

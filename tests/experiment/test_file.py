@@ -181,3 +181,14 @@ def test_shipped_experiments_are_valid_and_give_networks_equal_budgets(path):
         units = [each for each in networks if each.dataset == dataset and not each.sweep]
         assert len({(each.tuning, each.resampling, each.n_splits) for each in units}) <= 1
     assert networks
+
+
+@pytest.mark.parametrize(
+    ("space", "noted"),
+    [({"batch_size": 1}, 1), ({"batch_size": 1, "repeat_rows": True}, 0), ({"batch_size": 64}, 0)],
+)
+def test_weighted_bags_in_small_batches_get_a_note(tmp_path, space, noted):
+    notes = plan_of(tmp_path, methods=["bagging", "ncl"], space=space).notes
+    assert ["bagging on friedman" in note and "repeat_rows" in note for note in notes] == [
+        True
+    ] * noted

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from models.plain import ENGINES, curve, fit, mse, problem, weights_of
+from models.plain import BARE_SGD, ENGINES, curve, fit, mse, problem, weights_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pipeline.models.ensemble import weighted_median
@@ -45,6 +45,45 @@ def test_a_row_outside_a_bag_never_reaches_that_member(engine, batch_size):
     before, after = weights_of(task), weights_of(replace(task, y=task.y + 10 * outside))
     assert_array_equal(before[0], after[0])
     assert np.abs(before[1:] - after[1:]).max(axis=1).min() > 1e-3
+
+
+@both_engines
+@pytest.mark.parametrize("method", ["bootstrap", "boosting"])
+def test_repeated_rows_take_a_step_for_each_copy(engine, method):
+    options = {"n_layers": 0} if engine == "torch" else {}
+    options |= BARE_SGD | {"batch_size": 1, "shuffle": False, "epochs": 1, "learning_rate": 0.1}
+    item = prepare(problem(engine=engine, lam=0, repeat_rows=True, **{method: True}, **options))
+    given = []
+
+    def trainer(items):
+        given.extend(items)
+        return fit_prepared(items)
+
+    (result,) = train_in_turn([item], trainer)
+    bag = draw_bag(np.ones(40), item.seed, 0)
+    first = given[0].train
+    assert_array_equal(first.weights, 1)
+    assert sorted(first.y[:, 0]) == sorted(item.train.y[:, 0].repeat(bag))
+    assert (np.diff(first.y[:, 0]) == 0).sum() < 5  # Copies do not come side by side.
+    assert_array_equal(fit_prepared([item])[0].ensemble.weights, result.ensemble.weights)
+    if engine == "torch":
+        weights = item.start.weights[0].astype(float)
+        for x, y in zip(np.c_[first.x, np.ones(40)], first.y[:, 0], strict=True):
+            weights -= 0.1 * (weights @ x - y) * x
+        assert_allclose(result.ensemble.weights[0], weights, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_in_full_batches_repeated_rows_equal_weights(n_classes):
+    options = {"bootstrap": True, "lam": 0, "n_classes": n_classes}
+    weighted, repeated = fit(problem(**options)), fit(problem(repeat_rows=True, **options))
+    assert_allclose(repeated.ensemble.weights, weighted.ensemble.weights, atol=1e-4)
+    assert repeated.history[-1, 1] == pytest.approx(weighted.history[-1, 1], rel=1e-3)
+
+
+def test_coupled_members_cannot_have_rows_of_their_own():
+    with pytest.raises(ValueError, match=r"repeat_rows.*needs lam=0"):
+        problem(bootstrap=True, repeat_rows=True, lam=0.5)
 
 
 @both_engines

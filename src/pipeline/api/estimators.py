@@ -47,6 +47,7 @@ class NetworkEnsemble(BaseEstimator):
     penalty: str = "ncl"
     bootstrap: bool = False
     boosting: bool = False
+    repeat_rows: bool = False
     loss: Callable[..., Any] | None = None
     loss_params: Mapping[str, Any] | None = None
 

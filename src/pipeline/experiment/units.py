@@ -27,6 +27,7 @@ from pipeline.record.files import digest
 from pipeline.record.schema import Dataset, Dimension, Resampling, Unit
 
 MOST_POINTS = 10_000
+SMALL_BATCH = 16
 # Grid keys that belong to the resampling, and not to a method.
 RESAMPLING_KEYS = ("scheme", "share")
 
@@ -165,7 +166,15 @@ class Pairing:
         changes: dict[str, Any] = {}
         if resampling.scheme == "auto":
             changes["scheme"] = "fresh" if synthetic else "bootstrap"
-        in_turn = space.get("boosting") or "rosen" in extremes(space.get("penalty"))
+        bagged = space.get("boosting") or any(extremes(space.get("bootstrap")))
+        repeated = bagged and any(extremes(space.get("repeat_rows")))
+        small = any(type(b) is int and b < SMALL_BATCH for b in extremes(space.get("batch_size")))
+        if bagged and small and not repeated and method.kind == "network":
+            self.notes.add(
+                f"{method.name} on {dataset.name} takes its bags as row weights, which lengthen "
+                "the steps of small batches and can raise its error. Set `repeat_rows: true`."
+            )
+        in_turn = repeated or space.get("boosting") or "rosen" in extremes(space.get("penalty"))
         if resampling.checkpoints and (method.kind != "network" or in_turn):
             self.notes.add(f"{method.name} has no checkpoints: it is not trained in one pass.")
             changes["checkpoints"] = 0

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.models.ensemble import weighted_median
-from pipeline.models.loop import Fit
+from pipeline.models.loop import Fit, row_losses
 from pipeline.models.problem import Prepared, Rows, draw_bag
-from pipeline.seeds import seed_from
+from pipeline.seeds import generator, seed_from
 
 # Rosen's members have run apart when one is this many times worse than both the target's mean and
 # the first member, which has no penalty.
@@ -27,11 +27,23 @@ def train_in_turn(items: Sequence[Prepared], trainer: Trainer) -> list[Fit]:
     return [chain.result() for chain in chains]
 
 
+def _written_out(bag: Rows, seed: int) -> Rows:
+    """Each row as often as its weight says, in random order.
+
+    In a one-row update a weight of k makes one step k times as long, which overshoots where k
+    separate steps would not.
+    """
+    rows = np.repeat(np.arange(len(bag)), bag.weights[0].astype(int))
+    rows = generator(seed, "bag order").permutation(rows)
+    return Rows(bag.x[rows], bag.y[rows], np.ones((1, len(rows)), np.float32))
+
+
 class _Chain:
     def __init__(self, item: Prepared) -> None:
         self.item = item
         self.fits: list[Fit] = []
         self.residuals: list[np.ndarray] = []  # f − y on the training rows, scaled
+        self.outputs: list[np.ndarray] = []  # (output, row)
         self.history: list[tuple[float, float, float]] = []
         self.finished = False
 
@@ -52,19 +64,21 @@ class _Chain:
     def next_member(self) -> Prepared:
         item, member = self.item, len(self.fits)
         alone = {"n_members": 1, "lam": 0.0, "penalty": "ncl", "boosting": False}
+        seed, rows = seed_from(item.seed, "member", member), self.rows()
         return replace(
             item,
-            settings=item.settings.model_copy(update=alone),
-            seed=seed_from(item.seed, "member", member),
+            settings=item.settings.model_copy(update=alone | {"repeat_rows": False}),
+            seed=seed,
             start=replace(item.start, weights=item.start.weights[member : member + 1]),
-            train=self.rows(),
+            train=_written_out(rows, seed) if item.settings.repeats_rows else rows,
             checkpoints=0,
         )
 
     def add(self, fit: Fit) -> None:
         train, weights = self.item.train, fit.ensemble.weights.astype(np.float64)
         with np.errstate(all="ignore"):
-            residuals = self.item.network.activations(weights, train.x)[-1][0, 0] - train.y[:, 0]
+            outputs = self.item.network.activations(weights, train.x)[-1][0]
+            residuals = outputs[0] - train.y[:, 0]
         if fit.diverged or self.run_apart(residuals):
             self.fits.append(replace(fit, diverged=True))
             self.finished = True
@@ -73,12 +87,20 @@ class _Chain:
             return
         self.fits.append(fit)
         self.residuals.append(residuals)
+        self.outputs.append(outputs)
         self.finished |= len(self.fits) == self.item.settings.n_members
+        self.history.append((sum(each.steps for each in self.fits), self._loss(), np.nan))
+
+    def _loss(self) -> float:
+        """Of the members so far, on the training rows."""
+        train, output = self.item.train, self.item.network.output
+        shares = train.weights.mean(axis=0)
+        if output != "linear":
+            losses = row_losses(np.mean(self.outputs, axis=0), train.y.T, output)
+            return np.average(losses, weights=shares)
         votes, members = self.votes(), np.array(self.residuals)
         errors = members.mean(axis=0) if votes is None else weighted_median(members, votes)
-        loss = np.average(errors**2, weights=train.weights.mean(axis=0))
-        steps = sum(each.steps for each in self.fits)
-        self.history.append((steps, loss * self.item.start.target.scale[0] ** 2, np.nan))
+        return np.average(errors**2, weights=shares) * self.item.start.target.scale[0] ** 2
 
     def result(self) -> Fit:
         last = self.fits[-1]
@@ -94,7 +116,10 @@ class _Chain:
 
 
 class _Rosen(_Chain):
-    """The gradient (f − y) + λ Σ earlier residuals is plain squared error on a shifted target."""
+    """The gradient (f − y) + λ Σ earlier residuals is plain squared error on a shifted target.
+
+    At λ = 0 nothing is shifted, which serves bagging with repeated rows.
+    """
 
     def rows(self) -> Rows:
         train = self.item.train

@@ -48,6 +48,7 @@ class Settings(BaseModel):
     penalty: Literal["ncl", "pairwise", "rosen"] = "ncl"
     bootstrap: bool = False
     boosting: bool = False
+    repeat_rows: bool = False
     loss: Callable[..., Any] | None = None
     loss_params: tuple[tuple[str, Any], ...] = ()
 
@@ -92,6 +93,8 @@ class Settings(BaseModel):
             )
         if self.boosting and (self.lam != 0 or self.bootstrap):
             raise ValueError("boosting chooses its own rows and has no penalty: it needs lam=0")
+        if self.repeats_rows and self.penalty != "rosen" and not self.independent:
+            raise ValueError("repeat_rows trains each member alone on its bag: it needs lam=0")
         if self.sequential and (self.lam_start is not None or self.loss):
             raise ValueError("members trained one after another take no lam_start and no loss")
         if self.penalty == "rosen" and self.augment:
@@ -104,8 +107,13 @@ class Settings(BaseModel):
         return bool(self.dropout or self.input_noise or self.augment)
 
     @property
+    def repeats_rows(self) -> bool:
+        """Whether there are bags, and they are written out in place of weighting the rows."""
+        return self.repeat_rows and (self.bootstrap or self.boosting)
+
+    @property
     def sequential(self) -> bool:
-        return self.boosting or self.penalty == "rosen"
+        return self.boosting or self.penalty == "rosen" or self.repeats_rows
 
     @property
     def independent(self) -> bool:

@@ -36,6 +36,7 @@ def require_estimable(settings: Settings, network: Network) -> None:
     beyond = {
         "classification": network.output != "linear",
         "boosting": settings.boosting,
+        "repeat_rows": settings.repeats_rows,
         "penalty rosen": settings.penalty == "rosen",
         "your own loss": settings.loss is not None,
         "lam above 1": settings.lam > 1,
