@@ -1,6 +1,6 @@
 description: >-
-  The standard UCI regression benchmark on its 20 published splits (5 for Protein), with tuning inside
-  each split. The ranges were set from cross-validation on the first split's training rows.
+  The standard UCI regression benchmark on its 20 published splits, with tuning inside each split.
+  The ranges were set from cross-validation on the first split's training rows.
 published: uci
 
 datasets:
@@ -9,21 +9,12 @@ datasets:
   energy:
   yacht:
   wine-quality-red:
-  # These two have rows enough for one validation set, and need more steps.
+  # It has rows enough for one validation set, and needs more steps.
   power:
     tuning: {validation: holdout, trials: 5, startup: 3}
     space:
       activation: relu
       steps: 30000
-      weight_decay: {low: 1e-8, high: 1e-5, log: true}
-  protein:
-    splits: {count: 5}
-    tuning: {validation: holdout, trials: 4, startup: 3}
-    space:
-      activation: relu
-      steps: 30000
-      batch_size: 256
-      n_hidden: {low: 32, high: 100}
       weight_decay: {low: 1e-8, high: 1e-5, log: true}
 
 splits: {count: 20, test_fraction: 0.1, seed: 1}
