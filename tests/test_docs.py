@@ -1,0 +1,80 @@
+"""The manual's figures are those of the reference tables, and its links lead somewhere."""
+
+import re
+
+import pandas as pd
+import pytest
+from running import ROOT
+
+from pipeline.experiment.planning import load_experiment
+
+REFERENCE = ROOT / "results" / "reference"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def text_of(path):
+    return path.read_text(encoding="utf-8")
+
+
+def table_after(page, words):
+    """The first table after these words, as rows by their first cell."""
+    lines = re.search(r"(^\|.*\n)+", text_of(page).split(words)[1], re.MULTILINE)[0].splitlines()
+    header, _, *rows = ([cell.strip(" *‡") for cell in line.split("|")[1:-1]] for line in lines)
+    return {row[0]: dict(zip(header[1:], row[1:], strict=True)) for row in rows}
+
+
+def rounds_to(text, *values):
+    shown = text.split(" ± ")
+    return shown == [
+        f"{value:.{len(each.partition('.')[2])}f}"
+        for each, value in zip(shown, values, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("page", "words", "experiment", "metric"),
+    [
+        ("README.md", "Test RMSE", "uci", "rmse"),
+        ("docs/results.md", "Test RMSE over", "uci", "rmse"),
+        ("docs/results.md", "Test error rates", "classification", "error_rate"),
+    ],
+)
+def test_a_table_of_errors_is_the_reference_runs(page, words, experiment, metric):
+    folder = REFERENCE / experiment / "tables"
+    summary = pd.read_csv(folder / "summary.csv").query("metric == @metric")
+    known = {(row.dataset, row.method): (row.mean, row.se) for row in summary.itertuples()}
+    if (folder / "published.csv").exists():
+        for row in pd.read_csv(folder / "published.csv").itertuples():
+            known[row.dataset, row.source.split(" (")[0]] = (row.published, row.published_se)
+    table = table_after(ROOT / page, words)
+    assert set(table) == set(summary["dataset"])
+    for dataset, cells in table.items():
+        for method, text in cells.items():
+            assert rounds_to(text, *known[dataset, method]), (dataset, method)
+
+
+def test_the_table_of_variance_estimates_is_the_reference_runs():
+    judged = pd.read_csv(REFERENCE / "variance/tables/variance.csv", index_col=[0, 1])["spearman"]
+    table = table_after(ROOT / "docs/results.md", "Spearman correlations over the settings")
+    assert set(table) == set(judged.index.get_level_values(0))
+    for task, cells in table.items():
+        for name, text in zip(("one_fit", "ambiguity", "refits"), cells.values(), strict=False):
+            assert rounds_to(text, judged[task, name])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for link in re.findall(r"\]\((?!http)([^)]+)\)", text_of(page)):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text_of(target).lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], link
+
+
+@pytest.mark.parametrize("page", ["experiments.md", "variance.md"])
+def test_a_pages_experiment_file_is_valid(page, tmp_path):
+    path = tmp_path / "example.yaml"
+    path.write_text(re.search(r"```yaml\n(.*?)```", text_of(ROOT / "docs" / page), re.DOTALL)[1])
+    assert load_experiment(path).plan.units
