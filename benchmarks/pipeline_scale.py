@@ -19,7 +19,7 @@ from pipeline.experiment.planning import load_experiment
 from pipeline.record.store import Record
 from pipeline.stages.markers import all_jobs
 
-# Each dataset gives 8 pairs of jobs for each of 4 methods, so 5 give about the 317 jobs of `uci`.
+# Each dataset gives 8 pairs of jobs for each of 4 methods, so 5 give a few more jobs than `uci`.
 DATASETS = (5, 50)
 SETTINGS = {
     "splits": {"count": 8},
