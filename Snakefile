@@ -2,9 +2,9 @@
 import shlex
 import sys
 
-from pipeline.stages.snakefile import Run
+from pipeline.stages.snakefile import JobBoard
 
-RUN = Run(workflow)
+RUN = JobBoard(workflow)
 # -P keeps a user's own pipeline.py from shadowing ours.
 STAGE = f"{shlex.quote(sys.executable)} -P -m pipeline.stages"
 

@@ -1,4 +1,4 @@
-"""Six ways to train `count` ensembles of a case.
+"""Ways to train `count` ensembles of a case.
 
 Each returns a function from inputs to predictions `(ensemble, row)`, so only training is timed.
 """
@@ -8,6 +8,7 @@ import io
 import warnings
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -143,10 +144,15 @@ def batched_autograd(case: Case, count: int) -> Predictor:
     return _in_numpy(lambda x: forward(x.expand(stack, -1, -1)).unflatten(0, (count, -1)).mean(1))
 
 
-def nclbench(case: Case, count: int, *, engine: str) -> Predictor:
+def nclbench(case: Case, count: int, **options: Any) -> Predictor:
     """All that a fit does is timed: scaling, bags, the learning curve and divergence checks."""
-    fits = list(fit_many(case.problem(seed, engine=engine) for seed in range(count)))
+    fits = list(fit_many(case.problem(seed, **options) for seed in range(count)))
     return lambda x: np.array([fit.ensemble.predict_members(x).mean(axis=0) for fit in fits])
+
+
+def own_network(case: Case, count: int) -> Predictor:
+    """The plain loop's own module, as the setting `network`."""
+    return nclbench(case, count, network=lambda n_inputs, n_outputs: Member(case.n_hidden))
 
 
 CONTENDERS: dict[str, Callable[[Case, int], Predictor]] = {
@@ -154,6 +160,7 @@ CONTENDERS: dict[str, Callable[[Case, int], Predictor]] = {
     "scikit-learn": scikit_learn,
     "torchensemble": torch_ensemble,
     "batched autograd": batched_autograd,
+    "autograd engine, nn.Module": own_network,
     "torch engine": partial(nclbench, engine="torch"),
     "fused engine": partial(nclbench, engine="fused"),
 }

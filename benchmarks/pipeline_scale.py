@@ -35,11 +35,11 @@ def generate(home: Path, n_datasets: int) -> int:
     (home / "scale.yaml").write_text(yaml.safe_dump(SETTINGS | {"datasets": datasets}))
     plan, record = load_experiment(home / "scale.yaml").plan, Record(home / "out")
     record.write_plan(plan)
-    for unit in plan.units:
-        for split in range(unit.n_splits):
-            record.write_trials(unit, split, trials := make_trials(unit, split))
-            outcome = make_outcome(plan.datasets[unit.dataset], unit, split, trials, rows=100)
-            record.write_outcome(unit, split, outcome)
+    for arm in plan.arms:
+        for split in range(arm.n_splits):
+            record.write_trials(arm, split, trials := make_trials(arm, split))
+            outcome = make_outcome(plan.datasets[arm.dataset], arm, split, trials, rows=100)
+            record.write_outcome(arm, split, outcome)
     return len(all_jobs(record))
 
 

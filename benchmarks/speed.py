@@ -1,4 +1,4 @@
-"""Time the two engines beside their peers, and print Markdown. docs/performance.md has the method.
+"""Time the engines beside their peers, and print Markdown. docs/performance.md has the method.
 
 The exit status is 1 if a contender's test error is out of line. A missed speed target is printed.
 """
@@ -31,19 +31,20 @@ RMSE_TOLERANCE = 0.15
 MATRIX_SIZE = 1024
 
 FUSED, TORCH, BATCHED = "fused engine", "torch engine", "batched autograd"
-LOOP, SKLEARN = "plain torch loop", "scikit-learn"
+LOOP, SKLEARN, MODULE = "plain torch loop", "scikit-learn", "autograd engine, nn.Module"
 # Contenders that train ensembles one after another are timed on one. In the wide case one ensemble
 # fills the cache, so a short stack is the batched contenders' best.
 COUNTS = {
-    NARROW: {FUSED: ENSEMBLES, TORCH: ENSEMBLES, BATCHED: ENSEMBLES},
-    WIDE: {FUSED: ENSEMBLES, TORCH: 2, BATCHED: 2},
-    ONE_ROW: {FUSED: ENSEMBLES, TORCH: ENSEMBLES, BATCHED: ENSEMBLES},
+    NARROW: {FUSED: ENSEMBLES, TORCH: ENSEMBLES, BATCHED: ENSEMBLES, MODULE: ENSEMBLES},
+    WIDE: {FUSED: ENSEMBLES, TORCH: 2, BATCHED: 2, MODULE: 2},
+    ONE_ROW: {FUSED: ENSEMBLES, TORCH: ENSEMBLES, BATCHED: ENSEMBLES, MODULE: ENSEMBLES},
 }
 SPEED_UPS = [
     (NARROW, FUSED, {LOOP: 150, SKLEARN: 150, BATCHED: 6}),
     (WIDE, FUSED, {LOOP: 10, SKLEARN: 10, BATCHED: 5}),
     (ONE_ROW, FUSED, {LOOP: 2000, SKLEARN: 2000}),
     (NARROW, TORCH, {LOOP: 20}),
+    (NARROW, MODULE, {LOOP: 10}),
 ]
 MATRIX_SHARES = {"target": 0.4, "goal": 0.6}
 SECOND_CORE = 1.7

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from pipeline.data.synthetic import SYNTHETIC
+from pipeline.data.sources.synthetic import SYNTHETIC
 from pipeline.models.problem import Problem
 from pipeline.models.settings import Settings
 
@@ -59,10 +60,11 @@ class Case:
         _, target, scale = self._table
         return np.sqrt(np.mean((predictions - target[self.n_rows :]) ** 2, axis=1)).mean() * scale
 
-    def problem(self, seed: int, *, engine: str) -> Problem:
+    def problem(self, seed: int, **options: Any) -> Problem:
+        if "network" not in options:
+            options["n_hidden"] = self.n_hidden
         settings = Settings(
             n_members=self.n_members,
-            n_hidden=self.n_hidden,
             lam=0,
             bootstrap=True,
             optimizer="sgd" if self.one_row else "adam",
@@ -71,7 +73,7 @@ class Case:
             schedule="constant",
             weight_decay=WEIGHT_DECAY,
             epochs=self.epochs,
-            engine=engine,
+            **options,
         )
         return Problem(settings, *self.train, seed)
 

@@ -13,11 +13,13 @@ from itertools import product
 import numpy as np
 
 from pipeline.record.files import digest
+from pipeline.record.format1 import FIRST_VALUES
 from pipeline.record.schema import (
+    Arm,
     Dataset,
     Dimension,
     Facts,
-    Method,
+    MethodSpec,
     Outcome,
     Plan,
     Provenance,
@@ -25,13 +27,15 @@ from pipeline.record.schema import (
     Splits,
     Trial,
     Tuning,
-    Unit,
 )
 from pipeline.record.store import Record
+from pipeline.record.versions import current_versions
 from pipeline.seeds import generator
 
 METHODS = ("bagging", "independent", "ncl", "single")
-ESTIMATORS = ("forest", "ridge")  # yardsticks, with 2 trials and no resampling
+ESTIMATORS = ("forest", "ridge")  # baselines, with 2 trials and no resampling
+BASES = {name: name for name in (*METHODS, "pairwise", "rosen", "adaboost")} | {"auto": "ncl-auto"}
+BASELINES = {"ncl": "independent", "ncl-auto": "ncl"}
 ERROR_SCALE = {"ncl": 0.6, "independent": 1.0, "bagging": 1.1, "single": 1.6}
 PROVENANCE = Provenance(
     version="0.1.0", commit="abc1234", code="c0de", packages={"numpy": "2.4"}, hardware="a CPU"
@@ -61,6 +65,20 @@ def dataset(name, *, task="regression", kind="catalogue", splits=3, **fields):
     )
 
 
+def method_spec(name):
+    """An unknown name is a variant of ncl. One that ends in "+net" has a network of the user's."""
+    if name in ESTIMATORS:
+        return MethodSpec(name=name, estimator="sklearn.Made")
+    base = BASES.get(name.removesuffix("+net"), "ncl")
+    return MethodSpec(
+        name=name,
+        base=base,
+        network="net.py:Gated" if name.endswith("+net") else "",
+        baseline=BASELINES.get(base, ""),
+        chooses=("lam", "weight_decay") if base == "ncl-auto" else (),
+    )
+
+
 def make_plan(
     *,
     datasets=None,
@@ -76,33 +94,27 @@ def make_plan(
     """Every sweep covers every dataset and network method. `fields` go to `Plan`."""
     if datasets is None:
         datasets = [dataset("curve", kind="synthetic"), dataset("houses", unit="$1000")]
+    starts = {"initialisations": initialisations}
     datasets = [
-        each.model_copy(
-            update={"splits": each.splits.overridden(Splits(initialisations=initialisations))}
-        )
-        for each in sorted(datasets, key=lambda each: each.name)
+        data.model_copy(update={"splits": data.splits.model_copy(update=starts)})
+        for data in sorted(datasets, key=lambda data: data.name)
     ]
-    sweeps = sorted(sweeps, key=lambda each: each.name)
+    sweeps = sorted(sweeps, key=lambda sweep: sweep.name)
     budgets = {"trials": trials, "repeats": repeats, "checkpoints": checkpoints}
-    units = [_unit(data, method, None, {}, **budgets) for data in datasets for method in methods]
+    arms = [_arm(data, method, None, {}, **budgets) for data in datasets for method in methods]
     for sweep, data, method in product(sweeps, datasets, methods):
         if method not in ESTIMATORS:
             grid = {key: sweep.grid[key] for key in sweep.grid if _applies(key, method)}
             for values in product(*grid.values()):
                 point = dict(zip(grid, values, strict=True))
-                units.append(_unit(data, method, sweep, point, **budgets))
+                arms.append(_arm(data, method, sweep, point, **budgets))
     return Plan(
         name=name,
         seed=1,
-        datasets={each.name: each for each in datasets},
-        methods={
-            each: Method(name=each, kind="estimator", estimator="sklearn.Made")
-            if each in ESTIMATORS
-            else Method(name=each, kind="network", base=each if each in METHODS else "ncl")
-            for each in sorted(methods)
-        },
-        sweeps={each.name: each for each in sweeps},
-        units=tuple(units),
+        datasets={data.name: data for data in datasets},
+        methods={method: method_spec(method) for method in sorted(methods)},
+        sweeps={sweep.name: sweep for sweep in sweeps},
+        arms=tuple(arms),
         **fields,
     )
 
@@ -111,36 +123,36 @@ def make_record(folder, *, missing=(), diverged=(), change=None, rows=20, **opti
     """Write a record. `options` go to `make_plan`.
 
     `missing` and `diverged` hold (dataset, method, split). A diverged outcome loses its first final
-    fit and its first resample. `change(unit, split, outcome)` gives the outcome to store, or None.
+    fit and its first resample. `change(arm, split, outcome)` gives the outcome to store, or None.
     The method "adaboost" is stored as one predictor.
     """
     record, plan = Record(folder), make_plan(**options)
     record.write_plan(plan)
-    for unit in plan.units:
-        for split in range(unit.n_splits):
-            key = (unit.dataset, unit.method, split)
+    for arm in plan.arms:
+        for split in range(arm.n_splits):
+            key = (arm.dataset, arm.method, split)
             if key in missing:
                 continue
-            trials = make_trials(unit, split)
+            trials = make_trials(arm, split)
             if trials:
-                record.write_trials(unit, split, trials)
-            outcome = make_outcome(plan.datasets[unit.dataset], unit, split, trials, rows=rows)
+                record.write_trials(arm, split, trials)
+            outcome = make_outcome(plan.datasets[arm.dataset], arm, split, trials, rows=rows)
             if key in diverged:
                 outcome.final[0] = np.nan
                 if outcome.resampled is not None:
                     outcome.resampled[0] = np.nan
-            outcome = change(unit, split, outcome) if change else outcome
+            outcome = change(arm, split, outcome) if change else outcome
             if outcome is not None:
-                record.write_outcome(unit, split, outcome)
+                record.write_outcome(arm, split, outcome)
     return record
 
 
-def make_trials(unit, split):
+def make_trials(arm, split):
     """The validation error depends mostly on the learning rate, and is least at 0.01."""
     trials = []
-    for number in range(unit.n_trials):
-        random = generator("trial", unit.tune_key, split, number)
-        params = {name: _draw(unit.search[name], random) for name in sorted(unit.search)}
+    for number in range(arm.n_trials):
+        random = generator("trial", arm.tune_key, split, number)
+        params = {name: _draw(arm.search[name], random) for name in sorted(arm.search)}
         value = 1 + (np.log10(params.get("learning_rate", 0.01)) + 2) ** 2 + 0.05 * random.random()
         trials.append(
             Trial(number=number, params=params, value=value, folds=(value,), work=90, seconds=0.1)
@@ -148,16 +160,16 @@ def make_trials(unit, split):
     return trials
 
 
-def make_outcome(data, unit, split, trials, *, rows=20):
+def make_outcome(data, arm, split, trials, *, rows=20):
     best = min(trials, key=lambda trial: trial.value, default=None)
-    params = unit.fixed | (best.params if best else {})
-    n_members = params.get("n_members", 4 if _applies("n_members", unit.method) else 1)
-    stored = 1 if unit.method == "adaboost" else n_members
+    params = arm.fixed | (best.params if best else {})
+    n_members = params.get("n_members", 4 if _applies("n_members", arm.method) else 1)
+    stored = 1 if arm.method == "adaboost" else n_members
     lam = float(np.clip(params.get("lam", 0.0), -1, 1))
-    scale = ERROR_SCALE.get(unit.method, 1.3)
+    scale = ERROR_SCALE.get(arm.method, 1.3)
 
     random = generator("rows", data.name, split)
-    synthetic, regression = data.kind == "synthetic", data.task == "regression"
+    synthetic, regression = data.generated, data.task == "regression"
     test_rows = None if synthetic else np.sort(random.permutation(10 * rows)[:rows])
     if regression:
         truth = 3 * random.normal(size=rows)
@@ -166,19 +178,22 @@ def make_outcome(data, unit, split, trials, *, rows=20):
         y = random.integers(data.n_classes, size=rows)
         truth = 2.0 * np.eye(data.n_classes)[y]
     bias = scale * (1 - 0.3 * lam) * random.normal(size=truth.shape)
-    random = generator("fit", unit.fit_key, split)
+    random = generator("fit", arm.fit_key, split)
 
     def fits(count, target=truth + bias):
         shared = scale * 0.4 * random.normal(size=(count, 1, *truth.shape))
-        own = (0.5 + max(lam, 0)) * random.normal(size=(count, stored, *truth.shape))
-        return target + shared + own - lam * own.mean(axis=1, keepdims=True)
+        apart = (0.5 + max(lam, 0)) * random.normal(size=(count, stored, *truth.shape))
+        return target + shared + apart - lam * apart.mean(axis=1, keepdims=True)
 
-    network = unit.method not in ESTIMATORS
+    network = arm.method not in ESTIMATORS
     steps = np.arange(0, 101, 20) if network else np.zeros(0)
-    repeats, initialisations = unit.resampling.repeats, data.splits.initialisations
+    repeats, initialisations = arm.resampling.repeats, data.splits.initialisations
     outcome = Outcome(
         facts=Facts(
             params=params,
+            settings=arm.settings | params,
+            versions=current_versions(["splits", "training"]),
+            prediction="points" if regression else "logits",
             best_trial=best.number if best else None,
             seed=split,
             engine="fused" if network else "scikit-learn",
@@ -197,7 +212,7 @@ def make_outcome(data, unit, split, trials, *, rows=20):
         test_rows=test_rows,
         resampled=fits(repeats) if repeats else None,
     )
-    if count := unit.resampling.checkpoints:
+    if count := arm.resampling.checkpoints:
         outcome = replace(
             outcome,
             checkpoint_steps=np.arange(1, count + 1) * 100 // count,
@@ -206,15 +221,17 @@ def make_outcome(data, unit, split, trials, *, rows=20):
             ),
             checkpoint_estimates=np.linspace(0.1, 0.3, count) if regression else None,
         )
-    if unit.analysis == "variance":
+    if arm.analysis == "variance":
         estimates = 0.16 * scale**2 * random.uniform(0.8, 1.2, initialisations)
         outcome = replace(outcome, variance_estimates=estimates, refits=fits(4))
-    if unit.analysis == "measures":
+    if arm.analysis == "measures":
         outcome = replace(outcome, holdout_y=y, holdout=fits(initialisations))
     return outcome
 
 
 def _applies(setting, method):
+    if method.endswith("+net"):
+        return setting != "n_hidden" and _applies(setting, method.removesuffix("+net"))
     if setting in ("lam", "gamma"):
         return method not in ("bagging", "independent", "single", "adaboost", *ESTIMATORS)
     if setting == "n_members":
@@ -222,26 +239,27 @@ def _applies(setting, method):
     return True
 
 
-def _unit(data, method, sweep, point, *, trials, repeats, checkpoints):
+def _arm(data, method, sweep, point, *, trials, repeats, checkpoints):
     if method in ESTIMATORS:
         trials, repeats = min(trials, 2), 0
     names = [name for name in (sweep.tuned if sweep else SPACE) if _applies(name, method)]
     search = {name: SPACE[name] for name in names} if trials else {}
     fixed = {"epochs": 100} | (sweep.fixed if sweep else {}) | point
-    scheme = fixed.pop("scheme", "fresh" if data.kind == "synthetic" else "bootstrap")
+    scheme = fixed.pop("scheme", "fresh" if data.generated else "bootstrap")
     fixed = {name: value for name, value in fixed.items() if _applies(name, method)}
     resampling = Resampling(
         repeats=repeats, scheme=scheme, checkpoints=checkpoints if repeats else 0
     )
     analysis = sweep.analysis if sweep else None
     tune_key = digest([data.name, method, fixed, sorted(search)])[:16]
-    return Unit(
+    return Arm(
         dataset=data.name,
         method=method,
         sweep=sweep.name if sweep else "",
         point=point,
         fixed=fixed,
         search=search,
+        settings=_settings(method_spec(method), fixed, search),
         n_splits=data.splits.total,
         n_trials=trials if search else 0,
         tuning=Tuning(trials=trials or 1),
@@ -250,6 +268,22 @@ def _unit(data, method, sweep, point, *, trials, repeats, checkpoints):
         tune_key=tune_key,
         fit_key=digest([tune_key, trials, resampling.model_dump(), analysis])[:16],
     )
+
+
+def _settings(spec, fixed, search):
+    """As the planner resolves them."""
+    if spec.estimator:
+        return {}
+    settings = {name: fixed.get(name, value) for name, value in FIRST_VALUES.items()}
+    if spec.base in ("pairwise", "rosen"):
+        settings["penalty"] = spec.base
+    elif not spec.baseline:
+        settings["lam"] = 0.0
+    elif "gamma" in fixed:
+        settings["lam"] = 2 * fixed["gamma"] * (1 - 1 / settings["n_members"])
+    layers = ("n_hidden", "n_layers", "activation") if spec.network else ()
+    unknown = {*search, *spec.chooses, *layers}
+    return {name: value for name, value in settings.items() if name not in unknown}
 
 
 def _draw(dimension, random):

@@ -44,9 +44,14 @@ def plan_of(folder, **changes):
     return load_experiment(write_experiment(folder, **changes)).plan
 
 
-def run_here(folder, *, threads=1, **changes):
+def run_here(folder, *, threads=1, retrain=False, **changes):
+    path = write_experiment(folder, **changes)
+    return run_session(path, folder / "out", threads=threads, retrain=retrain)
+
+
+def run_session(path, out, *, threads=1, retrain=False):
     """Run the jobs that train, without Snakemake. Gives the record and the titles of the jobs."""
-    session = Session(load_experiment(write_experiment(folder, **changes)), folder / "out")
+    session = Session(load_experiment(path), out, retrain=retrain)
     session.begin()
     record = Record(session.folder)
     jobs = [job for job in session.waiting() if job.rule not in ("report", "track")]
@@ -59,11 +64,11 @@ def run_here(folder, *, threads=1, **changes):
 def numbers(record):
     """Every stored number but the timings, by dataset, method, sweep point and split."""
     found = {}
-    for unit in record.plan.units:
-        for split in range(unit.n_splits):
-            arrays = outcome_arrays(record.read_outcome(unit, split))
-            trials = [(each.params, each.folds) for each in record.read_trials(unit, split)]
-            key = (unit.dataset, unit.method, unit.sweep, str(unit.point), split)
+    for arm in record.plan.arms:
+        for split in range(arm.n_splits):
+            arrays = outcome_arrays(record.read_outcome(arm, split))
+            trials = [(each.params, each.folds) for each in record.read_trials(arm, split)]
+            key = (arm.dataset, arm.method, arm.sweep, str(arm.point), split)
             found[key] = (trials, {name: array.tobytes() for name, array in arrays.items()})
     return found
 

@@ -77,4 +77,4 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 def test_a_pages_experiment_file_is_valid(page, tmp_path):
     path = tmp_path / "example.yaml"
     path.write_text(re.search(r"```yaml\n(.*?)```", text_of(ROOT / "docs" / page), re.DOTALL)[1])
-    assert load_experiment(path).plan.units
+    assert load_experiment(path).plan.arms

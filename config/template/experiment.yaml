@@ -23,7 +23,8 @@ methods:
     loss: "my_loss.py:loss"
     space:
       strength: {low: 0.0, high: 0.5}
-  # forest: # any scikit-learn estimator, as a yardstick
+  # gated: {network: "net.py:Gated", space: {width: [8, 32]}} # your own nn.Module as the member
+  # forest: # any scikit-learn estimator, as a baseline
   #   estimator: sklearn.ensemble.RandomForestRegressor
   #   space: {min_samples_leaf: [1, 3, 9]}
   #   resampling: {repeats: 0}

@@ -35,6 +35,9 @@ def run(
     profile: Annotated[str | None, typer.Option(help="slurm, or a Snakemake profile.")] = None,
     account: Annotated[str | None, typer.Option(help="The Slurm account.")] = None,
     partition: Annotated[str | None, typer.Option(help="The Slurm partition.")] = None,
+    retrain: Annotated[
+        bool, typer.Option("--retrain", help="Replace results that an older version made.")
+    ] = False,
 ) -> None:
     """Fetch, tune, resample, report and track. Only what is not yet done is run."""
     from pipeline.stages.launch import launch
@@ -42,12 +45,16 @@ def run(
 
     if (account or partition) and not profile:
         raise InputError("--account and --partition go with --profile slurm")
-    session = open_session(experiment, out)
+    session = open_session(experiment, out, retrain=retrain)
     for name, dataset in session.experiment.plan.datasets.items():
         for note in dataset.notes:
             print(f"{name}: {note}", file=sys.stderr)
     for note in session.experiment.plan.notes:
         print(note, file=sys.stderr)
+    if session.older and (retrain or any(job.pieces for job in session.waiting())):
+        places = sorted({f"{arm.method} on {arm.dataset}" for arm in session.older.values()})
+        fate = "are moved to record/replaced" if retrain else "are kept until --retrain"
+        print(f"Older results {fate}: {', '.join(places)}.", file=sys.stderr)
     slurm = {"slurm_account": account, "slurm_partition": partition}
     resources = {key: value for key, value in slurm.items() if value}
     extra = snakemake_args or []
@@ -57,13 +64,14 @@ def run(
         _summarise(session.folder)
     elif not succeeded and session.started:
         print(
-            "Finished work is kept, and the same command runs the rest. For a report of what "
+            "Finished work is kept, and the same command runs the rest. Any report and tables in "
+            "the folder are still an earlier run's. For a report of what "
             f"there is: nclbench report {folder}",
             file=sys.stderr,
         )
     if not succeeded:
         failures = session.failures()
-        raise typer.Exit(2 if failures and all(each.mistake for each in failures) else 1)
+        raise typer.Exit(2 if failures and all(failure.mistake for failure in failures) else 1)
 
 
 @app.command()
@@ -146,18 +154,18 @@ def verify(
         print(*faults, sep="\n", file=sys.stderr)
         raise typer.Exit(1)
     print("Every file is as it was written.")
-    for unit, split in choose_sample(record, sample):
-        difference = retrain(record, unit, split)
-        where = f", sweep {unit.sweep} at {unit.point}" if unit.sweep else ""
-        print(f"{unit.method} on {unit.dataset}{where}, split {split}: {difference or 'identical'}")
+    for arm, split in choose_sample(record, sample):
+        difference = retrain(record, arm, split)
+        where = f", sweep {arm.sweep} at {arm.point}" if arm.sweep else ""
+        print(f"{arm.method} on {arm.dataset}{where}, split {split}: {difference or 'identical'}")
         faults += [difference] if difference else []
     raise typer.Exit(1 if faults else 0)
 
 
 def _summarise(folder: Path) -> None:
     from pipeline.record.store import Record
-    from pipeline.report.results import Results
     from pipeline.report.terminal import print_summary
+    from pipeline.results.frames import Results
 
     print_summary(Results(Record(folder)))
     print(f"Report:     {_shown(folder / 'report.html')}")

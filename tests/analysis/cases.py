@@ -4,6 +4,9 @@ import numpy as np
 from hypothesis import strategies as st
 from scipy import stats
 
+from pipeline.analysis import metrics
+from pipeline.analysis.prediction import Prediction
+
 
 @st.composite
 def regression_cases(draw, *, min_repeats=2):
@@ -55,3 +58,15 @@ def coverage(results, name, truth):
 
 def standard_errors_off(estimates, truth):
     return abs(np.mean(estimates) - truth) / stats.sem(estimates)
+
+
+def of_one_fit(function, kind):
+    """A metric as a function of one ensemble's outputs, `(member, row, ...)`."""
+    return lambda outputs, y: function(Prediction(kind, np.asarray(outputs)[None]), y)
+
+
+point_scores, class_scores = (
+    of_one_fit(metrics.scores, "points"),
+    of_one_fit(metrics.scores, "logits"),
+)
+reliability = of_one_fit(metrics.reliability, "logits")

@@ -4,6 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 from analysis.cases import (
+    class_scores,
     classification_cases,
     coverage,
     regression_cases,
@@ -17,7 +18,6 @@ from scipy.special import softmax
 from scipy.stats import entropy, gmean
 
 from pipeline.analysis.diversity import decompose_diversity
-from pipeline.analysis.metrics import scores
 from pipeline.analysis.squared import decompose
 
 close = partial(pytest.approx, rel=1e-10, abs=1e-10)
@@ -107,7 +107,7 @@ def test_class_terms_sum_to_the_mean_score_even_when_saturated(loss, score, case
     result = decompose_diversity(logits, y, loss=loss, corrected=corrected)
     expected_loss, bias, variance, diversity = result.terms.values()
     assert expected_loss == close(bias + variance - diversity)
-    assert expected_loss == close(np.mean([scores(repeat, y)[score] for repeat in logits]))
+    assert expected_loss == close(np.mean([class_scores(repeat, y)[score] for repeat in logits]))
 
 
 @given(classification_cases())

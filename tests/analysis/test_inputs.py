@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 import pytest
+from analysis.cases import class_scores, point_scores, reliability
 from threadpoolctl import threadpool_limits
 
 from pipeline.analysis.diversity import decompose_diversity
 from pipeline.analysis.measures import diversity_measures, vote_terms
-from pipeline.analysis.metrics import reliability, scores
 from pipeline.analysis.significance import holm, mean_interval, paired_test, rank_methods, spearman
 from pipeline.analysis.squared import decompose, decompose_ambiguity
 from pipeline.analysis.voting import decompose_vote
@@ -18,8 +18,8 @@ LOGITS = np.random.default_rng(0).normal(size=(4, 9, 300, 3)).astype(np.float32)
 OUTPUTS = LOGITS[..., 0]
 LABELS = np.arange(300) % 3
 CALLS = [
-    (scores, OUTPUTS[0]),
-    (scores, LOGITS[0]),
+    (point_scores, OUTPUTS[0]),
+    (class_scores, LOGITS[0]),
     (reliability, LOGITS[0]),
     (decompose, OUTPUTS),
     (decompose_ambiguity, OUTPUTS[0]),
@@ -82,11 +82,11 @@ def test_non_finite_values_are_refused(function, predictions, value):
         (lambda: decompose_ambiguity([[1], [2]], [1], weights=[0, 0]), "not all 0"),
         (lambda: decompose_diversity(LOGITS, LABELS, loss="hinge"), "one of squared"),
         (lambda: decompose_diversity(LOGITS, LABELS, loss="zero_one", noise=1), "squared loss"),
-        (lambda: scores(LOGITS[0, ..., :1], LABELS), "at least 2 classes"),
-        (lambda: scores(LOGITS[0], LABELS - 1), "from 0 to 2, received -1"),
-        (lambda: scores(LOGITS[0], LABELS + 1), "from 0 to 2, received 3"),
-        (lambda: scores(LOGITS[0], LABELS / 2), "received 0.5"),
-        (lambda: scores(LOGITS[0], LABELS.astype(str)), "received '0'"),
+        (lambda: class_scores(LOGITS[0, ..., :1], LABELS), "at least 2 classes"),
+        (lambda: class_scores(LOGITS[0], LABELS - 1), "from 0 to 2, received -1"),
+        (lambda: class_scores(LOGITS[0], LABELS + 1), "from 0 to 2, received 3"),
+        (lambda: class_scores(LOGITS[0], LABELS / 2), "received 0.5"),
+        (lambda: class_scores(LOGITS[0], LABELS.astype(str)), "received '0'"),
         (lambda: decompose_vote([[0, 1]], ["0", "1"]), "same type"),
         (lambda: decompose_vote([[0, np.nan]], [0, 1]), "missing"),
         (lambda: decompose_vote([["a", "b"]], ["a", None]), "missing"),

@@ -1,19 +1,24 @@
 import numpy as np
 import pytest
-from analysis.cases import classification_cases, regression_cases, slow_vote
+from analysis.cases import (
+    class_scores,
+    classification_cases,
+    point_scores,
+    regression_cases,
+    reliability,
+    slow_vote,
+)
 from hypothesis import given
 from scipy.special import softmax
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
-
-from pipeline.analysis.metrics import reliability, scores
 
 
 @given(regression_cases())
 def test_regression_scores_equal_scikit_learns(case):
     outputs, y = case[0][0], case[1]
     mse = metrics.mean_squared_error(y, outputs.mean(axis=0))
-    assert scores(outputs, y) == pytest.approx({"mse": mse, "rmse": mse**0.5}, rel=1e-10)
+    assert point_scores(outputs, y) == pytest.approx({"mse": mse, "rmse": mse**0.5}, rel=1e-10)
 
 
 @given(classification_cases(scales=(0.01, 1.0, 3.0)))
@@ -21,7 +26,7 @@ def test_classification_scores_equal_scikit_learns(case):
     logits, y = case[0][0], case[1]
     probabilities = softmax(logits.mean(axis=0), axis=-1)
     classes = np.arange(logits.shape[-1])
-    result = scores(logits, y)
+    result = class_scores(logits, y)
     del result["calibration_error"]
     assert result == pytest.approx(
         {
@@ -49,7 +54,7 @@ def test_reliability_equals_scikit_learns_curve_for_the_top_label():
     assert np.isnan(result[:2, :2]).all()
     assert result[:2, 2:] == pytest.approx(np.array([confidence, accuracy]))
     expected = np.average(np.abs(accuracy - confidence), weights=count[2:])
-    assert scores(logits, y)["calibration_error"] == pytest.approx(expected)
+    assert class_scores(logits, y)["calibration_error"] == pytest.approx(expected)
 
 
 def test_bins_include_their_upper_edge():
@@ -58,18 +63,18 @@ def test_bins_include_their_upper_edge():
 
 
 def test_the_vote_is_not_the_mean_of_the_logits():
-    result = scores([[[1, 0]], [[1, 0]], [[0, 9]]], [1])
+    result = class_scores([[[1, 0]], [[1, 0]], [[0, 9]]], [1])
     assert (result["error_rate"], result["vote_error_rate"]) == (0, 1)
 
 
 @pytest.mark.parametrize(("label", "error"), [(1, 0), (2, 1)])
 def test_ties_go_to_the_lowest_class(label, error):
-    result = scores([[[0, 0, 1]], [[0, 1, 0]]], [label])
+    result = class_scores([[[0, 0, 1]], [[0, 1, 0]]], [label])
     assert result["error_rate"] == result["vote_error_rate"] == error
 
 
 def test_saturated_logits_give_exact_finite_scores():
-    assert scores([[[1e4, -1e4], [1e4, -1e4]]], [0, 1]) == {
+    assert class_scores([[[1e4, -1e4], [1e4, -1e4]]], [0, 1]) == {
         "error_rate": 0.5,
         "vote_error_rate": 0.5,
         "log_loss": 1e4,

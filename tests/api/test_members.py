@@ -9,8 +9,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from pipeline import NCLClassifier, NCLRegressor
-from pipeline.api.members import PROBABILITY_FLOOR, member_outputs
 from pipeline.errors import InputError
+from pipeline.methods.members import PROBABILITY_FLOOR, class_logits, member_outputs
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=["a", "b", "c"])
 Y = X["a"] ** 2 + X["b"]
@@ -69,7 +69,7 @@ def test_several_targets_are_refused():
 )
 def test_logits_give_the_probabilities_and_a_missing_class_the_floor(model, members, present):
     n_classes = max(present) + 1
-    logits = member_outputs(model.fit(X, np.take(present, CODES)), X, n_classes=n_classes)
+    logits = class_logits(model.fit(X, np.take(present, CODES)), X, np.arange(n_classes))
     assert logits.shape == (members, 60, n_classes)
     assert np.isfinite(logits).all()
     assert np.isin(logits.argmax(axis=-1), present).all()
@@ -81,4 +81,4 @@ def test_logits_give_the_probabilities_and_a_missing_class_the_floor(model, memb
 def test_a_classifier_without_probabilities_is_certain_of_its_label():
     model = RidgeClassifier().fit(X, CODES)
     expected = np.where(np.eye(3)[model.predict(X)], 0, np.log(PROBABILITY_FLOOR))
-    np.testing.assert_array_equal(member_outputs(model, X, n_classes=3), expected[None])
+    np.testing.assert_array_equal(class_logits(model, X, np.arange(3)), expected[None])

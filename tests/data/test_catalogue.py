@@ -11,7 +11,7 @@ from pipeline.data.catalogue import CATALOGUE
 from pipeline.data.fetching import load_catalogue
 from pipeline.data.options import FileOptions
 from pipeline.data.reading import read_table
-from pipeline.data.synthetic import SYNTHETIC
+from pipeline.data.sources.synthetic import SYNTHETIC
 
 # Rows, features, and the target's position in the file.
 REGRESSION = {

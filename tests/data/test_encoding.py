@@ -11,9 +11,24 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 
 from pipeline.data.encoding import Encoder, encoded_width
-from pipeline.data.frames import frame_to_x, table_to_frame
+from pipeline.data.frames import frame_to_x
 from pipeline.data.table import Column, Table
 from pipeline.errors import InputError
+
+
+def table_to_frame(table):
+    """The features as raw rows: float64 numbers, text categories and datetime64 dates."""
+    data = {}
+    for column, values in zip(table.columns, table.x.T, strict=True):
+        if column.kind == "category":
+            codes = np.nan_to_num(values, nan=-1).astype(np.int64)
+            data[column.name] = pd.Series(np.array([*column.levels, None])[codes], dtype="str")
+        elif column.kind == "date":
+            data[column.name] = pd.Series(np.round(values * 86_400e6).astype("datetime64[us]"))
+        else:
+            data[column.name] = pd.Series(values)
+    return pd.DataFrame(data)
+
 
 NAN = np.nan
 TABLE = Table(
@@ -40,7 +55,10 @@ def test_the_encoder_learns_from_training_rows_alone():
         [2, 0, 1, 19_001.25],
     ]
     np.testing.assert_array_equal(encoder.transform(TABLE.x), expected)
-    assert (encoder.width, Encoder.fit(TABLE).width, encoded_width(TABLE)) == (4, 5, 5)
+    assert (
+        *(fit.transform(TABLE.x).shape[1] for fit in (encoder, Encoder.fit(TABLE))),
+        encoded_width(TABLE),
+    ) == (4, 5, 5)
 
 
 @pytest.mark.parametrize("n_train", [8, 9, 40])

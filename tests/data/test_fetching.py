@@ -14,7 +14,7 @@ import pytest
 from platformdirs import user_cache_path
 
 from pipeline.data import downloading, fetching
-from pipeline.data.catalogue import Address, Entry, File, Layout
+from pipeline.data.catalogue import Address, CatalogueEntry, File, Layout
 from pipeline.data.fetching import cache_folder, load_catalogue
 from pipeline.data.parsing import parse_files
 from pipeline.errors import InputError
@@ -62,7 +62,7 @@ def toy(server, monkeypatch):
         Address(server.url + CURRENT[1:], "folder/toy.data"),
         Address(server.url + LEGACY[1:]),
     )
-    entry = Entry(
+    entry = CatalogueEntry(
         **dict.fromkeys(("title", "description", "credit", "terms", "digest"), ""),
         name="toy",
         task="regression",
@@ -207,11 +207,6 @@ def test_a_cache_that_cannot_be_written_names_its_setting(server, cache):
     cache.write_text("a file, where a folder should be")
     with pytest.raises(InputError, match="NCLBENCH_CACHE"):
         load_catalogue("toy", cache)
-
-
-def test_an_unknown_name_gets_the_nearest(cache):
-    with pytest.raises(InputError, match="the nearest is 'boston'"):
-        load_catalogue("bostn", cache)
 
 
 def test_the_cache_is_the_variable_then_the_checkout_then_the_users(tmp_path, monkeypatch):

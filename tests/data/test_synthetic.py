@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_friedman1, make_friedman2, make_friedman3
 
-from pipeline.data.synthetic import SYNTHETIC
+from pipeline.data.sources.synthetic import SYNTHETIC
 from pipeline.errors import InputError
 
 

@@ -113,7 +113,7 @@ def test_scalars_mean_what_their_author_meant(tmp_path, encoding):
     )
     plan = load(tmp_path, text, encoding)
     assert (plan.name, plan.datasets["007"].target) == ("2024", "no")
-    assert (plan.units[0].fixed["weight_decay"], plan.units[0].fixed["epochs"]) == (1e-6, 1000)
+    assert (plan.arms[0].fixed["weight_decay"], plan.arms[0].fixed["epochs"]) == (1e-6, 1000)
 
 
 def test_later_layers_win_and_settings_apply_where_they_can(tmp_path):
@@ -123,12 +123,12 @@ def test_later_layers_win_and_settings_apply_where_they_can(tmp_path):
         methods={"bagging": {"space": {"n_hidden": 9}}, "ncl": {}, "single": {}},
         space={"gamma": [0, 0.5], "n_members": 4, "n_hidden": 3},
     )
-    bagging, coupled, single = plan.units
+    bagging, coupled, single = plan.arms
     assert bagging.fixed == {"bootstrap": True, "lam": 0, "n_hidden": 9, "n_members": 4, "steps": 7}
     assert coupled.fixed == {"n_hidden": 5, "n_members": 4, "steps": 7}
     assert set(coupled.search) - set(bagging.search) == {"gamma"}
     assert single.search["n_hidden"] == Dimension(low=5, high=20, scale="log", integer=True)
-    assert {unit.n_trials for unit in plan.units} == {9}
+    assert {arm.n_trials for arm in plan.arms} == {9}
 
 
 def test_the_order_of_keys_changes_nothing(tmp_path):
@@ -148,10 +148,10 @@ def test_the_order_of_keys_changes_nothing(tmp_path):
 def test_a_sweep_is_a_full_grid_that_may_pass_the_bound(tmp_path):
     grid = {"lam": [0, 1.5], "n_members": [2, 3], "scheme": ["fresh", "bootstrap"]}
     plan = plan_of(tmp_path, **sweep(grid=grid, methods=["ncl", "bagging"], fixed={"n_hidden": 1}))
-    units = [unit for unit in plan.units if unit.sweep]
-    assert [unit.method for unit in units] == ["bagging"] * 4 + ["ncl"] * 8
-    assert all(unit.resampling.scheme == unit.point["scheme"] for unit in units)
-    assert units[-1].fixed == {
+    arms = [arm for arm in plan.arms if arm.sweep]
+    assert [arm.method for arm in arms] == ["bagging"] * 4 + ["ncl"] * 8
+    assert all(arm.resampling.scheme == arm.point["scheme"] for arm in arms)
+    assert arms[-1].fixed == {
         **{"lam": 1.5, "n_members": 3, "n_hidden": 1, "epochs": 30},
         **{"learning_rate": 0.03, "weight_decay": 1e-4},
     }
@@ -159,13 +159,13 @@ def test_a_sweep_is_a_full_grid_that_may_pass_the_bound(tmp_path):
 
 def test_one_list_of_gammas_serves_every_size(tmp_path):
     plan = plan_of(tmp_path, **sweep(grid={"n_members": [2, 6]}, tune={"gamma": [0, 0.6, 1]}))
-    assert [unit.search["gamma"].choices for unit in plan.units[1:]] == [(0, 0.6, 1), (0, 0.6)]
+    assert [arm.search["gamma"].choices for arm in plan.arms[1:]] == [(0, 0.6, 1), (0, 0.6)]
     assert "not tried" in plan.notes[0]
 
 
 def test_a_mixed_experiment_says_what_it_leaves_out(tmp_path):
     plan = plan_of(tmp_path, datasets=["wine", "sine"], methods=["ncl", "rosen"])
-    assert [(each.dataset, each.method) for each in plan.units] == [
+    assert [(each.dataset, each.method) for each in plan.arms] == [
         ("sine", "ncl"),
         ("sine", "rosen"),
         ("wine", "ncl"),
@@ -176,10 +176,12 @@ def test_a_mixed_experiment_says_what_it_leaves_out(tmp_path):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("config/**/*.yaml")), ids=lambda path: path.stem)
 def test_shipped_experiments_are_valid_and_give_networks_equal_budgets(path):
     plan = load_experiment(path).plan
-    networks = [each for each in plan.units if plan.methods[each.method].kind == "network"]
+    networks = [
+        each for each in plan.arms if each.settings and not plan.methods[each.method].chooses
+    ]
     for dataset in plan.datasets:
-        units = [each for each in networks if each.dataset == dataset and not each.sweep]
-        assert len({(each.tuning, each.resampling, each.n_splits) for each in units}) <= 1
+        arms = [each for each in networks if each.dataset == dataset and not each.sweep]
+        assert len({(each.tuning, each.resampling, each.n_splits) for each in arms}) <= 1
     assert networks
 
 

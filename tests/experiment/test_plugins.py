@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from running import TINY, plan_of, run_here
+from running import TINY, numbers, plan_of, run_here, written
 
 from pipeline.errors import InputError
 from pipeline.stages.verify import retrain
@@ -20,7 +20,7 @@ MINE = {"mine": {"loss": "mine.py:loss"}}
 def test_ncl_written_as_a_file_reproduces_the_built_in(tmp_path):
     (tmp_path / "mine.py").write_text(NCL)
     record, _ = run_here(tmp_path, methods=MINE | {"ncl": {}}, engine="torch")
-    mine, built_in = record.plan.units
+    mine, built_in = record.plan.arms
     for theirs, ours in zip(
         record.read_trials(mine, 0), record.read_trials(built_in, 0), strict=True
     ):
@@ -34,16 +34,20 @@ def test_an_edit_reruns_that_method_alone_and_the_record_keeps_the_code(tmp_path
     (tmp_path / "mine.py").write_text("from my_scale import SCALE\n" + NCL.replace("0.5", "SCALE"))
     (tmp_path / "my_scale.py").write_text("SCALE = 0.5\n")
     options = {"methods": MINE | {"ncl": {}}, "splits": {"count": 1}}
-    run_here(tmp_path, **options)
+    first = written(run_here(tmp_path, **options)[0].folder)
     assert run_here(tmp_path, **options)[1] == []
-    (tmp_path / "my_scale.py").write_text("SCALE = 0.5  # a half\n")
+    (tmp_path / "my_scale.py").write_text('"""Words."""\n\nSCALE = (\n  0.50)  # a half\n')
+    before = numbers(record := run_here(tmp_path, **options)[0])
+    assert written(record.folder) == first
+    (tmp_path / "my_scale.py").write_text("SCALE = 0.25\n")
     record, jobs = run_here(tmp_path, **options)
     assert jobs == ["tune mine on friedman", "resample mine on friedman"]
+    assert numbers(record) != before
     (tmp_path / "mine.py").unlink()
     shutil.rmtree(record.root / "code")
-    assert retrain(record, record.plan.units[0], 0) is None
+    assert retrain(record, record.plan.arms[0], 0) is None
     assert [path.read_text() for path in record.root.glob("code/*/my_scale.py")] == [
-        "SCALE = 0.5  # a half\n"
+        "SCALE = 0.25\n"
     ]
 
 
@@ -54,7 +58,7 @@ def test_a_loss_can_use_the_hidden_layer(tmp_path):
     )
     sweeps = {"s": {"methods": ["mine"], "grid": {"quiet": [0, 1000]}, "fixed": {"epochs": 200}}}
     record, _ = run_here(tmp_path, methods=MINE, sweeps=sweeps, splits={"count": 1})
-    free, silenced = (record.read_outcome(unit, 0).final.std() for unit in record.plan.units[1:])
+    free, silenced = (record.read_outcome(arm, 0).final.std() for arm in record.plan.arms[1:])
     assert silenced < free / 10
 
 
@@ -98,7 +102,7 @@ def test_an_augmentation_outside_the_folder_is_applied(tmp_path):
     (tmp_path / "blind.py").write_text("def blind(x, y):\n    return x, y * 0\n")
     space = TINY["space"] | {"augment": "../blind.py:blind", "epochs": 200}
     record, _ = run_here(tmp_path / "inner", space=space, splits={"count": 1})
-    outcome = record.read_outcome(record.plan.units[0], 0)
+    outcome = record.read_outcome(record.plan.arms[0], 0)
     assert outcome.final.mean(axis=1).std() < outcome.y.std() / 10
 
 
@@ -109,6 +113,6 @@ def test_an_estimator_from_a_file_classifies(tmp_path):
     )
     methods = {"mine": {"estimator": "mine.py:make", "space": {"C": {"low": 1, "high": 9}}}}
     record, _ = run_here(tmp_path, datasets=["wine"], methods=methods)
-    outcome = record.read_outcome(record.plan.units[0], 0)
+    outcome = record.read_outcome(record.plan.arms[0], 0)
     assert outcome.facts.params["C"] % 1
     assert np.mean(outcome.final[0, 0].argmax(axis=-1) == outcome.y) > 0.9

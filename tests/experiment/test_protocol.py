@@ -12,12 +12,12 @@ from sklearn.preprocessing import StandardScaler
 from pipeline.data.encoding import Encoder
 from pipeline.data.table import Table
 from pipeline.experiment.evaluation import evaluate
-from pipeline.experiment.samples import make_split
-from pipeline.experiment.sampling import next_block
-from pipeline.experiment.tuning import best_trial, continue_study
+from pipeline.experiment.proposals import next_block
+from pipeline.experiment.splitting import make_split
+from pipeline.experiment.tuning import best_trial, continue_search
 from pipeline.models.ensemble import Ensemble
-from pipeline.record.schema import Trial, diverged
-from pipeline.stages.work import split_and_trainer
+from pipeline.record.schema import Trial
+from pipeline.stages.work import split_and_method
 
 PLANT = {"plant": {"path": "plant.csv", "target": "output"}}
 
@@ -26,7 +26,7 @@ def test_a_splits_test_targets_change_none_of_its_trials(tmp_path):
     frame = write_plant(tmp_path / "plant.csv")
     record, _ = run_here(tmp_path, datasets=PLANT)
     before = numbers(record)
-    frame.loc[record.read_outcome(record.plan.units[0], 0).test_rows, "output"] += 100
+    frame.loc[record.read_outcome(record.plan.arms[0], 0).test_rows, "output"] += 100
     frame.to_csv(tmp_path / "plant.csv", index=False)
     after = numbers(run_here(tmp_path, datasets=PLANT)[0])
     first, second = before
@@ -36,10 +36,10 @@ def test_a_splits_test_targets_change_none_of_its_trials(tmp_path):
     assert after[second][0] != before[second][0]  # There, those rows train.
 
 
-def test_a_yardstick_equals_scikit_learn_run_by_hand(tmp_path):
+def test_a_baseline_equals_scikit_learn_run_by_hand(tmp_path):
     ridge = {"estimator": "sklearn.linear_model.Ridge", "space": {"alpha": [0.1, 30, 3000]}}
     record, _ = run_here(tmp_path, datasets=["boston"], methods={"ridge": ridge})
-    (unit,) = record.plan.units
+    (arm,) = record.plan.arms
     table = Table.from_arrays(*record.read_table(record.plan.datasets["boston"]))
     order = np.random.RandomState(1).permutation(506)
     train, test = table.take(order[:455]), table.take(order[455:])
@@ -47,13 +47,13 @@ def test_a_yardstick_equals_scikit_learn_run_by_hand(tmp_path):
     def predict(alpha, rows, x):
         return make_pipeline(StandardScaler(), Ridge(alpha)).fit(rows.x, rows.y).predict(x)
 
-    folds = split_and_trainer(record, unit, 0, 1)[0].validations(unit)
+    folds = split_and_method(record, arm, 0)[0].validations(arm)
     assert sorted(np.concatenate([judge.y for _, judge in folds])) == sorted(train.y)
     errors = {
-        alpha: np.mean([np.mean((predict(alpha, a.rows, b.x) - b.y) ** 2) for a, b in folds])
+        alpha: np.mean([np.mean((predict(alpha, a, b.x) - b.y) ** 2) for a, b in folds])
         for alpha in (0.1, 30, 3000)
     }
-    trials, outcome = record.read_trials(unit, 0), record.read_outcome(unit, 0)
+    trials, outcome = record.read_trials(arm, 0), record.read_outcome(arm, 0)
     assert {each.params["alpha"]: each.value for each in trials} == pytest.approx(errors)
     assert outcome.test_rows[:3].tolist() == [431, 115, 470]
     best = min(errors, key=errors.get)
@@ -63,30 +63,30 @@ def test_a_yardstick_equals_scikit_learn_run_by_hand(tmp_path):
 def test_a_forest_is_stored_tree_by_tree(tmp_path):
     forest = {"estimator": "sklearn.ensemble.RandomForestRegressor", "space": {"n_estimators": 5}}
     record, _ = run_here(tmp_path, methods={"forest": forest})
-    assert record.read_outcome(record.plan.units[0], 0).resampled.shape == (3, 5, 30)
+    assert record.read_outcome(record.plan.arms[0], 0).resampled.shape == (3, 5, 30)
 
 
 @pytest.mark.parametrize(("engine", "block"), [("fused", 1), ("fused", 4), ("torch", 3)])
-def test_a_continued_study_equals_an_unbroken_one(tmp_path, engine, block):
+def test_a_continued_search_equals_an_unbroken_one(tmp_path, engine, block):
     def run(folder, trials):
         tuning = TINY["tuning"] | {"trials": trials, "block": block}
         return run_here(tmp_path / folder, tuning=tuning, engine=engine, splits={"count": 1})[0]
 
     first = run("continued", 5)
-    early = first.read_trials(first.plan.units[0], 0)
+    early = first.read_trials(first.plan.arms[0], 0)
     continued = run("continued", 10)
-    assert continued.read_trials(continued.plan.units[0], 0)[:5] == early  # Timings too: not rerun.
+    assert continued.read_trials(continued.plan.arms[0], 0)[:5] == early  # Timings too: not rerun.
     assert numbers(continued) == numbers(run("unbroken", 10))
 
 
 def test_the_sampler_learns_and_starts_evenly(tmp_path):
     space = {"lam": 0.5, "n_members": 2, "n_hidden": 2}
-    (unit,) = plan_of(tmp_path, space=space, tuning={"trials": 25}).units
+    (arm,) = plan_of(tmp_path, space=space, tuning={"trials": 25}).arms
     misses = []
     for seed in range(4):
         trials = []
         for at in range(25):
-            (params,) = next_block(unit, trials, seed)
+            (params,) = next_block(arm, trials, seed)
             value = abs(np.log10(params["weight_decay"]) + 3)
             trials.append(Trial(number=at, params=params, value=value, folds=(), work=0, seconds=0))
         decades = [np.floor(np.log10(each.params["weight_decay"])) for each in trials[:5]]
@@ -97,8 +97,8 @@ def test_the_sampler_learns_and_starts_evenly(tmp_path):
 
 
 def test_lambda_is_searched_on_a_scale_that_stretches_its_upper_end(tmp_path):
-    (unit,) = plan_of(tmp_path, tuning={"trials": 200, "startup": 200, "block": 200}).units
-    lams = np.array([each["lam"] for each in next_block(unit, [], seed=0)])
+    (arm,) = plan_of(tmp_path, tuning={"trials": 200, "startup": 200, "block": 200}).arms
+    lams = np.array([each["lam"] for each in next_block(arm, [], seed=0)])
     assert 0 <= lams.min() < 0.03
     assert 0.999 < lams.max() <= 1
     assert np.mean(lams > 0.8) == pytest.approx(np.log(21) / np.log(101), abs=0.01)
@@ -109,11 +109,11 @@ def test_a_trial_that_diverges_loses_and_a_fit_that_does_is_marked(tmp_path):
     sweeps = {"wild": {"grid": {"learning_rate": [50.0]}}}
     sizes = {"n_members": 2, "n_hidden": 2, "epochs": 30}
     record, _ = run_here(tmp_path, space=space | sizes, sweeps=sweeps)
-    tuned, wild = record.plan.units
+    tuned, wild = record.plan.arms
     trials = record.read_trials(tuned, 0)
     assert [each.value is None for each in trials] == [True, False]
     assert record.read_outcome(tuned, 0).facts.params["learning_rate"] == 0.05
-    assert diverged(record.read_outcome(wild, 0).resampled).all()
+    assert np.isnan(record.read_outcome(wild, 0).resampled).all()
 
 
 def test_methods_are_paired(tmp_path):
@@ -140,7 +140,7 @@ def test_threads_packing_and_other_work_change_no_number(tmp_path):
 def test_the_stored_model_gives_the_stored_predictions(tmp_path):
     write_plant(tmp_path / "plant.csv")
     record, _ = run_here(tmp_path, datasets=PLANT)
-    outcome = record.read_outcome(record.plan.units[0], 0)
+    outcome = record.read_outcome(record.plan.arms[0], 0)
     table = Table.from_arrays(*record.read_table(record.plan.datasets["plant"]))
     x = Encoder.from_json(outcome.facts.model["encoder"]).transform(table.x[outcome.test_rows])
     ensemble = Ensemble.from_arrays(outcome.facts.model["network"], outcome.model)
@@ -151,18 +151,18 @@ def test_groups_stay_together_in_splits_folds_and_resamples(tmp_path):
     frame = write_plant(tmp_path / "plant.csv").assign(site=np.arange(60) // 4)
     frame.to_csv(tmp_path / "plant.csv", index=False)
     record, _ = run_here(tmp_path, datasets={"plant": PLANT["plant"] | {"group": "site"}})
-    (unit,) = record.plan.units
-    split, _ = split_and_trainer(record, unit, 0, 1)
+    (arm,) = record.plan.arms
+    split, _ = split_and_method(record, arm, 0)
     assert not set(split.train.groups) & set(split.test.groups)
-    for sample, judge in split.validations(unit):
-        assert not set(sample.rows.groups) & set(judge.groups)
-    for sample in split.resamples(unit.resampling):
+    for sample, judge in split.validations(arm):
+        assert not set(sample.origin) & set(judge.groups)
+    for sample in split.resamples(arm.resampling):
         assert not (np.bincount(sample.origin) % 4).any()
 
 
 def test_folds_of_one_synthetic_sample_test_every_row_once(tmp_path):
     plan = plan_of(tmp_path, splits={"count": 2, "folds": 4})
-    splits = [make_split(plan.datasets["friedman"], None, plan.units[0], at, 1) for at in range(8)]
+    splits = [make_split(plan.datasets["friedman"], None, plan.arms[0], at, 1) for at in range(8)]
     tested = [
         sorted(np.concatenate([each.test.y for each in splits[at : at + 4]])) for at in (0, 4)
     ]
@@ -175,9 +175,9 @@ def test_tuning_on_the_stopping_rows_judges_the_final_fit_itself(tmp_path):
     record, _ = run_here(
         tmp_path, space=space, tuning={"trials": 3, "validation": "early_stopping"}
     )
-    (unit,) = record.plan.units
-    best_validation = record.read_outcome(unit, 0).history[:, 2].min()
-    assert best_trial(record.read_trials(unit, 0)).value == pytest.approx(best_validation, rel=1e-4)
+    (arm,) = record.plan.arms
+    best_validation = record.read_outcome(arm, 0).history[:, 2].min()
+    assert best_trial(record.read_trials(arm, 0)).value == pytest.approx(best_validation, rel=1e-4)
 
 
 def test_diversity_is_measured_on_rows_that_no_fit_saw(tmp_path):
@@ -185,20 +185,20 @@ def test_diversity_is_measured_on_rows_that_no_fit_saw(tmp_path):
     record, _ = run_here(
         tmp_path, datasets=["wine"], methods=[], sweeps={"m": sweeps["m"] | {"methods": ["ncl"]}}
     )
-    (unit,) = record.plan.units
-    split, trainer = split_and_trainer(record, unit, 0, 1)
+    (arm,) = record.plan.arms
+    split, method = split_and_method(record, arm, 0)
     rows = [{tuple(row) for row in part.x} for part in (split.train, split.held, split.test)]
     assert sum(map(len, rows)) == len(set.union(*rows)) == 178
     relabelled = replace(split, held=replace(split.held, y=split.held.y * 0))
-    assert not list(continue_study(unit, relabelled, trainer, []))
-    again = evaluate(unit, relabelled, trainer, [])
-    np.testing.assert_array_equal(again.holdout, record.read_outcome(unit, 0).holdout)
+    assert not list(continue_search(arm, relabelled, method, []))
+    again = evaluate(arm, relabelled, method, [])
+    np.testing.assert_array_equal(again.holdout, record.read_outcome(arm, 0).holdout)
 
 
 def test_the_last_checkpoint_is_the_resampled_fit(tmp_path):
     resampling = {"repeats": 3, "checkpoints": 3, "estimate_variance": True}
     record, _ = run_here(tmp_path, resampling=resampling, splits={"count": 1})
-    outcome = record.read_outcome(record.plan.units[0], 0)
+    outcome = record.read_outcome(record.plan.arms[0], 0)
     assert outcome.checkpoint_steps.tolist() == [10, 20, 30]
     np.testing.assert_array_equal(outcome.checkpoints[-1], outcome.resampled)
     assert outcome.checkpoint_estimates[-1] == outcome.variance_estimates[0] > 0
@@ -219,8 +219,8 @@ def test_every_built_in_method_beats_the_mean(tmp_path):
     record, _ = run_here(
         tmp_path, datasets=["sine"], methods=methods, space=space, splits={"count": 1}
     )
-    assert len(record.plan.units) == len(methods)
-    for unit in record.plan.units:
-        outcome = record.read_outcome(unit, 0)
+    assert len(record.plan.arms) == len(methods)
+    for arm in record.plan.arms:
+        outcome = record.read_outcome(arm, 0)
         error = np.mean((outcome.final[0].mean(axis=0) - outcome.y) ** 2)
-        assert error < outcome.y.var() / 3, unit.method
+        assert error < outcome.y.var() / 3, arm.method

@@ -107,7 +107,7 @@ def make_optimizer(settings, parameters):
 def plain_weights(task):
     """The weights `(member, parameter)` after training, with the rows in their given order."""
     item, settings = prepare(task), task.settings
-    members = [as_module(item.network, weights) for weights in item.start.weights]
+    members = [as_module(item.architecture, weights) for weights in item.start.weights]
     x, y, shares = (torch.tensor(array).double() for array in vars(item.train).values())
     shares = shares.expand(len(members), -1)
     batches = torch.arange(len(x)).split(settings.batch_size or len(x))
@@ -132,7 +132,7 @@ def plain_weights(task):
                     y[rows],
                     lam,
                     penalty=settings.penalty,
-                    kind=item.network.output,
+                    kind=item.start.output,
                 )
                 loss = loss + (shares[member, rows] * errors).mean()
             loss.backward()

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from pipeline.models.ensemble import weighted_median
 from pipeline.models.fitting import fit_prepared
-from pipeline.models.problem import Rows, draw_bag, prepare
+from pipeline.models.problem import ScaledRows, draw_bag, prepare
 from pipeline.models.sequential import train_in_turn
 
 both_engines = pytest.mark.parametrize("engine", ENGINES)
@@ -30,7 +30,9 @@ def test_a_bagged_member_is_a_network_trained_on_the_rows_of_its_bag(engine):
     (bagged,) = fit_prepared([item])
     for member, bag in enumerate(item.train.weights):
         rows = np.repeat(np.arange(len(bag)), bag.astype(int))
-        train = Rows(item.train.x[rows], item.train.y[rows], np.ones((1, len(rows)), np.float32))
+        train = ScaledRows(
+            item.train.x[rows], item.train.y[rows], np.ones((1, len(rows)), np.float32)
+        )
         start = replace(item.start, weights=item.start.weights[[member]])
         (single,) = fit_prepared([replace(item, settings=alone, start=start, train=train)])
         assert_allclose(bagged.ensemble.weights[member], single.ensemble.weights[0], atol=1e-5)

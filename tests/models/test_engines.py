@@ -1,4 +1,4 @@
-"""Both engines against a plain loop of modules and against each other."""
+"""The engines against a plain loop of modules and against each other."""
 
 import numpy as np
 import pytest
@@ -11,9 +11,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pipeline.errors import InputError
 from pipeline.models import fitting, loop
 from pipeline.models.batch import Batch
-from pipeline.models.fitting import choose_engine, fit_many
+from pipeline.models.engines import choose_engine
+from pipeline.models.engines.torched.autograd import AutogradPass
+from pipeline.models.engines.torched.passes import HandPass
+from pipeline.models.engines.torched.stepper import TorchStepper
+from pipeline.models.fitting import fit_many
 from pipeline.models.problem import prepare
-from pipeline.models.torched.engine import TorchEngine
 
 # After 20 float32 steps, on weights of about 0.5. docs/settings.md states it.
 TOLERANCE = 1e-4
@@ -52,8 +55,8 @@ TORCH_ONLY = [
 
 @pytest.mark.parametrize(
     "options",
-    [{"engine": engine} | options for engine in ENGINES for options in SHARED]
-    + [{"engine": "torch"} | options for options in TORCH_ONLY],
+    [{"engine": engine} | options for engine in [*ENGINES, "autograd"] for options in SHARED]
+    + [{"engine": engine} | options for engine in ("torch", "autograd") for options in TORCH_ONLY],
     ids=lambda options: "-".join(f"{name}={value}" for name, value in options.items()),
 )
 def test_an_engine_equals_a_loop_of_modules_under_torch_optim(options):
@@ -213,9 +216,9 @@ def test_problems_are_read_a_window_at_a_time(monkeypatch):
 def test_chunk_size_bounds_a_torch_batch(monkeypatch):
     sizes = []
 
-    def counted(batch, engine):
+    def counted(batch, *engine):
         sizes.append(len(batch))
-        return loop.train(batch, engine)
+        return loop.train(batch, *engine)
 
     monkeypatch.setattr(fitting, "train", counted)
     list(fit_many(mixed_tasks("torch", chunk_size=3)))
@@ -238,8 +241,8 @@ def test_chunk_size_bounds_a_torch_batch(monkeypatch):
     ],
 )
 def test_beyond_the_kernel_auto_takes_torch_and_fused_is_refused(name, value):
-    assert choose_engine(problem().settings) == "fused"
-    assert choose_engine(problem(**{name: value}).settings) == "torch"
+    assert choose_engine(problem().settings).name == "fused"
+    assert choose_engine(problem(**{name: value}).settings).name == "torch"
     with pytest.raises(InputError, match=f'engine "fused" does not cover.*{name}'):
         choose_engine(problem(engine="fused", **{name: value}).settings)
 
@@ -262,10 +265,11 @@ def squared_error(outputs, target):
         {"loss": squared_error, "optimizer": "nesterov", "activation": "maxout", "n_layers": 2},
     ],
 )
-def test_a_step_never_asks_the_device_for_a_value(options):
+@pytest.mark.parametrize("passes", [HandPass, AutogradPass])
+def test_a_step_never_asks_the_device_for_a_value(options, passes):
     """Torch's meta device holds shapes and no values, so any transfer to the host fails."""
     batch = Batch([prepare(problem(**options))])
-    engine = TorchEngine(batch, torch.device("meta"))
+    engine = TorchStepper(batch, passes, torch.device("meta"))
     engine.run(loop._Schedule(batch).stretch(0, 3, np.ones(1, dtype=bool)))
     with pytest.raises(NotImplementedError, match="meta tensor"):
         engine.weights()

@@ -9,19 +9,19 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from pipeline.models.fused import compiling, functions
-from pipeline.models.fused.lanes import WIDTH, load, store
+from pipeline.models.engines.fused import compiling, functions
+from pipeline.models.engines.fused.lanes import WIDTH, load, store
 
 # The forward pass alone, which compiles in a third of the whole kernel's time.
 JOB = """
 import numpy as np
 from pipeline.models.batch import Batch
-from pipeline.models.fused.engine import FusedEngine, write_outputs
+from pipeline.models.engines.fused.stepper import FusedStepper, write_outputs
 from pipeline.models.problem import Problem, prepare
 from pipeline.models.settings import Settings
 
 x = np.random.default_rng(0).normal(size=(20, 2))
-outputs = FusedEngine(Batch([prepare(Problem(Settings(), x, x[:, 0], seed=0))])).outputs("train")
+outputs = FusedStepper(Batch([prepare(Problem(Settings(), x, x[:, 0], seed=0))])).outputs("train")
 print(len(write_outputs.stats.cache_hits), outputs.tobytes().hex())
 """
 

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 
 from pipeline.errors import InputError
 from pipeline.models.batch import Batch
-from pipeline.models.fused.engine import FusedEngine
+from pipeline.models.engines.fused.stepper import FusedStepper
 from pipeline.models.loop import train
 from pipeline.models.problem import prepare, validation_mask
 
@@ -35,12 +35,12 @@ def test_the_budget_is_spent_exactly(budget, steps):
 def test_every_epoch_visits_every_row_once_in_a_new_order():
     orders = []
 
-    class Listening(FusedEngine):
+    class Listening(FusedStepper):
         def run(self, stretch):
             orders.extend(stretch.order[0])
 
     batch = Batch([prepare(problem(batch_size=16, epochs=6, check_every=4))])
-    train(batch, Listening(batch))
+    train(batch, Listening(batch), "fused")
     assert_array_equal(np.sort(orders), np.tile(np.arange(40), (6, 1)))
     assert len(np.unique(orders, axis=0)) == 6
 

@@ -33,7 +33,9 @@ def test_predictions_equal_torchs_layers_in_the_targets_units(activation):
     task = problem(activation=activation, n_layers=2, init_scale=1.5)
     start = prepare(task).start
     x = torch.tensor((task.x - task.x.mean(axis=0)) / task.x.std(axis=0))
-    outputs = [as_module(start.network, weights)(x).detach()[:, 0] for weights in start.weights]
+    outputs = [
+        as_module(start.architecture, weights)(x).detach()[:, 0] for weights in start.weights
+    ]
     expected = np.array(outputs) * task.y.std() + task.y.mean()
     assert_allclose(start.predict_members(task.x), expected, atol=1e-10)
 
@@ -48,7 +50,7 @@ def test_an_ensemble_survives_being_stored():
 @pytest.mark.parametrize(("scale", "limits"), [(None, (1 / 5, 1 / 10)), (0.7, (0.7, 0.7))])
 def test_weights_start_uniform_within_their_limit(scale, limits):
     start = prepare(problem(curve(n_inputs=25), n_hidden=100, n_members=20, init_scale=scale)).start
-    for layer, limit in zip(start.network.layers(start.weights), limits, strict=True):
+    for layer, limit in zip(start.architecture.layers(start.weights), limits, strict=True):
         quartiles = np.quantile(layer / limit, [0, 0.25, 0.5, 0.75, 1])
         assert_allclose(quartiles, [-1, -0.5, 0, 0.5, 1], atol=0.06)
         assert np.abs(layer).max() <= np.float32(limit)
@@ -64,7 +66,7 @@ def test_a_members_start_depends_on_the_seed_and_not_on_the_number_of_members():
 @pytest.mark.parametrize(("n_rows", "n_hidden"), [(5, 1), (500, 10), (2000, 40)])
 def test_auto_gives_a_parameter_for_ten_rows(n_rows, n_hidden):
     # Three inputs make 5·H + 1 parameters.
-    assert prepare(problem(curve(n_rows), n_hidden="auto")).network.n_hidden == n_hidden
+    assert prepare(problem(curve(n_rows), n_hidden="auto")).architecture.n_hidden == n_hidden
 
 
 def test_each_scaling_does_what_it_says():
@@ -112,7 +114,7 @@ def test_dropout_adds_the_variance_of_its_masks_to_the_loss():
     share = 0.4
     task = problem(curve(20000), dropout=share, n_members=1, steps=1, learning_rate=1, **BARE_SGD)
     item = prepare(task)
-    module = as_module(item.network, item.start.weights[0])
+    module = as_module(item.architecture, item.start.weights[0])
     x, y = torch.tensor(item.train.x).double(), torch.tensor(item.train.y)
     spread = share / (1 - share) * (module[:2](x) * module[2].weight).square().sum(1, keepdim=True)
     (0.5 * ((module(x) - y).square() + spread).mean()).backward()
@@ -153,7 +155,7 @@ def test_lbfgs_ends_where_the_ncl_gradient_vanishes():
 
 def gradient_norm(task, result):
     item, settings = prepare(task), task.settings
-    members = [as_module(item.network, weights) for weights in result.ensemble.weights]
+    members = [as_module(item.architecture, weights) for weights in result.ensemble.weights]
     f = torch.stack([member(torch.tensor(item.train.x).double()) for member in members])
     errors = 0.5 * (f - torch.tensor(item.train.y)) ** 2 - settings.lam / 2 * (f - f.mean(0)) ** 2
     errors.sum(0).mean().backward()
@@ -197,7 +199,9 @@ def test_outputs_approach_the_posteriors_of_two_gaussian_classes(engine, output)
 def test_one_sigmoid_a_class_gives_each_its_share_of_their_sum():
     task = problem(n_classes=3, output="sigmoid", standardize=False)
     start = prepare(task).start
-    chances = as_module(start.network, start.weights[0])(torch.tensor(task.x)).detach().sigmoid()
+    chances = (
+        as_module(start.architecture, start.weights[0])(torch.tensor(task.x)).detach().sigmoid()
+    )
     shares = softmax(start.predict_members(task.x)[0], axis=1)
     assert_allclose(shares, chances / chances.sum(1, keepdim=True), atol=1e-10)
 

@@ -17,14 +17,14 @@ both_engines = pytest.mark.parametrize("engine", ENGINES)
 
 
 def outputs_of(item, weights):
-    return item.network.activations(weights.astype(float), item.train.x)[-1][:, 0]
+    return item.architecture.activations(weights.astype(float), item.train.x)[-1][:, 0]
 
 
 def pulled_back(item, output_gradients):
     """The gradient by the starting weights, from that by the outputs `(member, row)`."""
     gradients = []
     for weights, by_output in zip(item.start.weights, output_gradients, strict=True):
-        module = as_module(item.network, weights)
+        module = as_module(item.architecture, weights)
         module(torch.tensor(item.train.x).double())[:, 0].backward(torch.tensor(by_output))
         gradients.append(flat(module, lambda tensor: tensor.grad) / len(item.train))
     return np.array(gradients)
@@ -71,7 +71,7 @@ def test_lam_1_is_one_wide_network_with_m_times_the_step_and_an_mth_of_the_decay
     settings = BARE_SGD | {"learning_rate": rate, "weight_decay": decay}
     task = problem(engine=engine, lam=1, n_members=m, **settings)
     item = prepare(task)
-    first, last = item.network.layers(torch.tensor(item.start.weights).double())
+    first, last = item.architecture.layers(torch.tensor(item.start.weights).double())
     wide = [first.flatten(0, 1), last[..., :-1].flatten(), last[..., -1].flatten()]
     hidden, output, biases = wide = [tensor.clone().requires_grad_() for tensor in wide]
     x, y = torch.tensor(item.train.x).double(), torch.tensor(item.train.y[:, 0])
@@ -163,7 +163,7 @@ def test_a_users_loss_can_reach_the_hidden_layer():
 
     def activity(task):
         item = prepare(task)
-        return np.mean(item.network.activations(weights_of(task), item.train.x)[0] ** 2)
+        return np.mean(item.architecture.activations(weights_of(task), item.train.x)[0] ** 2)
 
     assert activity(problem(loss=sparse)) < 0.1 * activity(problem(lam=0))
 
@@ -176,7 +176,7 @@ def test_the_gradient_through_the_hidden_layer_equals_autograds(n_layers):
     task = problem(loss=loss, n_layers=n_layers, steps=1, learning_rate=1, **BARE_SGD)
     item = prepare(task)
     x, y = torch.tensor(item.train.x).double(), torch.tensor(item.train.y)
-    modules = [as_module(item.network, weights) for weights in item.start.weights]
+    modules = [as_module(item.architecture, weights) for weights in item.start.weights]
     outputs, hidden = (torch.stack([each[:end](x) for each in modules]) for end in (None, -1))
     loss(outputs, y, hidden=hidden).mean().backward()
     expected = [flat(module, lambda tensor: tensor.grad) for module in modules]

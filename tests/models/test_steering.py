@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pipeline import decompose
-from pipeline.data.synthetic import SYNTHETIC
+from pipeline.data.sources.synthetic import SYNTHETIC
 from pipeline.errors import InputError
 from pipeline.models import fitting, steering, variance
 from pipeline.models.fitting import fit_many
@@ -130,11 +130,13 @@ def test_trials_keep_copies_together_and_the_final_width(trainings):
     assert len(trainings) == 16
     for item, _ in trainings:
         assert set(np.unique(item.train.y, return_counts=True)[1]) == {3}
-        assert item.network.n_hidden == 5
+        assert item.architecture.n_hidden == 5
 
 
 def test_between_halves_both_logarithmic_scales():
-    middle = steering.between(steering.Point(0.01, 1e-2), steering.Point(1, 1e-4), 0.5)
+    middle = steering.between(
+        steering.Regularisation(0.01, 1e-2), steering.Regularisation(1, 1e-4), 0.5
+    )
     assert middle == pytest.approx((0.91, 1e-3))
 
 

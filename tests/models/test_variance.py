@@ -8,11 +8,12 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import pipeline
 from pipeline import NCLRegressor
-from pipeline.data.synthetic import SYNTHETIC
+from pipeline.data.sources.synthetic import SYNTHETIC
 from pipeline.errors import InputError
 from pipeline.models import variance
+from pipeline.models.architectures import design
+from pipeline.models.architectures.mlp import ACTIVATIONS, MLP
 from pipeline.models.fitting import fit_many
-from pipeline.models.network import ACTIVATIONS, Network, design_network
 from pipeline.models.problem import Problem, prepare
 from pipeline.models.settings import Settings
 from pipeline.models.smoother import jacobian
@@ -40,7 +41,7 @@ def with_ones(x):
 @pytest.mark.parametrize("n_layers", [0, 1, 2])
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_the_jacobian_equals_finite_differences(activation, n_layers):
-    network, rng = Network(3, 4, n_layers, 1, activation, "linear"), np.random.default_rng(0)
+    network, rng = MLP(3, 4, n_layers, 1, activation), np.random.default_rng(0)
     weights, x = rng.normal(size=network.n_parameters), rng.normal(size=(7, 3))
     nudges = 1e-6 * np.eye(len(weights))
     up, down = (network.activations(weights + each, x)[-1][:, 0] for each in (nudges, -nudges))
@@ -60,7 +61,9 @@ def test_linear_members_have_the_degrees_of_freedom_of_ridge_regression(lam, dec
 def test_degrees_of_freedom_equal_the_trace_with_one_matrix_for_all_members(rows):
     item, ensemble = trained(problem(rows=rows, n_members=3, n_hidden=2, lam=0.6))
     x = item.train.x.astype(float)
-    whole = np.vstack([jacobian(item.network, each, x) for each in ensemble.weights.astype(float)])
+    whole = np.vstack(
+        [jacobian(item.architecture, each, x) for each in ensemble.weights.astype(float)]
+    )
     gram, own = whole @ whole.T, np.kron(np.eye(3), np.ones((13, 13)))
     curvature = (0.4 * gram * own + 0.6 / 3 * gram) / rows + 1e-4 * np.eye(39)
     smoother = whole.T / 3 @ np.linalg.solve(curvature, whole) / rows
@@ -182,9 +185,9 @@ def test_other_ways_of_training_get_estimates(options):
 )
 def test_models_beyond_the_estimates_are_refused(options, n_classes, message):
     settings = Settings(**options)
-    network = design_network(settings, n_rows=100, n_inputs=10, n_classes=n_classes)
+    network = design(settings, n_rows=100, n_inputs=10, n_classes=n_classes)
     with pytest.raises(InputError, match=message):
-        require_estimable(settings, network)
+        require_estimable(settings, network, settings.head(n_classes))
 
 
 def test_a_jacobian_that_would_not_fit_in_memory_is_refused():

@@ -12,12 +12,12 @@ from pipeline.errors import InputError
 from pipeline.record.schema import FORMAT
 from pipeline.record.store import Record
 from pipeline.report.build import build_report
-from pipeline.report.results import Results
+from pipeline.results.frames import Results
 from pipeline.stages.verify import check_files
 from pipeline.tracking.runs import planned_runs
 
 HERE = Path(__file__).parent
-FIXTURES = [HERE / f"format-{version}" for version in range(1, FORMAT + 1)]
+FIXTURES = [HERE / "381d014", *sorted(HERE.glob("format-*"))]
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
@@ -34,10 +34,8 @@ def test_a_released_record_gives_the_tables_that_it_gave_then(fixture, tmp_path)
 def test_a_model_of_format_1_still_predicts_what_it_recorded():
     record = Record(HERE / "format-1")
     (run,) = [run for run in planned_runs(Results(record)) if run.key == "plant/ncl"]
-    (unit,) = [
-        each for each in record.plan.units if (each.dataset, each.method) == ("plant", "ncl")
-    ]
-    outcome = record.read_outcome(unit, 0)
+    (arm,) = [arm for arm in record.plan.arms if (arm.dataset, arm.method) == ("plant", "ncl")]
+    outcome = record.read_outcome(arm, 0)
     rows = pd.read_csv(HERE / "format-1" / "plant.csv").iloc[outcome.test_rows]
     assert run.model.predict(rows) == pytest.approx(outcome.final[0].mean(0))
 

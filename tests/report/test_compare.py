@@ -10,7 +10,7 @@ from pipeline.report.compare import compare, comparison
 
 
 def experiment(folder, errors, *, shifted=(), **fields):
-    def change(unit, split, outcome):
+    def change(arm, split, outcome):
         final = 0 * outcome.final + outcome.y + errors[split]
         return replace(outcome, final=final, test_rows=outcome.test_rows + (split in shifted))
 

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from pipeline.report import formats
-from pipeline.report.blocks import Table
+from pipeline.display import formats, words
+from pipeline.display.blocks import TableBlock
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ from pipeline.report.blocks import Table
     ],
 )
 def test_a_number_is_rounded_by_its_uncertainty(mean, se, text):
-    assert formats.plus_minus(mean, se) == text
+    assert words.plus_minus(mean, se) == text
 
 
 @given(st.lists(st.floats(allow_nan=False), min_size=1))
@@ -49,14 +49,14 @@ def test_no_cell_of_a_spreadsheet_is_a_formula(text, delimiter):
 
 @given(st.text("ab_*`[]()<>|~&#;!\\", min_size=1))
 def test_markdown_shows_a_name_as_it_is(name):
-    table = Table(pd.DataFrame({"name": [name]}), "A caption.")
+    table = TableBlock(pd.DataFrame({"name": [name]}), "A caption.")
     page = MarkdownIt().enable(["table", "strikethrough"]).render(formats.to_markdown(table))
     assert f"<td>{html.escape(name)}</td>" in page
 
 
 def test_latex_shows_a_name_as_it_is_and_marks_the_best():
     frame = pd.DataFrame({"dataset": [r"50%_\input{x}"], "λ": ["1.0 ± 0.2"], "b": ["−1.1"]})
-    text = formats.to_latex(Table(frame, "R&D", marks={(0, 1): "best", (0, 2): "tied"}))
+    text = formats.to_latex(TableBlock(frame, "R&D", marks={(0, 1): "best", (0, 2): "tied"}))
     assert r"\caption{R\&D}" in text
     assert r"dataset & $\lambda$ & b \\" in text
     assert (
@@ -66,7 +66,7 @@ def test_latex_shows_a_name_as_it_is_and_marks_the_best():
 
 def test_a_table_larger_than_a_page_is_continued_and_loses_no_cell():
     frame = pd.DataFrame([[f"<{row}.{at}>" for at in range(14)] for row in range(50)])
-    text = formats.to_latex(Table(frame, "Large"))
+    text = formats.to_latex(TableBlock(frame, "Large"))
     assert "Continued" in text
     assert {text.count(formats.latex_text(cell)) for cell in frame.iloc[:, 1:].to_numpy().flat} == {
         1

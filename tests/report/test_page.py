@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -10,7 +11,10 @@ from records import dataset, make_record
 
 from pipeline import load_results
 from pipeline.record.schema import Sweep
+from pipeline.record.versions import RISEN
+from pipeline.report import build
 from pipeline.report.build import build_report
+from pipeline.report.terminal import print_summary
 
 AWKWARD = r"<img src=x onerror=alert(1)> $\x$ ../é"
 
@@ -76,3 +80,53 @@ def test_a_record_with_no_results_yet_gives_a_page_that_says_so(tmp_path):
     build_report(tmp_path)
     assert "no method has a score" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert len(load_results(tmp_path)["missing"]) == 2 * 4 * 3
+
+
+def test_the_page_shows_every_figure_and_its_tables(folder):
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    assert page.count("<figure") == len(json.loads((folder / "figures/index.json").read_bytes()))
+    assert "Test RMSE: mean ± standard error" in page
+
+
+@pytest.mark.parametrize(
+    ("step", "error"), [("render", KeyboardInterrupt), ("render_page", OSError)]
+)
+def test_a_failure_while_drawing_leaves_the_last_report_whole(
+    folder, tmp_path, monkeypatch, step, error
+):
+    def files():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    def fail(*_):
+        raise error
+
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    make_record(tmp_path, datasets=[dataset("a")], methods=["ncl"], trials=0, repeats=0)
+    before = files()
+    monkeypatch.setattr(build, step, fail)
+    with pytest.raises(error):
+        build_report(tmp_path)
+    assert files() == before
+
+
+def test_older_results_are_kept_and_named_in_one_warning(tmp_path, capsys):
+    def change(arm, split, outcome):
+        older = (arm.method, split) == ("ncl", 1) or (arm.method, arm.dataset) == ("single", "b")
+        versions = {"splits": 1, "noise": RISEN["noise"][0] - older}
+        return replace(outcome, facts=outcome.facts.model_copy(update={"versions": versions}))
+
+    options = {"datasets": [dataset("a"), dataset("b")], "trials": 0, "repeats": 0}
+    results = build_report(make_record(tmp_path, change=change, **options).folder)
+    counts = results.outdated.groupby(["dataset", "method"]).size().to_dict()
+    assert counts == {("a", "ncl"): 1, ("b", "ncl"): 1, ("b", "single"): 3}
+    assert results.missing.empty
+    print_summary(results)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    for text in (page, " ".join(capsys.readouterr().out.split())):
+        assert text.count("`nclbench run --retrain` replaces them") == 1
+        assert "ncl (on a and b) and single (on b)" in text
+        assert RISEN["noise"][1] in text
+
+
+def test_current_results_get_no_such_warning(folder):
+    assert "--retrain" not in (folder / "report.html").read_text(encoding="utf-8")

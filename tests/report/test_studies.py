@@ -9,42 +9,36 @@ import pytest
 from records import dataset, make_outcome, make_plan, make_trials
 from scipy import stats
 
-from pipeline.record.schema import Method, Published, Sweep
+from pipeline.display.blocks import FigureBlock, TableBlock, Text, walk
+from pipeline.display.style import render
+from pipeline.record.schema import Published, Sweep
 from pipeline.record.store import Record
-from pipeline.report.blocks import Figure, Table, Text, walk
-from pipeline.report.results import Results
-from pipeline.report.studies import study_blocks
-from pipeline.report.style import render
+from pipeline.results.frames import Results
+from pipeline.studies import STUDIES, study_sections
 
 PUBLISHED = Path(__file__).parents[2] / "config" / "published"
-METHODS = {
-    "auto": Method(name="auto", kind="steered", base="ncl-auto"),
-    **{name: Method(name=name, kind="network", base=name) for name in ("pairwise", "rosen")},
-    "adaboost": Method(name="adaboost", kind="network", base="adaboost"),
-}
 
 
-class Study:
-    """`change(unit, split, outcome)` gives the outcome to store, or None; `keep(unit)` filters."""
+class Studied:
+    """`change(arm, split, outcome)` gives the outcome to store, or None; `keep(arm)` filters."""
 
-    def __init__(self, folder, change=None, *, keep=lambda unit: unit.sweep, rows=20, **options):
+    def __init__(self, folder, change=None, *, keep=lambda arm: arm.sweep, rows=20, **options):
         plan = make_plan(**{"trials": 0, "repeats": 0} | options)
-        methods = {name: METHODS.get(name, each) for name, each in plan.methods.items()}
-        units = tuple(filter(keep, plan.units))
-        plan = plan.model_copy(update={"methods": methods, "units": units})
+        arms = tuple(filter(keep, plan.arms))
+        plan = plan.model_copy(update={"arms": arms})
         record, self.stored = Record(folder), []
         record.write_plan(plan)
-        for unit in plan.units:
-            for split in range(unit.n_splits):
-                if trials := make_trials(unit, split):
-                    record.write_trials(unit, split, trials)
-                outcome = make_outcome(plan.datasets[unit.dataset], unit, split, trials, rows=rows)
-                if outcome := change(unit, split, outcome) if change else outcome:
-                    record.write_outcome(unit, split, outcome)
-                    self.stored.append((unit, split, outcome))
-        blocks = list(walk(study_blocks(Results(record))))
-        self.tables = {each.name: each.frame for each in blocks if isinstance(each, Table)}
-        self.figures = {each.stem: each for each in blocks if isinstance(each, Figure)}
+        for arm in plan.arms:
+            for split in range(arm.n_splits):
+                if trials := make_trials(arm, split):
+                    record.write_trials(arm, split, trials)
+                outcome = make_outcome(plan.datasets[arm.dataset], arm, split, trials, rows=rows)
+                if outcome := change(arm, split, outcome) if change else outcome:
+                    record.write_outcome(arm, split, outcome)
+                    self.stored.append((arm, split, outcome))
+        blocks = list(walk(study_sections(Results(record))))
+        self.tables = {each.name: each.frame for each in blocks if isinstance(each, TableBlock)}
+        self.figures = {each.stem: each for each in blocks if isinstance(each, FigureBlock)}
         self.text = " ".join(each.text for each in blocks if isinstance(each, Text))
 
     def row(self, table, **wanted):
@@ -55,8 +49,8 @@ class Study:
     def outcomes(self, **wanted):
         return [
             outcome
-            for unit, split, outcome in self.stored
-            if wanted.items() <= (dict(unit) | unit.point | {"split": split}).items()
+            for arm, split, outcome in self.stored
+            if wanted.items() <= (dict(arm) | arm.point | {"split": split}).items()
         ]
 
     def drawn(self, stem, panel=0):
@@ -81,13 +75,13 @@ def shipped(name):
 
 def test_an_ordinary_record_has_no_study(tmp_path):
     sweeps = [Sweep(name="lam", grid={"lam": [0, 1]})]
-    study = Study(tmp_path, keep=bool, datasets=[dataset("a", splits=1)], sweeps=sweeps)
+    study = Studied(tmp_path, keep=bool, datasets=[dataset("a", splits=1)], sweeps=sweeps)
     assert (study.tables, study.figures, study.text) == ({}, {}, "")
 
 
 def test_studies_with_no_results_yet_give_only_the_published_values(tmp_path):
     grid = {"lam": [0, 1], "variance_target": [1, 2]}
-    study = Study(
+    study = Studied(
         tmp_path,
         lambda *_: None,
         keep=bool,
@@ -115,12 +109,12 @@ def test_shipped_values_are_in_the_targets_units():
 
 
 def test_published_curves_meet_our_sweeps_point_by_point(tmp_path):
-    def change(unit, split, outcome):
-        lost = (unit.point.get("gamma"), split) == (0.5, 1)
-        return off_by(outcome, np.nan if lost else np.sqrt(unit.fixed["n_members"] + split))
+    def change(arm, split, outcome):
+        lost = (arm.point.get("gamma"), split) == (0.5, 1)
+        return off_by(outcome, np.nan if lost else np.sqrt(arm.fixed["n_members"] + split))
 
     theirs = [each for each in shipped("brown2005") if each.dataset == "friedman"]
-    study = Study(
+    study = Studied(
         tmp_path,
         change,
         datasets=[dataset("friedman", kind="synthetic")],
@@ -150,10 +144,10 @@ def test_published_curves_meet_our_sweeps_point_by_point(tmp_path):
 
 
 def test_a_published_value_with_no_method_stands_beside_all_of_ours(tmp_path):
-    study = Study(
+    study = Studied(
         tmp_path,
-        lambda unit, split, outcome: off_by(
-            outcome, (2.8 if unit.method == "ncl" else 4) + split / 10
+        lambda arm, split, outcome: off_by(
+            outcome, (2.8 if arm.method == "ncl" else 4) + split / 10
         ),
         keep=bool,
         datasets=[dataset("boston", splits=2)],
@@ -173,11 +167,11 @@ def test_a_published_value_with_no_method_stands_beside_all_of_ours(tmp_path):
 def test_the_advantage_is_a_paired_difference_on_the_splits_that_both_have(tmp_path):
     mse = {"ncl": [1.0, 2.1, 2.9, 4.0, np.nan, 1.0], "independent": [2.0, 3.0, 4.1, 5.2, 9.0, None]}
 
-    def change(unit, split, outcome):
-        error = mse[unit.method][split] if unit.point["n_hidden"] == 2 else 1.0
+    def change(arm, split, outcome):
+        error = mse[arm.method][split] if arm.point["n_hidden"] == 2 else 1.0
         return error and off_by(outcome, np.sqrt(error))
 
-    study = Study(
+    study = Studied(
         tmp_path,
         change,
         datasets=[dataset("drawn", kind="synthetic", splits=6), dataset("real", splits=6)],
@@ -197,26 +191,26 @@ def test_the_advantage_is_a_paired_difference_on_the_splits_that_both_have(tmp_p
 
 def test_one_split_is_not_reported_as_no_advantage(tmp_path):
     sweeps = [Sweep(name="s", grid={"n_members": [2, 3]})]
-    study = Study(tmp_path, datasets=[dataset("a", splits=1)], sweeps=sweeps)
+    study = Studied(tmp_path, datasets=[dataset("a", splits=1)], sweeps=sweeps)
     assert "too few splits to test ncl against independent" in study.text
     assert "clearly" not in study.text
 
 
-def linear_fate(unit, split, outcome):
+def linear_fate(arm, split, outcome):
     """Members that are constants, trained by gradient descent with a curvature of 1."""
-    members, lam, rate = (unit.fixed[name] for name in ("n_members", "lam", "learning_rate"))
+    members, lam, rate = (arm.fixed[name] for name in ("n_members", "lam", "learning_rate"))
     same, ones = np.eye(members), np.ones((members, members))
-    jacobian = same + lam * (ones - same if unit.method == "pairwise" else ones / members - same)
+    jacobian = same + lam * (ones - same if arm.method == "pairwise" else ones / members - same)
     growth = np.abs(1 - rate * np.linalg.eigvalsh(jacobian)).max()
     return off_by(outcome, np.nan if growth > 1 + 1e-9 else 0.1)
 
 
 def test_the_measured_limits_of_linear_members_are_the_bounds(tmp_path):
     lams = [-4, -3, -1, -0.25, 0, 0.75, 1, 1.1]
-    study = Study(
+    study = Studied(
         tmp_path,
         linear_fate,
-        keep=lambda unit: unit.sweep == "lam" or (unit.sweep, unit.method) == ("rate", "ncl"),
+        keep=lambda arm: arm.sweep == "lam" or (arm.sweep, arm.method) == ("rate", "ncl"),
         datasets=[dataset("a", splits=1)],
         methods=["ncl", "pairwise"],
         sweeps=[
@@ -253,8 +247,8 @@ def test_the_measured_limits_of_linear_members_are_the_bounds(tmp_path):
 
 
 def test_a_stable_run_ends_at_the_first_divergence_or_gap(tmp_path):
-    def change(unit, split, outcome):
-        lam, adam = unit.point["lam"], unit.point["optimizer"] == "adam"
+    def change(arm, split, outcome):
+        lam, adam = arm.point["lam"], arm.point["optimizer"] == "adam"
         if lam == -1 and adam:
             return None
         if (lam, split) == (1, 1) or (lam == 0 and not adam):
@@ -263,7 +257,7 @@ def test_a_stable_run_ends_at_the_first_divergence_or_gap(tmp_path):
 
     grid = {"lam": [-2, -1, -0.5, 0, 0.5, 1, 1.5], "optimizer": ["adam", "sgd"]}
     sweeps = [Sweep(name="s", grid=grid, fixed={"n_members": 3}, analysis="stability")]
-    study = Study(
+    study = Studied(
         tmp_path, change, datasets=[dataset("a", splits=2)], methods=["rosen"], sweeps=sweeps
     )
     row = study.row("stability", optimizer="adam")
@@ -277,11 +271,11 @@ def test_a_stable_run_ends_at_the_first_divergence_or_gap(tmp_path):
 
 
 def test_measures_come_from_validation_rows_and_errors_from_test_rows(tmp_path):
-    def change(unit, split, outcome):
-        lost = (unit.point["lam"], split) == (1, 0)
+    def change(arm, split, outcome):
+        lost = (arm.point["lam"], split) == (1, 0)
         return replace(outcome, final=outcome.final * np.nan) if lost else outcome
 
-    study = Study(
+    study = Studied(
         tmp_path,
         change,
         rows=64,
@@ -322,14 +316,14 @@ def test_variance_estimates_are_judged_one_fit_at_a_time(tmp_path):
     def truth(predictions):
         return np.mean([np.var(row, ddof=1) for row in predictions.mean(axis=1).T])
 
-    def change(unit, split, outcome):
-        resampled = outcome.resampled * unit.point["n_hidden"]
+    def change(arm, split, outcome):
+        resampled = outcome.resampled * arm.point["n_hidden"]
         exact = truth(resampled)
-        first = 2 * exact if unit.dataset == "drawn" else 1 / exact
+        first = 2 * exact if arm.dataset == "drawn" else 1 / exact
         outcome.refits[0] = np.nan
         return replace(outcome, resampled=resampled, variance_estimates=np.array([first, 99.0]))
 
-    study = Study(
+    study = Studied(
         tmp_path,
         change,
         datasets=[dataset("drawn", kind="synthetic", splits=2), dataset("real", splits=1)],
@@ -357,10 +351,10 @@ def test_variance_estimates_are_judged_one_fit_at_a_time(tmp_path):
 def test_steering_is_charged_against_the_tuned_methods_trials(tmp_path):
     ratios = [1.1, 1.12, 1.09]
 
-    def change(unit, split, outcome):
-        return off_by(outcome, (1 + split) * (ratios[split] if unit.method == "auto" else 1))
+    def change(arm, split, outcome):
+        return off_by(outcome, (1 + split) * (ratios[split] if arm.method == "auto" else 1))
 
-    study = Study(
+    study = Studied(
         tmp_path,
         change,
         keep=bool,
@@ -377,30 +371,32 @@ def test_steering_is_charged_against_the_tuned_methods_trials(tmp_path):
     assert (round(row["rmse_ratio"], 6), 0) in study.drawn("steering")
 
     record = Record(tmp_path)
-    units = [
-        unit.model_copy(update={"n_trials": 0}) if unit.method == "auto" else unit
-        for unit in record.plan.units
+    arms = [
+        arm.model_copy(update={"n_trials": 0}) if arm.method == "auto" else arm
+        for arm in record.plan.arms
     ]
-    record.write_plan(record.plan.model_copy(update={"units": tuple(units)}))
+    record.write_plan(record.plan.model_copy(update={"arms": tuple(arms)}))
 
     def work_ratio():
-        blocks = walk(study_blocks(Results(Record(tmp_path))))
-        return next(each.frame for each in blocks if isinstance(each, Table))["work_ratio"].item()
+        blocks = walk(study_sections(Results(Record(tmp_path))))
+        return next(each.frame for each in blocks if isinstance(each, TableBlock))[
+            "work_ratio"
+        ].item()
 
     assert work_ratio() == pytest.approx(18000 / (18000 + 4 * 90))
-    record.trials_path(next(unit for unit in units if unit.method == "ncl"), 0).unlink()
+    record.trials_path(next(arm for arm in arms if arm.method == "ncl"), 0).unlink()
     assert np.isnan(work_ratio())
 
 
 def test_targets_are_set_against_the_resampled_terms(tmp_path):
-    def change(unit, split, outcome):
-        (target,) = unit.point.values()
+    def change(arm, split, outcome):
+        (target,) = arm.point.values()
         # The mean has a variance of twice the target, and two members a covariance 1 below that.
         shared = np.sqrt(2 * (target or 0)) * np.array([-1.0, 0, 1])[:, None, None]
         own = np.array([1, -2, 1])[:, None, None] * np.array([1, -1])[:, None] / np.sqrt(3)
         return replace(outcome, resampled=outcome.y + shared + own)
 
-    study = Study(
+    study = Studied(
         tmp_path,
         change,
         datasets=[dataset("a", splits=2)],
@@ -416,3 +412,64 @@ def test_targets_are_set_against_the_resampled_terms(tmp_path):
     assert table["resampled"].tolist() == pytest.approx([-1, 1, 1, 4])
     assert table["ratio"].tolist() == pytest.approx([np.nan, 1, 2, 2], nan_ok=True)
     assert {(0, -1), (1, 1)} <= study.drawn("steering_targets")
+
+
+def test_each_study_says_what_it_needs_recorded():
+    needs = {
+        name: (study.task, study.holds_out, study.refits, study.estimate_variance)
+        for name, study in STUDIES.items()
+        if study.on_request
+    }
+    assert needs == {
+        "stability": ("regression", False, 0, False),
+        "measures": ("classification", True, 0, False),
+        "variance": ("regression", False, 4, True),
+    }
+
+
+def test_a_method_is_paired_only_with_a_baseline_of_its_network(tmp_path):
+    study = Studied(
+        tmp_path,
+        datasets=[dataset("a")],
+        methods=["ncl", "independent", "ncl+net", "independent+net", "auto+net", "bagging"],
+        sweeps=[Sweep(name="s", grid={"n_members": [2]})],
+    )
+    paired = {
+        name: study.tables[name][["method", "baseline"]].values.tolist()
+        for name in ("advantage", "steering")
+    }
+    assert paired == {
+        "advantage": [["ncl", "independent"], ["ncl+net", "independent+net"]],
+        "steering": [["auto+net", "ncl+net"]],
+    }
+
+
+def test_published_sizes_come_from_the_stored_settings_and_skip_a_users_network(tmp_path):
+    def change(arm, split, outcome):
+        layers = {"n_hidden": 7, "n_layers": 2} if arm.method == "ncl" else {}
+        facts = outcome.facts.model_copy(update={"settings": outcome.facts.settings | layers})
+        return replace(outcome, facts=facts)
+
+    study = Studied(
+        tmp_path,
+        change,
+        keep=bool,
+        datasets=[dataset("boston")],
+        methods=["ncl", "ncl+net", "ridge"],
+        published=[value for value in shipped("uci") if value.dataset == "boston"],
+    )
+    assert "those fitted here hold 56, with a median of 56" in study.text
+    sizes = study.tables["published"].drop_duplicates("method")[["n_members", "n_hidden"]]
+    assert sizes.fillna(0).values.tolist() == [[6, 6], [6, 0], [0, 0]]
+
+
+def test_stability_takes_only_the_arms_whose_strength_is_known(tmp_path):
+    study = Studied(
+        tmp_path,
+        datasets=[dataset("a", splits=1)],
+        methods=["ncl", "auto"],
+        sweeps=[Sweep(name="s", grid={"gamma": [0, 0.3]}, analysis="stability")],
+    )
+    points = study.tables["stability_points"]
+    assert points["method"].tolist() == ["ncl", "ncl"]
+    assert points["lam"].tolist() == pytest.approx([0, 0.5])

@@ -14,13 +14,12 @@ from pipeline import load_results
 from pipeline.record.schema import Sweep
 from pipeline.report.findings import ncl_verdict, verdict
 from pipeline.report.paper import summary_table
-from pipeline.report.results import Results
-from pipeline.report.standings import judged, standings
+from pipeline.results.frames import Results
 
 
 def outcomes(record, data, method):
-    (unit,) = [u for u in record.plan.units if (u.dataset, u.method, u.sweep) == (data, method, "")]
-    return [record.read_outcome(unit, split) for split in range(unit.n_splits)]
+    (arm,) = [u for u in record.plan.arms if (u.dataset, u.method, u.sweep) == (data, method, "")]
+    return [record.read_outcome(arm, split) for split in range(arm.n_splits)]
 
 
 def rmse(outcome):
@@ -140,13 +139,13 @@ def test_other_datasets_and_methods_change_no_row(tmp_path, tables):
 def standing_of(folder, errors):
     """With these RMSEs by method and split. NaN has diverged, and None was not run."""
 
-    def change(unit, split, outcome):
-        error = errors[unit.method][split]
+    def change(arm, split, outcome):
+        error = errors[arm.method][split]
         return error and replace(outcome, final=0 * outcome.final + outcome.y + error)
 
     datasets = [dataset("a", kind="synthetic", splits=4)]
     record = make_record(folder, datasets=datasets, methods=errors, change=change, repeats=0)
-    return judged(standings(Results(record)))[0]
+    return Results(record).contests[0].standings[0]
 
 
 def test_the_best_and_those_not_distinguishable_from_it_are_marked(tmp_path):

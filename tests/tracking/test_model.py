@@ -13,8 +13,9 @@ from pipeline.data.encoding import Encoder
 from pipeline.data.options import FileOptions
 from pipeline.data.reading import read_table
 from pipeline.data.table import Column, Table
+from pipeline.models.architectures.mlp import MLP
 from pipeline.models.ensemble import Ensemble, Scaling
-from pipeline.models.network import Network
+from pipeline.models.settings import Settings
 from pipeline.tracking.sync import track
 
 ROWS = 20
@@ -39,17 +40,18 @@ def raw_rows():
 def store_models(folder, tables, *, seed=0, **options):
     """A record whose first splits hold an untrained ensemble, and its predictions."""
 
-    def change(unit, split, outcome):
+    def change(arm, split, outcome):
         if split:
             return outcome
-        table = tables[unit.dataset]
+        table = tables[arm.dataset]
         encoder = Encoder.fit(table.take(np.arange(ROWS, 40)))
         x = encoder.transform(table.x)
         output = "softmax" if table.classes else "linear"
-        network = Network(encoder.width, 3, 1, len(table.classes) or 1, "tanh", output)
+        network = MLP(x.shape[1], 3, 1, len(table.classes) or 1, "tanh")
         ensemble = Ensemble(
             network,
-            network.initial_weights(seed, range(2), 1.0),
+            output,
+            network.initial_weights(seed, Settings(n_members=2, init_scale=1.0)),
             Scaling.fit(x, np.ones(40), True),
             Scaling(np.array([3.0]), np.array([2.0])),
         )
@@ -77,8 +79,8 @@ def curve():
 
 
 def recorded(record, name):
-    unit = next(unit for unit in record.plan.units if unit.dataset == name)
-    return record.read_outcome(unit, 0).final[0].mean(axis=0)
+    arm = next(arm for arm in record.plan.arms if arm.dataset == name)
+    return record.read_outcome(arm, 0).final[0].mean(axis=0)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from tracking.stores import artifact, history, runs_of, table_rows, write_figure
 
 from pipeline import decompose, load_results
 from pipeline.record.schema import Sweep, Tracking
-from pipeline.report.results import Results
+from pipeline.results.frames import Results
 from pipeline.tracking.runs import planned_runs
 from pipeline.tracking.sync import track
 from pipeline.tracking.values import CURVE_POINTS
@@ -40,10 +40,8 @@ def tracked(tmp_path_factory, empty_database):
     return record, runs_of(folder), load_results(folder)
 
 
-def unit_of(record, name, method):
-    return next(
-        u for u in record.plan.units if (u.dataset, u.method, u.sweep) == (name, method, "")
-    )
+def arm_of(record, name, method):
+    return next(u for u in record.plan.arms if (u.dataset, u.method, u.sweep) == (name, method, ""))
 
 
 def planned(record):
@@ -99,7 +97,7 @@ def test_sweep_points_are_means_of_the_sweep_table(tracked):
 
 def test_trials_are_a_history_a_table_and_runs(tracked):
     record, runs, _ = tracked
-    trials = record.read_trials(unit_of(record, "curve", "ncl"), 0)
+    trials = record.read_trials(arm_of(record, "curve", "ncl"), 0)
     split, values = runs["curve · ncl · split 0"], [trial.value for trial in trials]
     assert history(record.folder, split, "trials/value") == list(enumerate(values))
     assert history(record.folder, split, "trials/best") == [
@@ -115,7 +113,7 @@ def test_trials_are_a_history_a_table_and_runs(tracked):
 
 def test_learning_curves_and_checkpoints_are_histories(tracked):
     record, runs, _ = tracked
-    outcomes = [record.read_outcome(unit_of(record, "curve", "ncl"), split) for split in (0, 1)]
+    outcomes = [record.read_outcome(arm_of(record, "curve", "ncl"), split) for split in (0, 1)]
     split = runs["curve · ncl · split 1"]
     curve = [(step, loss) for step, loss, _ in outcomes[1].history]
     assert history(record.folder, split, "curve/training") == curve
@@ -163,9 +161,9 @@ def test_diverged_and_missing_splits_are_counted(tmp_path):
 
 
 def test_a_diverged_trial_is_a_gap_in_the_history(record):
-    unit = record.plan.units[0]
-    first, second = record.read_trials(unit, 0)
-    record.write_trials(unit, 0, [first, second.model_copy(update={"value": None})])
+    arm = record.plan.arms[0]
+    first, second = record.read_trials(arm, 0)
+    record.write_trials(arm, 0, [first, second.model_copy(update={"value": None})])
     track(record.folder)
     runs = runs_of(record.folder)
     split, trial = runs["houses · ncl · split 0"], runs["houses · ncl · split 0 · trial 1"]
@@ -177,7 +175,7 @@ def test_a_diverged_trial_is_a_gap_in_the_history(record):
 
 
 def test_a_long_curve_is_thinned_and_an_infinity_is_a_gap(tmp_path):
-    def change(unit, split, outcome):
+    def change(arm, split, outcome):
         curve = np.arange(3000.0)[:, None] * [1, 2, 3]
         curve[-1, 1] = np.inf
         return replace(outcome, history=curve)
@@ -193,7 +191,22 @@ def test_a_long_curve_is_thinned_and_an_infinity_is_a_gap(tmp_path):
 def test_a_method_that_only_a_sweep_uses_shows_no_headline_error(tmp_path):
     sweeps = [Sweep(name="s", grid={"lam": [0, 1]})]
     record = make_record(tmp_path, datasets=[dataset("a")], methods=["ncl"], sweeps=sweeps)
-    record.write_plan(record.plan.model_copy(update={"units": record.plan.units[1:]}))
+    record.write_plan(record.plan.model_copy(update={"arms": record.plan.arms[1:]}))
     parent, *points = planned(record).values()
     assert (parent.name, parent.metrics) == ("a · ncl", {})
     assert [point.parent for point in points] == [parent.key, parent.key]
+
+
+def test_a_users_network_is_a_tag(tmp_path):
+    runs = planned(make_record(tmp_path, datasets=[dataset("a")], methods=["ncl", "ncl+net"]))
+    assert runs["a · ncl+net"].tags["network"] == "net.py:Gated"
+    assert "network" not in runs["a · ncl"].tags
+
+
+def test_a_result_shows_the_fixed_settings_that_its_file_does_not_hold(tmp_path):
+    def change(arm, split, outcome):
+        return replace(outcome, facts=outcome.facts.model_copy(update={"params": {"lam": 0.25}}))
+
+    record = make_record(tmp_path, datasets=[dataset("a")], methods=["ncl"], change=change)
+    assert planned(record)["a · ncl · split 0"].params == {"epochs": "100", "lam": "0.25"}
+    assert load_results(tmp_path)["best_params"]["epochs"].tolist() == [100] * 3

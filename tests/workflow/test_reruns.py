@@ -7,7 +7,6 @@ import pytest
 from running import TINY, numbers, run_here, write_experiment, write_plant, written
 
 from pipeline.errors import InputError
-from pipeline.experiment import identity
 from pipeline.experiment.planning import load_experiment
 from pipeline.record import files
 from pipeline.stages.jobs import work_jobs
@@ -44,7 +43,7 @@ def test_a_change_runs_its_own_jobs(tmp_path, record, changes, jobs):
 
 def test_the_number_of_jobs_does_not_depend_on_trials_or_repeats(tmp_path, record):
     more = write_experiment(tmp_path, tuning={"trials": 900}, resampling={"repeats": 900})
-    assert len(work_jobs(load_experiment(more).plan)) == len(work_jobs(record.plan))
+    assert len(Session(load_experiment(more), record.folder).jobs) == len(work_jobs(record)) + 2
 
 
 def test_more_splits_and_lost_bookkeeping_retrain_nothing(tmp_path, record):
@@ -68,36 +67,16 @@ def test_a_changed_value_reruns_its_dataset_and_a_resaved_file_does_not(tmp_path
     assert jobs == ["fetch plant", "tune ncl on plant", "resample ncl on plant"]
 
 
-def test_training_code_reruns_what_depends_on_it_and_other_code_does_not(tmp_path, monkeypatch):
-    package = shutil.copytree(identity.PACKAGE, tmp_path / "pipeline")
-    monkeypatch.setattr(identity, "PACKAGE", package)
-    methods = {"ncl": {}, "ridge": {"estimator": "sklearn.linear_model.Ridge"}}
-
-    def after_adding(line, file):
-        (package / file).write_text((package / file).read_text(encoding="utf-8") + line, "utf-8")
-        identity.code_digest.cache_clear()
-        return run_here(tmp_path, methods=methods)[1]
-
-    try:
-        run_here(tmp_path, methods=methods)
-        assert after_adding("# A comment.\n", "models/loop.py") == []
-        assert after_adding("DPI = 90\n", "report/style.py") == []
-        assert after_adding("RUNAWAY = 9\n", "models/loop.py") == BOTH
-        assert after_adding("X = 9\n", "data/splits.py") == [*BOTH, "resample ridge on friedman"]
-    finally:
-        identity.code_digest.cache_clear()
-
-
 def test_a_half_written_line_and_a_truncated_output_are_repaired(tmp_path, record):
-    (unit,), expected = record.plan.units, numbers(record)
-    kept = record.read_trials(unit, 0)[:3]
-    for path in (record.trials_path(unit, 0), record.outcome_path(unit, 1)):
+    (arm,), expected = record.plan.arms, numbers(record)
+    kept = record.read_trials(arm, 0)[:3]
+    for path in (record.trials_path(arm, 0), record.outcome_path(arm, 1)):
         path.write_bytes(path.read_bytes()[:-40])
     assert len(list(check_files(record))) == 2
     before = written(record.folder)
     repaired, _ = run_here(tmp_path)
     assert numbers(repaired) == expected
-    assert repaired.read_trials(unit, 0)[:3] == kept
+    assert repaired.read_trials(arm, 0)[:3] == kept
     assert len(before.items() - written(record.folder).items()) == 2
     assert not list(check_files(repaired))
 
@@ -140,10 +119,10 @@ def test_a_folder_in_use_or_with_other_content_is_refused(tmp_path, record):
 
 
 def test_retraining_finds_a_forgery_whose_digests_are_right(record):
-    (unit,) = record.plan.units
-    assert retrain(record, unit, 0) is None
-    outcome = record.read_outcome(unit, 0)
+    (arm,) = record.plan.arms
+    assert retrain(record, arm, 0) is None
+    outcome = record.read_outcome(arm, 0)
     outcome.resampled[1, 0, 0] += 0.5
-    record.write_outcome(unit, 0, outcome)
+    record.write_outcome(arm, 0, outcome)
     assert not list(check_files(record))
-    assert retrain(record, unit, 0) == "`resampled` differs by up to 0.5"
+    assert retrain(record, arm, 0) == "`resampled` differs by up to 0.5"

@@ -1,5 +1,5 @@
 rule tune:
-    """The studies of one method on a pack of one dataset's splits."""
+    """The searches of one method on a pack of one dataset's splits."""
     input:
         RUN.needs("tune"),
     output:

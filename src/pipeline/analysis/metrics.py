@@ -1,64 +1,55 @@
-"""Test scores of one ensemble."""
+"""The scores of one fit. To add a metric, write its function and list it in METRICS."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Final
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pipeline.analysis.checks import (
-    Floats,
-    Integers,
-    as_codes,
-    as_finite,
-    as_floats,
-    as_logits,
-    as_targets,
-)
+from pipeline.analysis.checks import Floats, Integers, as_codes, as_finite, as_logits, as_targets
+from pipeline.analysis.prediction import Prediction
 from pipeline.analysis.voting import plurality
-from pipeline.errors import InputError
+from pipeline.record.schema import PredictionKind
 
 N_BINS = 10
 
 
-def scores(outputs: ArrayLike, y: ArrayLike) -> dict[str, float]:
-    """Score one ensemble, whose output is the mean of its members' outputs.
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    label: str
+    task: str
+    accepts: tuple[PredictionKind, ...]
+    score: Callable[[Prediction, ArrayLike], float]  # of a prediction with one repeat
+    unit: str = ""  # "target", "target²", or the name of a unit
+    higher_is_better: bool = False
 
-    Regression, `outputs` (member, row):
-
-        mse  = mean (f̄ − y)²
-        rmse = √mse
-
-    Classification, logits (member, row, class) and integer codes `y`, with q̄ the softmax of the
-    mean logits. Ties go to the lowest class code.
-
-        error_rate        = share of rows where the largest mean logit is not y's
-        vote_error_rate   = share of rows where the members' plurality vote is not y
-        log_loss          = −mean ln q̄[y]
-        brier             = mean Σ_c (q̄[c] − [c = y])², from 0 to 2 for any number of classes
-        calibration_error = Σ_bins share of rows · |accuracy − confidence|; see `reliability`
-
-    The log loss comes from the log-softmax and is never clipped. It stays finite on saturated
-    logits: a row that is wrong by a margin of 2e4 costs 2e4.
-    """
-    values = as_floats(outputs, "outputs")
-    if values.ndim == 2:
-        return _regression_scores(values, y)
-    if values.ndim == 3:
-        return _classification_scores(values, y)
-    raise InputError(
-        "outputs: expected shape (member, row) or (member, row, class), "
-        f"received shape {values.shape}"
-    )
+    def as_error(self, score: float) -> float:
+        """The score on a scale where lower is better."""
+        return -score if self.higher_is_better else score
 
 
-def reliability(outputs: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, Integers]:
+def scores(fit: Prediction, y: ArrayLike) -> dict[str, float]:
+    """Every metric that accepts this prediction, which has one repeat."""
+    suited = (metric for metric in METRICS.values() if fit.kind in metric.accepts)
+    return {metric.name: metric.score(fit, y) for metric in suited}
+
+
+def metrics_of(task: str) -> list[Metric]:
+    """The first one decides which method wins."""
+    return [metric for metric in METRICS.values() if metric.task == task]
+
+
+def reliability(fit: Prediction, y: ArrayLike) -> tuple[Floats, Floats, Integers]:
     """Return the mean confidence, the accuracy and the number of rows in each of 10 bins.
 
-    `outputs` are logits (member, row, class). Confidence is the ensemble's probability for the
-    class it predicts. The bins are (0, 0.1], …, (0.9, 1]; an empty one has NaN, NaN and 0.
+    Confidence is the ensemble's probability for the class it predicts. The bins are (0, 0.1], …,
+    (0.9, 1]; an empty one has NaN, NaN and 0.
     """
     from scipy.special import softmax
 
-    logits = as_logits(outputs, "outputs", ("member", "row"))
-    codes = as_codes(y, *logits.shape[1:])
+    logits, codes = _logits(fit, y)
     ensemble = logits.mean(axis=0)
     confidence = softmax(ensemble, axis=-1).max(axis=-1)
     correct = ensemble.argmax(axis=-1) == codes
@@ -73,27 +64,77 @@ def reliability(outputs: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats, Integ
     )
 
 
-def _regression_scores(outputs: Floats, y: ArrayLike) -> dict[str, float]:
-    outputs = as_finite(outputs, "outputs", ("member", "row"))
-    residuals = outputs - as_targets(y, outputs.shape[1])
-    mse = np.mean(residuals.mean(axis=0) ** 2)
-    return {"rmse": float(np.sqrt(mse)), "mse": float(mse)}
+def _residuals(fit: Prediction, y: ArrayLike) -> Floats:
+    """The ensemble's output less the target, `(row,)`."""
+    (members,) = fit.values
+    members = as_finite(members, "outputs", ("member", "row"))
+    return (members - as_targets(y, members.shape[1])).mean(axis=0)
 
 
-def _classification_scores(outputs: Floats, y: ArrayLike) -> dict[str, float]:
+def _logits(fit: Prediction, y: ArrayLike) -> tuple[Floats, Integers]:
+    """The members' logits `(member, row, class)`, and the class codes."""
+    (members,) = fit.values
+    logits = as_logits(members, "outputs", ("member", "row"))
+    return logits, as_codes(y, *logits.shape[1:])
+
+
+def _log_probabilities(fit: Prediction, y: ArrayLike) -> tuple[Floats, np.ndarray]:
+    """The log-softmax of the mean logits and the one-hot targets, both `(row, class)`."""
     from scipy.special import log_softmax
 
-    logits = as_logits(outputs, "outputs", ("member", "row"))
-    _, n_rows, n_classes = logits.shape
-    codes = as_codes(y, n_rows, n_classes)
-    ensemble = logits.mean(axis=0)
-    log_probabilities = log_softmax(ensemble, axis=-1)
-    one_hot = codes[:, None] == np.arange(n_classes)
-    confidence, accuracy, count = reliability(logits, codes)
-    return {
-        "error_rate": float(np.mean(ensemble.argmax(axis=-1) != codes)),
-        "vote_error_rate": float(np.mean(plurality(logits.argmax(axis=-1), n_classes) != codes)),
-        "log_loss": float(np.abs(log_probabilities[one_hot]).mean()),
-        "brier": float(((np.exp(log_probabilities) - one_hot) ** 2).sum(axis=-1).mean()),
-        "calibration_error": float(np.nansum(count * np.abs(accuracy - confidence)) / n_rows),
-    }
+    logits, codes = _logits(fit, y)
+    return log_softmax(logits.mean(axis=0), axis=-1), codes[:, None] == np.arange(logits.shape[-1])
+
+
+def mse(fit: Prediction, y: ArrayLike) -> float:
+    return float(np.mean(_residuals(fit, y) ** 2))
+
+
+def rmse(fit: Prediction, y: ArrayLike) -> float:
+    return float(np.sqrt(mse(fit, y)))
+
+
+def error_rate(fit: Prediction, y: ArrayLike) -> float:
+    """The share of rows where the largest mean logit is not y's. Ties go to the lowest code."""
+    logits, codes = _logits(fit, y)
+    return float(np.mean(logits.mean(axis=0).argmax(axis=-1) != codes))
+
+
+def vote_error_rate(fit: Prediction, y: ArrayLike) -> float:
+    """The share of rows where the members' plurality vote is not y."""
+    logits, codes = _logits(fit, y)
+    return float(np.mean(plurality(logits.argmax(axis=-1), logits.shape[-1]) != codes))
+
+
+def log_loss(fit: Prediction, y: ArrayLike) -> float:
+    """It is never clipped, and stays finite: a row that is wrong by a margin of 2e4 costs 2e4."""
+    log_probabilities, one_hot = _log_probabilities(fit, y)
+    return float(np.abs(log_probabilities[one_hot]).mean())
+
+
+def brier(fit: Prediction, y: ArrayLike) -> float:
+    """Squared errors of the probabilities, summed over classes, so it runs from 0 to 2."""
+    log_probabilities, one_hot = _log_probabilities(fit, y)
+    return float(((np.exp(log_probabilities) - one_hot) ** 2).sum(axis=-1).mean())
+
+
+def calibration_error(fit: Prediction, y: ArrayLike) -> float:
+    """The mean gap between accuracy and confidence in the bins of `reliability`."""
+    confidence, accuracy, count = reliability(fit, y)
+    return float(np.nansum(count * np.abs(accuracy - confidence)) / count.sum())
+
+
+_POINTS: Final = ("regression", ("points",))
+_LOGITS: Final = ("classification", ("logits",))
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("rmse", "RMSE", *_POINTS, rmse, "target"),
+        Metric("mse", "MSE", *_POINTS, mse, "target²"),
+        Metric("error_rate", "error rate", *_LOGITS, error_rate),
+        Metric("vote_error_rate", "vote error rate", *_LOGITS, vote_error_rate),
+        Metric("log_loss", "log loss", *_LOGITS, log_loss, "nats"),
+        Metric("brier", "Brier score", *_LOGITS, brier),
+        Metric("calibration_error", "calibration error", *_LOGITS, calibration_error),
+    )
+}

@@ -22,9 +22,10 @@ from pipeline.api.inputs import (
     seed_of,
 )
 from pipeline.errors import InputError
+from pipeline.models.architectures.mlp import MLP
 from pipeline.models.fitting import fit_many
 from pipeline.models.problem import Prepared, Problem, prepare
-from pipeline.models.settings import Activation, Output, Settings, make_settings
+from pipeline.models.settings import Activation, Settings, make_settings
 from pipeline.models.variance import ROUNDS, degrees_of_freedom, estimate_variance
 
 
@@ -36,7 +37,9 @@ class NetworkEnsemble(BaseEstimator):
     n_hidden: int | Literal["auto"] = 6
     n_layers: int = 1
     activation: Activation = "tanh"
-    output: Output | Literal["auto"] = "auto"
+    network: Callable[..., Any] | None = None
+    network_params: Mapping[str, Any] | None = None
+    output: str = "auto"
     init_scale: float | None = None
     n_starts: int = 1
     standardize: bool | Literal["range"] = True
@@ -95,7 +98,7 @@ class NetworkEnsemble(BaseEstimator):
         self._problem = Problem(settings, x, y, seed_of(self.random_state), n_classes, weights)
         (fit,) = fit_many([merge_copies(self._problem)])
         self._ensemble = fit.ensemble
-        self.layers_ = fit.ensemble.network.layers(fit.ensemble.weights)
+        self.layers_ = fit.ensemble.architecture.layers(fit.ensemble.weights)
         self.history_, self.n_steps_ = fit.history, fit.steps
         self.engine_, self.diverged_ = fit.engine, fit.diverged
         if fit.diverged:
@@ -111,9 +114,11 @@ class NetworkEnsemble(BaseEstimator):
     def predict_hidden(self, X: ArrayLike) -> np.ndarray:
         """The last hidden layer's activations, `(member, row, unit)`."""
         x, ensemble = self._rows(X), self._ensemble
-        if not ensemble.network.n_layers:
+        if not isinstance(network := ensemble.architecture, MLP):
+            raise InputError("predict_hidden is for the built-in member alone")
+        if not network.n_layers:
             raise InputError("with n_layers=0 there is no hidden layer")
-        return ensemble.network.activations(ensemble.weights, ensemble.inputs.apply(x))[-2].mT
+        return network.activations(ensemble.weights, ensemble.inputs.apply(x))[-2].mT
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_ensemble")
@@ -196,7 +201,8 @@ def settings_of(estimator: NetworkEnsemble) -> Settings:
     }
     if values["lam"] is None:
         del values["lam"]
-    values["loss_params"] = tuple(sorted(dict(values["loss_params"] or {}).items()))
+    for name in ("loss_params", "network_params"):
+        values[name] = tuple(sorted(dict(values[name] or {}).items()))
     return make_settings(values)
 
 

@@ -91,7 +91,13 @@ def merge_copies(problem: Problem) -> Problem:
     """
     settings = problem.settings
     draws_rows = settings.batch_size or settings.bootstrap or settings.boosting or settings.noisy
-    if draws_rows or settings.early_stopping or settings.loss or settings.n_hidden == "auto":
+    if (
+        draws_rows
+        or settings.early_stopping
+        or settings.loss
+        or settings.network
+        or settings.n_hidden == "auto"
+    ):
         return problem
     rows = np.column_stack([problem.x, problem.y])
     _, first, copy_of = np.unique(rows, axis=0, return_index=True, return_inverse=True)

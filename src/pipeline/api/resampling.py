@@ -1,8 +1,7 @@
 """Refit an estimator on resamples of its training rows, and stack its test predictions."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -12,23 +11,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, column_or_1d, indexable
 from sklearn.utils.validation import validate_data
 
+from pipeline.analysis.prediction import Prediction
 from pipeline.api.estimators import NetworkEnsemble, settings_of, warn_of_divergence
 from pipeline.api.inputs import RandomState, as_input_error, encode_labels, numbers, seed_of
-from pipeline.api.members import class_logits, member_outputs
 from pipeline.data.splits import resample_rows
 from pipeline.errors import InputError
-from pipeline.models.fitting import fit_many
-from pipeline.models.problem import Problem
+from pipeline.methods.estimator import reseeded, train_estimator
+from pipeline.methods.method import Sample
+from pipeline.methods.training import train_networks
 from pipeline.seeds import generator, seed_from
-
-
-@dataclass(frozen=True)
-class _Resample:
-    x: Any  # (row, input), of the caller's own type
-    y: np.ndarray  # (row,), as the caller gave it
-    values: np.ndarray  # (row,): numbers, or class codes
-    origin: np.ndarray  # (row,)
-    seed: int
 
 
 def resample_predictions(
@@ -68,70 +59,43 @@ def resample_predictions(
     if not len(y):
         raise InputError("X and y have no rows")
     classes, values = encode_labels(y) if is_classifier(estimator) else (np.empty(0), numbers(y))
-    seed = seed_of(random_state)
-
-    def resamples() -> Iterator[_Resample]:
-        for repeat in range(repeats):
-            rng = generator(seed, "resample", repeat)
-            units = None if groups is None else origin
-            rows = resample_rows(len(y), scheme=scheme, rng=rng, share=share, groups=units)
-            fit_seed = seed_from(seed, "repeat", repeat)
-            yield _Resample(_safe_indexing(X, rows), y[rows], values[rows], origin[rows], fit_seed)
-
-    last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    seed, last = (
+        seed_of(random_state),
+        estimator[-1] if isinstance(estimator, Pipeline) else estimator,
+    )
     # A subclass with a fit or a predict of its own must have them called.
-    if isinstance(last, NetworkEnsemble) and type(last).__module__ == NetworkEnsemble.__module__:
-        outputs = _batched(estimator, last, resamples(), X_test, len(classes))
+    ours = isinstance(last, NetworkEnsemble) and type(last).__module__ == NetworkEnsemble.__module__
+
+    def samples() -> Iterator[Sample]:
+        for repeat in range(repeats):
+            rng, together = generator(seed, "resample", repeat), None if groups is None else origin
+            rows = resample_rows(len(y), scheme=scheme, rng=rng, share=share, groups=together)
+            x, fit_seed = _safe_indexing(X, rows), seed_from(seed, "repeat", repeat)
+            x, encode = (
+                _encoded(estimator, x, y[rows], fit_seed) if ours else (x, lambda rows: rows)
+            )
+            targets = values if ours or len(classes) else y
+            yield Sample(x, targets[rows], classes, fit_seed, origin[rows], encode)
+
+    if ours:
+        settings = settings_of(last)
+        fits = train_networks((settings, sample) for sample in samples())
     else:
-        outputs = [_refitted(estimator, each, X_test, classes) for each in resamples()]
-    if len({each.shape for each in outputs}) > 1:  # Members need not average in every repeat.
-        outputs = [each.mean(axis=0, keepdims=True) for each in outputs]
-    return np.stack(outputs)
+        fits = (train_estimator(reseeded(clone(estimator), rows.seed), rows) for rows in samples())
+    prediction = Prediction.stack(fit.predict(X_test) for fit in fits)
+    if ours and (count := prediction.diverged.sum()):
+        what = f"Training diverged in {count} of {repeats} repeats, which are NaN"
+        warn_of_divergence(what, settings, stacklevel=3)
+    return prediction.values
 
 
-def _reseeded(estimator: Any, seed: int) -> Any:
-    copy = clone(estimator)
-    names = [name for name in copy.get_params() if name.rpartition("__")[2] == "random_state"]
-    return copy.set_params(**{name: seed_from(seed, name) % 2**32 for name in names})
-
-
-def _refitted(estimator: Any, resample: _Resample, x_test: Any, classes: np.ndarray) -> np.ndarray:
-    fitted = _reseeded(estimator, resample.seed).fit(resample.x, resample.y)
-    return class_logits(fitted, x_test, classes) if len(classes) else member_outputs(fitted, x_test)
-
-
-def _batched(
-    estimator: Any,
-    last: NetworkEnsemble,
-    resamples: Iterable[_Resample],
-    x_test: Any,
-    n_classes: int,
-) -> list[np.ndarray]:
-    """Train all repeats together. A Pipeline's earlier steps are fitted on each resample."""
-    settings = settings_of(last)
-    tests: deque[np.ndarray] = deque()
-
-    def problem(resample: _Resample) -> Problem:
-        x, test = resample.x, x_test
-        if estimator is not last and len(estimator) > 1:
-            earlier = _reseeded(estimator[:-1], resample.seed)
-            x, test = earlier.fit_transform(x, resample.y), earlier.transform(test)
-        with as_input_error():
-            x = validate_data(judge := clone(last), x, dtype=np.float64)
-            tests.append(validate_data(judge, test, dtype=np.float64, reset=False))
-        return Problem(
-            settings, x, resample.values, resample.seed, n_classes, origin=resample.origin
-        )
-
-    outputs, diverged = [], 0
-    members = 1 if settings.boosting else settings.n_members
-    for fit in fit_many(map(problem, resamples)):
-        predictions = fit.ensemble.predict_averaged(tests.popleft())
-        if fit.diverged:
-            diverged += 1
-            predictions = np.full((members, *predictions.shape[1:]), np.nan)
-        outputs.append(predictions)
-    if diverged:
-        what = f"Training diverged in {diverged} of {len(outputs)} repeats, which are NaN"
-        warn_of_divergence(what, settings, stacklevel=4)
-    return outputs
+def _encoded(estimator: Any, x: Any, y: np.ndarray, seed: int) -> tuple[np.ndarray, Any]:
+    """Fits a Pipeline's earlier steps. Gives the networks' rows, and the way to them for others."""
+    earlier, last = None, estimator
+    if isinstance(estimator, Pipeline):
+        last = estimator[-1]
+        if len(estimator) > 1:
+            earlier = reseeded(clone(estimator[:-1]), seed)
+            x = earlier.fit_transform(x, y)
+    check = as_input_error()(partial(validate_data, clone(last), dtype=np.float64))
+    return check(x), lambda rows: check(earlier.transform(rows) if earlier else rows, reset=False)

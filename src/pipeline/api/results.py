@@ -6,8 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.record.store import Record
-from pipeline.report.results import Results
-from pipeline.report.tables import result_tables
+from pipeline.report.tables import csv_tables
+from pipeline.results.frames import Results
+from pipeline.studies import study_sections
 
 
 def load_results(folder: str | PathLike[str]) -> dict[str, pd.DataFrame]:
@@ -15,4 +16,5 @@ def load_results(folder: str | PathLike[str]) -> dict[str, pd.DataFrame]:
 
     They are computed from `record/`, and equal the CSV files of the same names in `tables/`.
     """
-    return result_tables(Results(Record(Path(folder))))
+    results = Results(Record(Path(folder)))
+    return csv_tables(results, study_sections(results))

@@ -45,7 +45,7 @@ class Layout:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry:
+class CatalogueEntry:
     """One dataset. `n_features` counts columns before encoding, and `digest` pins its values."""
 
     name: str
@@ -89,7 +89,7 @@ def _addresses(name: str, source: dict[str, str]) -> tuple[Address, ...]:
     return tuple(addresses)
 
 
-def _entry(name: str, facts: dict[str, Any]) -> Entry:
+def _entry(name: str, facts: dict[str, Any]) -> CatalogueEntry:
     source = facts.pop("source")
     facts["files"] = tuple(
         File(file, sha256, _addresses(file, source)) for file, sha256 in facts["files"].items()
@@ -98,13 +98,13 @@ def _entry(name: str, facts: dict[str, Any]) -> Entry:
         key: tuple(value) if isinstance(value, list) else value
         for key, value in facts.pop("layout").items()
     }
-    return Entry(name=name, layout=Layout(**layout), **facts)
+    return CatalogueEntry(name=name, layout=Layout(**layout), **facts)
 
 
-def _load() -> dict[str, Entry]:
+def _load() -> dict[str, CatalogueEntry]:
     text = (files("pipeline.data") / "catalogue.yaml").read_text(encoding="utf-8")
     entries = yaml.load(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     return {name: _entry(name, facts) for name, facts in entries.items()}
 
 
-CATALOGUE: dict[str, Entry] = _load()
+CATALOGUE: dict[str, CatalogueEntry] = _load()

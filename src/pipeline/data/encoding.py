@@ -35,11 +35,6 @@ class Encoder:
         )
         return cls(tuple(np.where(present > 0, middle, 0.0).tolist()), codes)
 
-    @property
-    def width(self) -> int:
-        """The number of features that `transform` gives."""
-        return sum(1 if codes is None else len(codes) for codes in self.codes)
-
     def transform(self, x: Floats) -> Floats:
         """(row, column) -> (row, feature). A missing or unseen level is all zeros."""
         if x.ndim != 2 or x.shape[1] != len(self.codes):

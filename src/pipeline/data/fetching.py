@@ -3,7 +3,6 @@
 import os
 import uuid
 from collections.abc import Sequence
-from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
@@ -11,7 +10,7 @@ from urllib.request import url2pathname
 from platformdirs import user_cache_path
 
 from pipeline.data.bundled import BUNDLED
-from pipeline.data.catalogue import CATALOGUE, Address, Entry
+from pipeline.data.catalogue import CATALOGUE, Address, CatalogueEntry
 from pipeline.data.downloading import Downloader, SourceError, verified
 from pipeline.data.parsing import assemble, parse_files
 from pipeline.data.table import Table
@@ -30,9 +29,6 @@ def cache_folder() -> Path:
 
 def load_catalogue(name: str, cache: Path) -> Table:
     """The named dataset. Files are kept in `cache/name/`, once all of them have been verified."""
-    if name not in CATALOGUE:
-        nearest = get_close_matches(name, CATALOGUE, n=1, cutoff=0)[0]
-        raise InputError(f"the catalogue has no dataset {name!r}; the nearest is {nearest!r}")
     entry, folder = CATALOGUE[name], cache / name
     failures: list[str] = []
     if contents := _from_folder(entry, folder, failures):
@@ -53,7 +49,7 @@ def load_catalogue(name: str, cache: Path) -> Table:
     return parse_files(entry, contents)
 
 
-def _from_folder(entry: Entry, folder: Path, failures: list[str]) -> list[bytes]:
+def _from_folder(entry: CatalogueEntry, folder: Path, failures: list[str]) -> list[bytes]:
     contents = []
     for file in entry.files:
         path = folder / file.name
@@ -65,7 +61,7 @@ def _from_folder(entry: Entry, folder: Path, failures: list[str]) -> list[bytes]
     return contents
 
 
-def _from_mirror(entry: Entry, failures: list[str]) -> list[bytes]:
+def _from_mirror(entry: CatalogueEntry, failures: list[str]) -> list[bytes]:
     mirror = os.environ.get("NCLBENCH_MIRROR", "").strip()
     if not mirror:
         return []
@@ -78,7 +74,7 @@ def _from_mirror(entry: Entry, failures: list[str]) -> list[bytes]:
     return _from_addresses(entry, addresses, failures)
 
 
-def _from_package(entry: Entry, failures: list[str]) -> Table | None:
+def _from_package(entry: CatalogueEntry, failures: list[str]) -> Table | None:
     if entry.name not in BUNDLED:
         return None
     try:
@@ -93,14 +89,16 @@ def _from_package(entry: Entry, failures: list[str]) -> Table | None:
     return table
 
 
-def _from_publisher(entry: Entry, failures: list[str]) -> list[bytes]:
+def _from_publisher(entry: CatalogueEntry, failures: list[str]) -> list[bytes]:
     for addresses in zip(*(file.addresses for file in entry.files), strict=True):
         if contents := _from_addresses(entry, addresses, failures):
             return contents
     return []
 
 
-def _from_addresses(entry: Entry, addresses: Sequence[Address], failures: list[str]) -> list[bytes]:
+def _from_addresses(
+    entry: CatalogueEntry, addresses: Sequence[Address], failures: list[str]
+) -> list[bytes]:
     downloader = Downloader()
     contents = []
     for file, address in zip(entry.files, addresses, strict=True):
@@ -112,7 +110,7 @@ def _from_addresses(entry: Entry, addresses: Sequence[Address], failures: list[s
     return contents
 
 
-def _store(entry: Entry, contents: Sequence[bytes], folder: Path) -> None:
+def _store(entry: CatalogueEntry, contents: Sequence[bytes], folder: Path) -> None:
     """Write each file whole or not at all, as other jobs may share the cache."""
     partial = folder / f".{uuid.uuid4().hex}.part"
     try:

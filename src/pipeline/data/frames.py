@@ -7,10 +7,8 @@ from pandas.api import types
 from pipeline.data.cells import NUMBER, as_labels, as_text, is_missing, name_key, tidy
 from pipeline.data.dates import days_since_1970, parse_dates
 from pipeline.data.numerals import parse_numbers
-from pipeline.data.table import Column, Floats, Table
+from pipeline.data.table import Column, Floats
 from pipeline.errors import InputError
-
-_MICROSECONDS_A_DAY = 86_400e6
 
 
 def frame_to_x(frame: pd.DataFrame, columns: tuple[Column, ...]) -> Floats:
@@ -28,21 +26,6 @@ def frame_to_x(frame: pd.DataFrame, columns: tuple[Column, ...]) -> Floats:
         values = frame.iloc[:, spelt.index(wanted)].reset_index(drop=True).rename(column.name)
         x[:, position] = _read(values, column).reindex(values.index)
     return x
-
-
-def table_to_frame(table: Table) -> pd.DataFrame:
-    """The features as raw rows: float64 numbers, text categories and datetime64 dates."""
-    data = {}
-    for column, values in zip(table.columns, table.x.T, strict=True):
-        if column.kind == "category":
-            codes = np.nan_to_num(values, nan=-1).astype(np.int64)
-            data[column.name] = pd.Series(np.array([*column.levels, None])[codes], dtype="str")
-        elif column.kind == "date":
-            moments = np.round(values * _MICROSECONDS_A_DAY).astype("datetime64[us]")
-            data[column.name] = pd.Series(moments)
-        else:
-            data[column.name] = pd.Series(values)
-    return pd.DataFrame(data)
 
 
 def _read(values: pd.Series, column: Column) -> pd.Series:

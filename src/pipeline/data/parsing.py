@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data.catalogue import Entry, Layout
+from pipeline.data.catalogue import CatalogueEntry, Layout
 from pipeline.data.table import Column, Table
 
 
-def parse_files(entry: Entry, contents: Sequence[bytes]) -> Table:
+def parse_files(entry: CatalogueEntry, contents: Sequence[bytes]) -> Table:
     """Join the rows of an entry's files, given in the entry's order."""
     layout = entry.layout
     rows = [row for content in contents for row in _rows(content, layout)]
@@ -18,7 +18,9 @@ def parse_files(entry: Entry, contents: Sequence[bytes]) -> Table:
     return assemble(entry, [cells[name] for name in entry.columns], cells[layout.target])
 
 
-def assemble(entry: Entry, features: Sequence[Sequence[Any]], target: Sequence[Any]) -> Table:
+def assemble(
+    entry: CatalogueEntry, features: Sequence[Sequence[Any]], target: Sequence[Any]
+) -> Table:
     """A table from the cells (column, row) of the features and (row,) of the target."""
     x = np.empty((len(target), len(features)))
     columns = []

@@ -6,21 +6,17 @@ import numpy as np
 
 from pipeline.data.cells import first_cell, is_missing, shorten
 from pipeline.data.columns import ColumnReader, code_labels
-from pipeline.data.description import describe
 from pipeline.data.encoding import encoded_width
-from pipeline.data.frames import frame_to_x, table_to_frame
 from pipeline.data.grid import Grid, check_rows
 from pipeline.data.layout import find_table
 from pipeline.data.names import find_column, unique_names
 from pipeline.data.options import FileOptions
 from pipeline.data.suspects import suspect_columns
-from pipeline.data.table import Rows, Table
+from pipeline.data.table import Indices, Table
 from pipeline.data.targets import check_amounts, read_classes, settle_task
 from pipeline.data.text_files import read_text
 from pipeline.data.typed_files import read_parquet, read_workbook
 from pipeline.errors import InputError
-
-__all__ = ["FileOptions", "describe", "frame_to_x", "read_table", "table_to_frame"]
 
 _WORKBOOK = {".xls", ".xlsx", ".xlsm", ".xlsb", ".ods"}
 _PARQUET = {".parquet", ".pq"}
@@ -153,7 +149,7 @@ def _assemble(grid: Grid, roles: _Roles, options: FileOptions) -> Table:
     )
 
 
-def _groups(grid: Grid, roles: _Roles, options: FileOptions, notes: list[str]) -> Rows | None:
+def _groups(grid: Grid, roles: _Roles, options: FileOptions, notes: list[str]) -> Indices | None:
     if roles.group is None:
         return None
     name = roles.names[roles.group]

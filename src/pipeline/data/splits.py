@@ -1,6 +1,6 @@
 """Which rows train, validate and test.
 
-Splits deal out *units*: groups where a table has them, otherwise single rows. Classification is
+Splits deal out whole groups. In a table without any, each row is a group. Classification is
 stratified, and a group counts towards its most frequent class.
 """
 
@@ -9,20 +9,20 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pipeline.data.table import Rows, Table
+from pipeline.data.table import Indices, Table
 from pipeline.errors import InputError
 from pipeline.seeds import generator
 
-Split = tuple[Rows, Rows]
+Partition = tuple[Indices, Indices]
 
 
-class _Units(NamedTuple):
-    of_row: Rows  # (row,) the unit that each row belongs to
-    sizes: Rows  # (unit,) its number of rows
-    strata: Rows  # (unit,) its class, or zero for regression
+class _Groups(NamedTuple):
+    of_row: Indices  # (row,) the group that each row belongs to
+    sizes: Indices  # (group,) its number of rows
+    strata: Indices  # (group,) its class, or zero for regression
 
 
-def outer_split(table: Table, index: int, *, test_fraction: float, seed: int) -> Split:
+def outer_split(table: Table, index: int, *, test_fraction: float, seed: int) -> Partition:
     """The (train, test) rows of split `index`. The test sets of different splits overlap.
 
     Ungrouped regression follows Hernández-Lobato and Adams (2015), so that seed 1 and a tenth for
@@ -30,7 +30,7 @@ def outer_split(table: Table, index: int, *, test_fraction: float, seed: int) ->
     """
     if table.classes or table.groups is not None:
         return holdout(table, test_fraction, generator("outer split", seed, index))
-    _require_units(table, len(table), 2, "a split")
+    _require_groups(table, len(table), 2, "a split")
     legacy = np.random.RandomState(seed % 2**32)
     for _ in range(index + 1):
         order = legacy.permutation(len(table))
@@ -40,12 +40,12 @@ def outer_split(table: Table, index: int, *, test_fraction: float, seed: int) ->
     return order[:n_train], order[n_train:]
 
 
-def rotating_split(table: Table, index: int, *, count: int, seed: int) -> Split:
+def rotating_split(table: Table, index: int, *, count: int, seed: int) -> Partition:
     """The (train, test) rows when fold `index` of one `count`-fold partition is the test set."""
     return folds(table, count, generator("rotating split", seed))[index]
 
 
-def folds(table: Table, count: int, rng: np.random.Generator) -> list[Split]:
+def folds(table: Table, count: int, rng: np.random.Generator) -> list[Partition]:
     """`count` pairs of sorted (train, validation) rows. Each row validates exactly once.
 
     A class with fewer rows than there are folds validates in as many folds as it has rows. A class
@@ -53,38 +53,38 @@ def folds(table: Table, count: int, rng: np.random.Generator) -> list[Split]:
     """
     if count < 2:
         raise InputError(f"cross-validation needs at least 2 folds, not {count}")
-    units = _units(table)
-    _require_units(table, len(units.sizes), count, f"a partition into {count} folds")
-    fold_of_unit = np.empty(len(units.sizes), dtype=np.int64)
+    groups = _groups(table)
+    _require_groups(table, len(groups.sizes), count, f"a partition into {count} folds")
+    fold_of_group = np.empty(len(groups.sizes), dtype=np.int64)
     totals = [0] * count
-    for members in _shuffled_strata(units, rng):
-        # Each unit joins the fold with the fewest rows of its class, then the fewest rows in all.
+    for members in _shuffled_strata(groups, rng):
+        # Each group joins the fold with the fewest rows of its class, then the fewest rows in all.
         heap = [(0, total, fold) for fold, total in enumerate(totals)]
         heapq.heapify(heap)
-        for unit, size in zip(members.tolist(), units.sizes[members].tolist(), strict=True):
+        for group, size in zip(members.tolist(), groups.sizes[members].tolist(), strict=True):
             of_class, _, fold = heap[0]
-            fold_of_unit[unit] = fold
+            fold_of_group[group] = fold
             totals[fold] += size
             heapq.heapreplace(heap, (of_class + size, totals[fold], fold))
-    fold_of_row = fold_of_unit[units.of_row]
+    fold_of_row = fold_of_group[groups.of_row]
     return [
         (np.flatnonzero(fold_of_row != fold), np.flatnonzero(fold_of_row == fold))
         for fold in range(count)
     ]
 
 
-def holdout(table: Table, fraction: float, rng: np.random.Generator) -> Split:
+def holdout(table: Table, fraction: float, rng: np.random.Generator) -> Partition:
     """Sorted (train, validation) rows, with about `fraction` of each class held out.
 
     Neither side is empty, and a class with a single row or group stays in training.
     """
-    units = _units(table)
-    _require_units(table, len(units.sizes), 2, "a split")
-    strata = _shuffled_strata(units, rng)
-    held = np.zeros(len(units.sizes), dtype=bool)
+    groups = _groups(table)
+    _require_groups(table, len(groups.sizes), 2, "a split")
+    strata = _shuffled_strata(groups, rng)
+    held = np.zeros(len(groups.sizes), dtype=bool)
     owed = 0.0  # what rounding leaves over in one class is carried to the next
     for members in strata:
-        sizes = units.sizes[members]
+        sizes = groups.sizes[members]
         owed += fraction * sizes.sum()
         rows_before = np.cumsum(sizes) - sizes
         taken = np.abs(rows_before - owed).argmin()
@@ -92,7 +92,7 @@ def holdout(table: Table, fraction: float, rng: np.random.Generator) -> Split:
         owed -= rows_before[taken]
     if not held.any():
         held[max(strata, key=len)[0]] = True
-    return np.flatnonzero(~held[units.of_row]), np.flatnonzero(held[units.of_row])
+    return np.flatnonzero(~held[groups.of_row]), np.flatnonzero(held[groups.of_row])
 
 
 def resample_rows(
@@ -101,43 +101,43 @@ def resample_rows(
     scheme: Literal["bootstrap", "subsample"],
     rng: np.random.Generator,
     share: float = 0.5,
-    groups: Rows | None = None,
-) -> Rows:
+    groups: Indices | None = None,
+) -> Indices:
     """A bootstrap sample, or a `share` drawn without replacement.
 
     With `groups` (row,), whole groups are drawn, so the number of rows varies between draws.
     """
     of_row = np.arange(n_rows) if groups is None else np.unique(groups, return_inverse=True)[1]
-    n_units = int(of_row.max()) + 1
+    n_groups = int(of_row.max()) + 1
     if scheme == "bootstrap":
-        drawn = rng.integers(n_units, size=n_units)
+        drawn = rng.integers(n_groups, size=n_groups)
     elif scheme == "subsample":
-        drawn = rng.permutation(n_units)[: max(1, round(share * n_units))]
+        drawn = rng.permutation(n_groups)[: max(1, round(share * n_groups))]
     else:
         raise InputError(f"scheme must be 'bootstrap' or 'subsample', not {scheme!r}")
     if groups is None:
         return drawn
-    return np.repeat(np.arange(n_rows), np.bincount(drawn, minlength=n_units)[of_row])
+    return np.repeat(np.arange(n_rows), np.bincount(drawn, minlength=n_groups)[of_row])
 
 
-def _units(table: Table) -> _Units:
+def _groups(table: Table) -> _Groups:
     labels = table.y if table.classes else np.zeros(len(table), dtype=np.int64)
     if table.groups is None:
-        return _Units(np.arange(len(table)), np.ones(len(table), dtype=np.int64), labels)
+        return _Groups(np.arange(len(table)), np.ones(len(table), dtype=np.int64), labels)
     _, of_row, sizes = np.unique(table.groups, return_inverse=True, return_counts=True)
     votes = np.zeros((len(sizes), max(1, len(table.classes))), dtype=np.int64)
     np.add.at(votes, (of_row, labels), 1)
-    return _Units(of_row, sizes, votes.argmax(axis=1))
+    return _Groups(of_row, sizes, votes.argmax(axis=1))
 
 
-def _shuffled_strata(units: _Units, rng: np.random.Generator) -> list[Rows]:
-    """The units of each class, with both the classes and their units in random order."""
-    order = rng.permutation(len(units.sizes))
-    strata = units.strata[order]
+def _shuffled_strata(groups: _Groups, rng: np.random.Generator) -> list[Indices]:
+    """The groups of each class, with both the classes and their groups in random order."""
+    order = rng.permutation(len(groups.sizes))
+    strata = groups.strata[order]
     return [order[strata == label] for label in rng.permutation(np.unique(strata))]
 
 
-def _require_units(table: Table, present: int, needed: int, purpose: str) -> None:
+def _require_groups(table: Table, present: int, needed: int, purpose: str) -> None:
     if present < needed:
         noun = "rows" if table.groups is None else "groups"
         raise InputError(f"{purpose} needs at least {needed} {noun}, and has only {present}")

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
-Rows = NDArray[np.int64]
+Indices = NDArray[np.int64]
 Kind = Literal["number", "category", "date"]
 Task = Literal["regression", "classification"]
 
@@ -55,7 +55,7 @@ class Table:
     columns: tuple[Column, ...]
     target: str
     classes: tuple[str, ...] = ()
-    groups: Rows | None = None
+    groups: Indices | None = None
     truth: Floats | None = None
     notes: tuple[str, ...] = ()
 

@@ -7,7 +7,7 @@ from pipeline.data.cells import ANY_NUMBER, as_labels, first_cell, is_missing, s
 from pipeline.data.columns import code_labels
 from pipeline.data.dates import look_like_dates
 from pipeline.data.options import FileOptions
-from pipeline.data.table import Floats, Rows, Task
+from pipeline.data.table import Floats, Indices, Task
 from pipeline.errors import InputError
 
 _MANY_CLASSES = 50
@@ -39,7 +39,7 @@ def settle_task(cells: pd.Series, options: FileOptions) -> Task:
     )
 
 
-def read_classes(cells: pd.Series, notes: list[str]) -> tuple[tuple[str, ...], Rows]:
+def read_classes(cells: pd.Series, notes: list[str]) -> tuple[tuple[str, ...], Indices]:
     """The sorted classes, and the rows' codes (row,)."""
     classes, codes = code_labels(cells, notes)
     if len(classes) < 2:

@@ -1,26 +1,67 @@
 """The experiment file's keys. docs/experiments.md describes each."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from difflib import get_close_matches
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, StrictBool, StrictInt, field_validator, model_validator
 
-from pipeline.errors import InputError
-from pipeline.record.schema import (
-    Analysis,
-    Count,
-    Frozen,
-    Jobs,
-    Resampling,
-    Splits,
-    Tracking,
-    Tuning,
-    Whole,
-)
+from pipeline.methods.method import Space
+from pipeline.validation import Frozen
 
-Model = TypeVar("Model", bound=BaseModel)
+Count = Annotated[StrictInt, Field(ge=1)]
+Whole = Annotated[StrictInt, Field(ge=0)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Keys = TypeVar("Keys", bound=Frozen)
+
+
+def merged(*layers: Keys) -> dict[str, Any]:
+    """The defaults, and then the keys that each layer was given. The last one wins."""
+    values = dict(type(layers[0])())
+    for layer in layers:
+        values |= layer.model_dump(exclude_unset=True)
+    return values
+
+
+class SplitsKeys(Frozen):
+    count: Count = 5
+    test_fraction: Share = 0.1
+    seed: Whole = 1
+    folds: Annotated[StrictInt, Field(ge=2)] | None = None
+    initialisations: Count = 1
+
+
+class TuningKeys(Frozen):
+    trials: Count = 30
+    validation: Literal["folds", "holdout", "early_stopping"] = "folds"
+    folds: Annotated[StrictInt, Field(ge=2)] = 3
+    holdout_fraction: Share = 0.2
+    startup: Count = 5
+    block: Count = 1
+    class_metric: Literal["log_loss", "error_rate", "brier"] = "log_loss"
+
+
+class ResamplingKeys(Frozen):
+    repeats: Whole = 30
+    scheme: Literal["auto", "fresh", "bootstrap", "subsample"] = "auto"
+    share: Share = 0.5
+    checkpoints: Whole = 0
+    estimate_variance: StrictBool = False
+
+    @field_validator("repeats")
+    @classmethod
+    def _not_one(cls, repeats: int) -> int:
+        if repeats == 1:
+            raise ValueError("a variance needs at least 2 repeats; 0 leaves the decomposition out")
+        return repeats
+
+
+class TrackingKeys(Frozen):
+    trials: Literal["first", "all", "none"] = "first"
+
+
+class JobsKeys(Frozen):
+    splits_per_job: Count | None = None
+    max_memory_gb: Annotated[float, Field(gt=0)] = 64
+    max_fits: Count = 100_000_000
 
 
 def _by_name(value: Any) -> Any:
@@ -44,53 +85,51 @@ def _count_of(value: Any) -> Any:
 
 
 Names = Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
-Space = dict[str, Any]
 
 
-class Entry(Frozen):
+class _Entry(Frozen):
     @model_validator(mode="before")
     @classmethod
     def _empty_is_unset(cls, value: Any) -> Any:
         if isinstance(value, dict):
             known = cls.model_fields
-            return {
-                key: each for key, each in value.items() if each is not None or key not in known
-            }
+            return {key: value[key] for key in value if value[key] is not None or key not in known}
         return {} if value is None else value
 
 
-class DatasetEntry(Entry, extra="allow"):
+class DatasetEntry(_Entry, extra="allow"):
     """The other keys are a file's reading options, or a synthetic task's sizes."""
 
     base: str | None = None
     space: Space = {}
-    splits: Splits = Splits()
-    tuning: Tuning = Tuning()
-    resampling: Resampling = Resampling()
+    splits: SplitsKeys = SplitsKeys()
+    tuning: TuningKeys = TuningKeys()
+    resampling: ResamplingKeys = ResamplingKeys()
 
 
-class MethodEntry(Entry):
+class MethodEntry(_Entry):
     base: str | None = None
     loss: str | None = None
+    network: str | None = None
     estimator: str | None = None
     space: Space = {}
-    tuning: Tuning = Tuning()
-    resampling: Resampling = Resampling()
+    tuning: TuningKeys = TuningKeys()
+    resampling: ResamplingKeys = ResamplingKeys()
 
 
-class SweepEntry(Entry):
+class SweepEntry(_Entry):
     datasets: Names | None = None
     methods: Names | None = None
     grid: Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], Field(min_length=1)]
     fixed: Space = {}
     tune: Space = {}
     splits: Annotated[Count | Literal["all"], BeforeValidator(_count_of)] = 1
-    tuning: Tuning = Tuning()
-    resampling: Resampling = Resampling()
-    analysis: Analysis | None = None
+    tuning: TuningKeys = TuningKeys()
+    resampling: ResamplingKeys = ResamplingKeys()
+    analysis: str | None = None
 
 
-class Config(Entry, coerce_numbers_to_str=True):
+class Config(_Entry, coerce_numbers_to_str=True):
     name: Annotated[str, Field(min_length=1)] | None = None
     description: str = ""
     seed: Whole = 1
@@ -101,57 +140,10 @@ class Config(Entry, coerce_numbers_to_str=True):
     space: Space = {}
     engine: str | None = None
     device: str | None = None
-    splits: Splits = Splits()
-    tuning: Tuning = Tuning()
-    resampling: Resampling = Resampling()
+    splits: SplitsKeys = SplitsKeys()
+    tuning: TuningKeys = TuningKeys()
+    resampling: ResamplingKeys = ResamplingKeys()
     sweeps: dict[str, SweepEntry] = {}
     published: str | None = None
-    tracking: Tracking = Tracking()
-    jobs: Jobs = Jobs()
-
-
-@contextmanager
-def at(place: object) -> Iterator[None]:
-    """Say where a mistake is."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
-
-
-def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
-    nearest = get_close_matches(name, sorted(valid), n=1, cutoff=0)
-    hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
-    return InputError(f"unknown {kind} {name!r}{hint}")
-
-
-def validated(model: type[Model], value: Any, *, also: Iterable[str] = ()) -> Model:
-    """`value` as the model, or its first mistake. `also` are keys that are valid beside it."""
-    try:
-        return model.model_validate(value)
-    except ValidationError as error:
-        # A misspelt key also shows as a missing one, which says less.
-        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    path, owner = _locate(model, first["loc"])
-    if first["type"] == "extra_forbidden":
-        reason = str(unknown("key", path.pop(), [*owner.model_fields, *also]))
-    elif first["type"] == "missing":
-        reason = f"the key {path.pop()!r} is missing"
-    elif first["type"] in ("model_type", "dict_type"):
-        reason = f"should be a mapping of keys to values, got {first['input']!r}"
-    else:
-        reason = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
-        reason += "" if first["type"] == "value_error" else f", got {first['input']!r}"
-    raise InputError(f"{'.'.join(path)}: {reason}" if path else reason)
-
-
-def _locate(model: type[BaseModel], location: tuple[Any, ...]) -> tuple[list[str], type[BaseModel]]:
-    """The keys that lead to a mistake, and the innermost model on the way."""
-    keys = [str(part) for part in location if not str(part).startswith(("literal[", "constrained"))]
-    for key in keys[:-1]:
-        if key in model.model_fields:
-            kind = model.model_fields[key].annotation
-            for each in (kind, *get_args(kind)):
-                if isinstance(each, type) and issubclass(each, BaseModel):
-                    model = each
-    return keys, model
+    tracking: TrackingKeys = TrackingKeys()
+    jobs: JobsKeys = JobsKeys()

@@ -1,6 +1,6 @@
 """Which code, packages and machine made a result."""
 
-import ast
+import hashlib
 import os
 import platform
 import subprocess
@@ -8,58 +8,32 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from pipeline.record.files import digest
 from pipeline.record.schema import Provenance
 
 PACKAGE = Path(__file__).parents[1]
-
-# The code that decides a stored number. A change to any other file retrains nothing.
-_EVERY_METHOD = (
-    "seeds.py",
-    "analysis/metrics.py",
-    *(f"data/{name}.py" for name in ("encoding", "splits", "synthetic", "table")),
-    *(
-        f"experiment/{name}.py"
-        for name in ("evaluation", "samples", "sampling", "trainers", "tuning")
-    ),
-)
-_TRAINING = {
-    "estimator": (*_EVERY_METHOD, "api/members.py"),
-    "network": (*_EVERY_METHOD, "models/**/*.py"),
-}
+VIEWS = ("results", "display", "studies", "report", "tracking")  # No training job runs these.
 _PACKAGES = ("numpy", "scipy", "numba", "torch", "scikit-learn", "optuna", "pandas")
 
 
-def training_digest(kind: str) -> str:
-    return code_digest(*_TRAINING["estimator" if kind == "estimator" else "network"])
+def code_digest(*, views: bool = False) -> str:
+    """Of the package's files as they are now. It is no part of a result's key."""
+    sha = hashlib.sha256()
+    for folder, subfolders, files in os.walk(PACKAGE):
+        skipped = {"__pycache__", "_shipped", *(() if views else VIEWS)}
+        subfolders[:] = sorted(set(subfolders) - skipped)
+        for name in sorted(files):
+            if name.endswith((".py", ".jinja", ".yaml")) and not name.startswith("."):
+                sha.update(Path(folder, name).read_bytes())
+    return sha.hexdigest()[:16]
 
 
 @cache
-def code_digest(*patterns: str) -> str:
-    """Of these files' syntax trees, so that comments, docstrings and layout do not count."""
-    paths = sorted({path for pattern in patterns for path in PACKAGE.glob(pattern)})
-    return digest([_content(path) for path in paths])[:16]
-
-
-def _content(path: Path) -> str:
-    text = path.read_text(encoding="utf-8")
-    if path.suffix != ".py":
-        return text
-    tree = ast.parse(text)
-    for node in ast.walk(tree):
-        documented = isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
-        if documented and ast.get_docstring(node) is not None:  # type: ignore[arg-type]
-            del node.body[0]  # type: ignore[attr-defined]
-    return ast.unparse(tree)
-
-
-@cache
-def provenance(kind: str) -> Provenance:
+def provenance() -> Provenance:
     packages = {name: metadata.version(name) for name in _PACKAGES}
     return Provenance(
         version=metadata.version("nclbench"),
         commit=_commit(),
-        code=training_digest(kind),
+        code=code_digest(),
         packages={"python": platform.python_version()} | packages,
         hardware=hardware(),
     )

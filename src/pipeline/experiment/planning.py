@@ -6,19 +6,32 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from pipeline.data.sources import describe_dataset
+from pipeline.data.sources.source import Request
 from pipeline.data.table import Table
-from pipeline.errors import InputError
-from pipeline.experiment import plugins
-from pipeline.experiment.checks import check_rows
-from pipeline.experiment.config import Config, MethodEntry, SweepEntry, at, unknown, validated
+from pipeline.errors import InputError, at, unknown
+from pipeline.experiment.arms import KNOWN_SETTINGS, RESAMPLING_KEYS, Pairing, study_of
+from pipeline.experiment.config import Config, DatasetEntry, MethodEntry, SweepEntry, merged
 from pipeline.experiment.costs import refuse_excess
-from pipeline.experiment.datasets import resolve_dataset
-from pipeline.experiment.methods import BUILT_IN, NETWORK, TARGETS, Recipe, make_recipe
-from pipeline.experiment.spaces import extremes
-from pipeline.experiment.units import RESAMPLING_KEYS, Pairing
+from pipeline.experiment.keys import references
+from pipeline.experiment.splitting import make_split
 from pipeline.experiment.yaml_file import read_yaml
-from pipeline.record.schema import Dataset, Method, Plan, Published, Sweep, Unit
+from pipeline.methods import RECIPES, make_method
+from pipeline.methods.method import Method
+from pipeline.plugins.loading import CodeFolder
+from pipeline.record.schema import (
+    Arm,
+    Dataset,
+    Jobs,
+    MethodSpec,
+    Plan,
+    Published,
+    Splits,
+    Sweep,
+    Tracking,
+)
 from pipeline.shipped import SHIPPED
+from pipeline.validation import validated
 
 MOST_SPLITS = 10_000
 
@@ -34,43 +47,38 @@ def find_experiment(name: str) -> Path:
     path, shipped = Path(name).expanduser(), sorted((SHIPPED / "config").glob("*.yaml"))
     if path.is_file():
         return path
-    for each in shipped:
-        if each.stem == name:
-            return each
-    names = ", ".join(each.stem for each in shipped)
+    for file in shipped:
+        if file.stem == name:
+            return file
+    names = ", ".join(file.stem for file in shipped)
     raise InputError(f"{name} is neither a file nor a shipped experiment ({names})")
 
 
 def load_experiment(path: Path) -> Experiment:
     with at(path):
         config, folder = validated(Config, read_yaml(path)), path.absolute().parent
+        code, notes = CodeFolder(folder), set[str]()
         datasets, tables = _datasets(config, folder)
-        recipes = _recipes(config, folder)
-        notes: set[str] = set()
-        units = _units(config, datasets, recipes, folder, notes)
+        methods = _methods(config, code)
+        arms = _arms(config, datasets, methods, code, notes)
         plan = Plan(
             name=config.name or path.stem,
             description=config.description.strip(),
             seed=config.seed,
             datasets=datasets,
-            methods={
-                name: _with_code(each.method, units, folder) for name, each in recipes.items()
-            },
-            sweeps={name: _sweep(name, each) for name, each in sorted(config.sweeps.items())},
-            units=tuple(units),
+            methods={name: _with_code(method.spec, arms, code) for name, method in methods.items()},
+            sweeps={name: _sweep(name, entry) for name, entry in sorted(config.sweeps.items())},
+            arms=tuple(arms),
             published=_published(config.published, folder, datasets),
-            tracking=config.tracking,
-            jobs=config.jobs,
+            tracking=Tracking(**merged(config.tracking)),
+            jobs=Jobs(**merged(config.jobs)),
             notes=tuple(sorted(notes)),
         )
         refuse_excess(plan)
-        layouts = {
-            (each.dataset, each.tuning, each.analysis, not each.search): each for each in units
-        }
-        for unit in layouts.values():
-            if datasets[unit.dataset].kind != "catalogue":
-                with at(f"datasets.{unit.dataset}"):
-                    check_rows(unit, datasets[unit.dataset], tables.get(unit.dataset))
+        for arm in {(a.dataset, a.tuning, a.holds_out, not a.search): a for a in arms}.values():
+            if arm.dataset in tables or datasets[arm.dataset].generated:
+                with at(f"datasets.{arm.dataset}"):
+                    _check_rows(arm, datasets[arm.dataset], tables.get(arm.dataset))
         # As jobs will read it, so that a tuple and a list compare equal.
         return Experiment(Plan(**plan.model_dump(mode="json")), tables)
 
@@ -79,7 +87,9 @@ def _datasets(config: Config, folder: Path) -> tuple[dict[str, Dataset], dict[st
     datasets, tables = {}, {}
     for name, entry in sorted(config.datasets.items()):
         with at(f"datasets.{name}"):
-            datasets[name], table = resolve_dataset(name, entry, config.splits, folder)
+            splits, options = Splits(**merged(config.splits, entry.splits)), entry.model_extra or {}
+            request = Request(name, entry.base, options, DatasetEntry.model_fields, splits, folder)
+            datasets[name], table = describe_dataset(request)
             if datasets[name].splits.total > MOST_SPLITS:
                 raise InputError(f"splits.count gives more than {MOST_SPLITS:,} splits")
         if table is not None:
@@ -87,88 +97,94 @@ def _datasets(config: Config, folder: Path) -> tuple[dict[str, Dataset], dict[st
     return datasets, tables
 
 
-def _recipes(config: Config, folder: Path) -> dict[str, Recipe]:
+def _check_rows(arm: Arm, dataset: Dataset, table: Table | None) -> None:
+    """Refuse too few rows or groups for a split and its folds."""
+    split = make_split(dataset, table, arm, 0, seed=0)
+    if len(split.train) < 2:
+        raise InputError(f"a split leaves {len(split.train)} row for training")
+    if arm.n_trials:
+        split.validations(arm)
+
+
+def _methods(config: Config, code: CodeFolder) -> dict[str, Method]:
     """A sweep may also name a built-in method that has no headline result."""
     entries = dict(config.methods)
     for name, sweep in config.sweeps.items():
-        for method in sweep.methods or ():
-            if method not in config.methods and method not in BUILT_IN:
-                raise InputError(
-                    f"sweeps.{name}: {unknown('method', method, [*entries, *BUILT_IN])}"
-                )
-            entries.setdefault(method, MethodEntry())
+        with at(f"sweeps.{name}"):
+            _refuse_unknown("method", sweep.methods or (), [*entries, *RECIPES])
+        entries = dict.fromkeys(sweep.methods or (), MethodEntry()) | entries
     if not entries:
         raise InputError("methods: there is none")
-    recipes = {}
+    methods = {}
     for name, entry in sorted(entries.items()):
+        given = entry.model_dump(
+            include={"base", "loss", "network", "estimator"}, exclude_none=True
+        )
         with at(f"methods.{name}"):
-            recipes[name] = make_recipe(name, entry, folder)
-    own = {key for each in recipes.values() if each.method.loss for key in each.own}
+            methods[name] = make_method(MethodSpec(name=name, **given), code, entry.space)
+    shared = KNOWN_SETTINGS.union(*(method.vocabulary.shared for method in methods.values()))
     spaces = {f"datasets.{name}.space": entry.space for name, entry in config.datasets.items()}
     for place, space in ({"space": config.space} | spaces).items():
         with at(place):
-            _refuse_unknown("setting", space, NETWORK | TARGETS | own)
-    return recipes
+            _refuse_unknown("setting", space, shared)
+    return methods
 
 
-def _units(
+def _arms(
     config: Config,
     datasets: dict[str, Dataset],
-    recipes: dict[str, Recipe],
-    folder: Path,
+    methods: dict[str, Method],
+    code: CodeFolder,
     notes: set[str],
-) -> list[Unit]:
-    def pairings(data: Iterable[str], methods: Iterable[str]) -> list[Pairing]:
+) -> list[Arm]:
+    def pairings(dataset_names: Iterable[str], method_names: Iterable[str]) -> list[Pairing]:
         pairs = []
-        for dataset in (datasets[name] for name in sorted(set(data))):
-            for name in sorted(set(methods)):
-                if dataset.task in recipes[name].tasks:
-                    pairs.append(Pairing(config, dataset, recipes[name], folder, notes))
+        for dataset in (datasets[name] for name in sorted(set(dataset_names))):
+            for name in sorted(set(method_names)):
+                if dataset.task in methods[name].tasks:
+                    pairs.append(Pairing(config, dataset, methods[name], code, notes))
                 else:
                     notes.add(f"{name} is left out on {dataset.name}: it does no {dataset.task}.")
         return pairs
 
-    units = [each.headline() for each in pairings(datasets, config.methods)]
+    arms = [pair.headline() for pair in pairings(datasets, config.methods)]
     for name, entry in sorted(config.sweeps.items()):
         with at(f"sweeps.{name}"):
             _refuse_unknown("dataset", entry.datasets or (), datasets)
-            methods = _swept_methods(entry, config, recipes)
-            pairs = pairings(entry.datasets or datasets, methods)
-            tasks = {pair.dataset.task for pair in pairs}
-            needed = "classification" if entry.analysis == "measures" else "regression"
-            if entry.analysis and tasks - {needed}:
-                raise InputError(f"the analysis {entry.analysis} is for {needed} datasets alone")
+            pairs = pairings(entry.datasets or datasets, _swept_methods(entry, config, methods))
+            study = study_of(entry)
+            if study and study.task and any(pair.dataset.task != study.task for pair in pairs):
+                raise InputError(
+                    f"the analysis {entry.analysis} is for {study.task} datasets alone"
+                )
             if not pairs:
                 raise InputError("none of its methods suits its datasets' task")
-        units += [unit for each in pairs for unit in each.sweep(name, entry)]
-    for name, recipe in recipes.items():
-        if not any(unit.method == name for unit in units):
-            raise InputError(
-                f"methods.{name}: it does {recipe.tasks[0]}, and no dataset needs that"
-            )
-    for name in datasets:
-        if not any(unit.dataset == name for unit in units):
-            raise InputError(f"datasets.{name}: no method or sweep runs on it")
-    return units
+        arms += [arm for pair in pairs for arm in pair.sweep(name, entry)]
+    for name in sorted(methods.keys() - {arm.method for arm in arms}):
+        task = methods[name].tasks[0]
+        raise InputError(f"methods.{name}: it does {task}, and no dataset needs that")
+    for name in sorted(datasets.keys() - {arm.dataset for arm in arms}):
+        raise InputError(f"datasets.{name}: no method or sweep runs on it")
+    return arms
 
 
-def _swept_methods(entry: SweepEntry, config: Config, recipes: dict[str, Recipe]) -> list[str]:
-    """Those named, or else the networks and any estimator that has one of the grid's settings."""
-    methods = entry.methods or [
+def _swept_methods(entry: SweepEntry, config: Config, methods: dict[str, Method]) -> list[str]:
+    """Those named, or else those that share the experiment's space or have a grid's setting."""
+    names = entry.methods or [
         name
         for name in config.methods
-        if recipes[name].method.kind != "estimator" or recipes[name].open & set(entry.grid)
+        if methods[name].vocabulary.shared or methods[name].vocabulary.open & set(entry.grid)
     ]
-    settings = {key for name in methods for key in recipes[name].open}
+    settings = {key for name in names for key in methods[name].vocabulary.open}
     keys = [*entry.grid, *entry.fixed, *entry.tune]
     for key in keys:
         if keys.count(key) > 1:
             raise InputError(f"{key} should be in only one of grid, fixed and tune")
         if key not in settings and not (key in RESAMPLING_KEYS and key in entry.grid):
-            if key in NETWORK | TARGETS:
+            if key in KNOWN_SETTINGS:
                 raise InputError(f"{key} applies to none of its methods")
             raise unknown("setting", key, settings)
-    return methods
+    return names
 
 
 def _refuse_unknown(kind: str, names: Iterable[str], valid: Iterable[str]) -> None:
@@ -177,13 +193,9 @@ def _refuse_unknown(kind: str, names: Iterable[str], valid: Iterable[str]) -> No
             raise unknown(kind, name, valid)
 
 
-def _with_code(method: Method, units: list[Unit], folder: Path) -> Method:
-    """With the files of every augmentation that it may use."""
-    spaces = (unit.fixed | unit.search for unit in units if unit.method == method.name)
-    code = dict(method.code)
-    for reference in {each for space in spaces for each in extremes(space.get("augment"))} - {None}:
-        code |= plugins.collect(reference, folder)
-    return method.model_copy(update={"code": dict(sorted(code.items()))})
+def _with_code(spec: MethodSpec, arms: list[Arm], code: CodeFolder) -> MethodSpec:
+    named = {name for arm in arms if arm.method == spec.name for name in references(spec, arm)}
+    return spec.model_copy(update={"code": code.files(named)})
 
 
 def _sweep(name: str, entry: SweepEntry) -> Sweep:

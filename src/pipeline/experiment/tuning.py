@@ -1,4 +1,4 @@
-"""One study: the trials of one method on one split, which never see its test rows."""
+"""One search: the trials of one method on one split, which never see its test rows."""
 
 import math
 import time
@@ -6,71 +6,58 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pipeline.analysis.metrics import scores
+from pipeline.analysis.metrics import METRICS
 from pipeline.data.table import Table
-from pipeline.experiment.samples import Split
-from pipeline.experiment.sampling import Params, block_size, next_block
-from pipeline.experiment.trainers import Trained, TrainedNetworks, Trainer
-from pipeline.record.schema import Trial, Unit
+from pipeline.experiment.proposals import block_size, next_block
+from pipeline.experiment.splitting import Split
+from pipeline.methods.method import Method, Trained
+from pipeline.record.schema import Arm, Trial
+from pipeline.record.versions import current_versions
 
 
-def continue_study(
-    unit: Unit, split: Split, trainer: Trainer, finished: Sequence[Trial]
+def continue_search(
+    arm: Arm, split: Split, method: Method, finished: Sequence[Trial], threads: int = 1
 ) -> Iterator[list[Trial]]:
     """All trials so far, after each new block, until the budget is spent."""
-    if len(finished) >= unit.n_trials:
+    if len(finished) >= arm.n_trials:
         return
-    trials = list(finished[: len(finished) - len(finished) % block_size(unit)])
-    while len(trials) < unit.n_trials:
-        trials += _run_block(
-            unit, split, trainer, next_block(unit, trials, split.seed), len(trials)
-        )
+    stopping = arm.tuning.validation == "early_stopping"
+    folds = [(split.final(0), split.train)] if stopping else split.validations(arm)
+    trials = list(finished[: len(finished) - len(finished) % block_size(arm)])
+    while len(trials) < arm.n_trials:
+        block, started = next_block(arm, trials, split.seed), time.perf_counter()
+        requests = ((arm.fixed | params, sample) for params in block for sample, _ in folds)
+        fits = method.train(requests, threads=threads)
+        results = [[_judged(arm, next(fits), rows) for _, rows in folds] for _ in block]
+        seconds = (time.perf_counter() - started) / len(block)
+        for params, judged in zip(block, results, strict=True):
+            errors, work, parts = zip(*judged, strict=True)
+            trial = Trial(
+                number=len(trials),
+                params=params,
+                value=None if None in errors else float(np.mean(errors)),
+                folds=errors,
+                work=sum(work),
+                seconds=seconds,
+                versions=current_versions(["search", *split.parts, *parts[0]]),
+            )
+            trials.append(trial)
         yield trials
 
 
 def best_trial(trials: Sequence[Trial]) -> Trial | None:
     """The earliest with the lowest validation error. A trial that diverged loses to any other."""
     return min(
-        trials, key=lambda each: math.inf if each.value is None else each.value, default=None
+        trials, key=lambda trial: math.inf if trial.value is None else trial.value, default=None
     )
 
 
-def _run_block(
-    unit: Unit, split: Split, trainer: Trainer, block: list[Params], first: int
-) -> list[Trial]:
-    started = time.perf_counter()
-    stopping = unit.tuning.validation == "early_stopping"
-    pairs = [(split.final(0), split.train)] if stopping else split.validations(unit)
-    fits = trainer.train((unit.fixed | params, sample) for params in block for sample, _ in pairs)
-    results = [
-        [(_error(unit, fit, judge), fit.work) for (_, judge), fit in zip(pairs, fits, strict=False)]
-        for _ in block
-    ]
-    seconds = (time.perf_counter() - started) / len(block)
-    trials = []
-    for number, (params, folds) in enumerate(zip(block, results, strict=True), start=first):
-        errors, work = zip(*folds, strict=True)
-        value = None if None in errors else float(np.mean(errors))
-        trials.append(
-            Trial(
-                number=number,
-                params=params,
-                value=value,
-                folds=errors,
-                work=sum(work),
-                seconds=seconds,
-            )
-        )
-    return trials
-
-
-def _error(unit: Unit, fit: Trained, rows: Table) -> float | None:
-    if unit.tuning.validation == "early_stopping":
-        assert isinstance(fit, TrainedNetworks)
-        rows = rows.take(fit.stopping_rows())
-    outputs = fit.predict(rows)
-    if np.isnan(outputs).any():
-        return None
+def _judged(arm: Arm, fit: Trained, rows: Table) -> tuple[float | None, int, Sequence[str]]:
+    """The fit's validation error, or None if it diverged; its work; and its parts."""
+    if arm.tuning.validation == "early_stopping":
+        assert fit.stopping_rows is not None
+        rows = rows.take(fit.stopping_rows)
+    prediction, metric = fit.predict(rows.x), METRICS[arm.tuning.metric(rows.task)]
     with np.errstate(over="ignore"):
-        error = scores(outputs, rows.y)[unit.tuning.class_metric if rows.classes else "mse"]
-    return error if math.isfinite(error) else None
+        score = math.nan if prediction.diverged[0] else metric.score(prediction, rows.y)
+    return metric.as_error(score) if math.isfinite(score) else None, fit.work, fit.parts

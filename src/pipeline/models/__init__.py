@@ -1,1 +1,1 @@
-"""Networks, their losses, the one training loop and the two engines under it."""
+"""Ensembles of networks: architectures, heads, the one training loop and the engines under it."""

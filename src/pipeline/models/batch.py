@@ -1,4 +1,4 @@
-"""Ensembles stacked on a leading axis, and what the loop and an engine say to each other."""
+"""Ensembles stacked on a leading axis, and what the loop and a stepper say to each other."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from pipeline.models.problem import Prepared, Rows
+from pipeline.models.problem import Prepared, ScaledRows
 
 Part = Literal["train", "validation"]
 
@@ -16,10 +16,22 @@ FREE_SETTINGS = {"lam", "lam_start", "learning_rate", "weight_decay"}
 
 def batch_key(item: Prepared, *, padded: bool) -> Hashable:
     """Equal for fits that can share a batch. Unless `padded`, they have equally many rows."""
-    settings = tuple(pair for pair in item.settings if pair[0] not in FREE_SETTINGS)
+    # The arguments of a user's code may be lists, which have no hash.
+    settings = tuple(
+        repr(value) if isinstance(value, tuple) else value
+        for name, value in item.settings
+        if name not in FREE_SETTINGS
+    )
     rows = (len(item.train), len(item.validation or ()))
     size = item.settings.steps_per_epoch(len(item.train)) if padded else rows
-    return settings, item.network, size, len(item.train.weights), item.checkpoints
+    return (
+        settings,
+        item.architecture,
+        item.start.output,
+        size,
+        len(item.train.weights),
+        item.checkpoints,
+    )
 
 
 class Batch:
@@ -28,29 +40,29 @@ class Batch:
     def __init__(self, items: Sequence[Prepared]) -> None:
         self.items = items
         self.settings = items[0].settings
-        self.network = items[0].network
+        self.architecture, self.head = items[0].architecture, items[0].start.head
         self.start = np.stack([item.start.weights for item in items])
         self.n_rows = np.array([len(item.train) for item in items])
-        self.rows: dict[Part, Rows] = {"train": _stack([item.train for item in items])}
+        self.rows: dict[Part, ScaledRows] = {"train": _stack([item.train for item in items])}
         if self.settings.early_stopping:
             self.rows["validation"] = _stack([item.validation for item in items if item.validation])
         longest = len(self.rows["train"])
         self.batch_size = min(self.settings.batch_size or longest, longest)
         self.steps_per_epoch = self.settings.steps_per_epoch(longest)
         self.total_steps = self.settings.total_steps(longest)
-        self.weight_decay = self.each("weight_decay").astype(np.float32)
+        self.weight_decay = self.values("weight_decay").astype(np.float32)
         # Every built-in gradient is (1 − λ)(f − y) + λ·joint_scale·(f̄ − y).
         self.joint_scale = self.settings.n_members if self.settings.penalty == "pairwise" else 1
 
     def __len__(self) -> int:
         return len(self.items)
 
-    def each(self, setting: str) -> np.ndarray:
+    def values(self, setting: str) -> np.ndarray:
         """One setting's values, `(ensemble,)`."""
         return np.array([getattr(item.settings, setting) for item in self.items])
 
 
-def _stack(parts: Sequence[Rows]) -> Rows:
+def _stack(parts: Sequence[ScaledRows]) -> ScaledRows:
     longest, first = max(map(len, parts)), parts[0]
     x = np.zeros((len(parts), longest, first.x.shape[1]), np.float32)
     y = np.zeros((len(parts), longest, first.y.shape[1]), np.float32)
@@ -58,12 +70,12 @@ def _stack(parts: Sequence[Rows]) -> Rows:
     for index, part in enumerate(parts):
         x[index, : len(part)], y[index, : len(part)] = part.x, part.y
         weights[index, :, : len(part)] = part.weights
-    return Rows(x, y, weights)
+    return ScaledRows(x, y, weights)
 
 
 @dataclass(frozen=True)
 class Stretch:
-    """Steps that an engine runs without a word from the loop. They begin an epoch."""
+    """Steps that an engine runs before the loop looks again. The first one begins an epoch."""
 
     first_step: int
     rates: np.ndarray  # (ensemble, step), float32
@@ -72,10 +84,8 @@ class Stretch:
     active: np.ndarray  # (ensemble,): an engine may skip the others
 
 
-class Engine(Protocol):
-    """Holds one batch's weights and optimiser state."""
-
-    name: str
+class Stepper(Protocol):
+    """An engine at work on one batch. It holds the weights and the optimiser's state."""
 
     def run(self, stretch: Stretch) -> None: ...
 

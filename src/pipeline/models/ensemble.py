@@ -1,74 +1,42 @@
 """A trained ensemble: weights, scaling and how its members are combined."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, Literal, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from pipeline.models.network import Network
+from pipeline.models.architectures import ARCHITECTURES, Architecture
+from pipeline.models.architectures.mlp import MLP
+from pipeline.models.heads import HEADS
+from pipeline.models.heads.head import Head
+from pipeline.models.scaling import Scaling  # Pickled estimators look for it in this module.
 
 PREDICTION_ELEMENTS = 1 << 22
 
 
 @dataclass(frozen=True)
-class Scaling:
-    """`(value − shift) / scale`, a column at a time."""
-
-    shift: np.ndarray
-    scale: np.ndarray
-
-    @classmethod
-    def fit(
-        cls,
-        values: np.ndarray,
-        weights: np.ndarray,
-        kind: bool | Literal["range"],
-        *,
-        low: float = 0.0,
-    ) -> Self:
-        """From values `(row, column)`. The kind "range" maps them onto [low, 1]."""
-        least, span = values.min(axis=0), np.ptp(values, axis=0)
-        if not kind:
-            return cls(np.zeros_like(least), np.ones_like(least))
-        if kind == "range":
-            scale = span / (1 - low)
-            shift = least - low * scale
-        else:
-            shift = np.average(values, axis=0, weights=weights)
-            scale = np.sqrt(np.average((values - shift) ** 2, axis=0, weights=weights))
-        # A constant column's deviation is rounding error, so it is told by its span.
-        return cls(shift, np.where(span > 0, scale, 1.0))
-
-    def apply(self, values: np.ndarray) -> np.ndarray:
-        return (values - self.shift) / self.scale
-
-
-@dataclass(frozen=True)
 class Ensemble:
-    network: Network
+    architecture: Architecture
+    output: str  # the name of its head
     weights: np.ndarray  # (member, parameter)
     inputs: Scaling
     target: Scaling
     votes: np.ndarray | None = None  # (member,): boosting's weights in the median
 
+    @property
+    def head(self) -> Head:
+        return HEADS[self.output]
+
     def predict_members(self, x: np.ndarray) -> np.ndarray:
         """`(member, row)` in the target's units, or logits `(member, row, class)`."""
         weights = self.weights.astype(np.float64)
-        block = max(1, PREDICTION_ELEMENTS // (len(weights) * self.network.n_hidden))
+        block = max(1, PREDICTION_ELEMENTS // (len(weights) * self.architecture.n_units))
         with np.errstate(all="ignore"):  # A diverged ensemble gives NaN, which says enough.
             blocks = [
-                self.network.activations(weights, self.inputs.apply(x[start : start + block]))[-1]
+                self.architecture.outputs(weights, self.inputs.apply(x[start : start + block]))
                 for start in range(0, max(1, len(x)), block)
             ]
-            outputs = np.concatenate(blocks, axis=-1).transpose(0, 2, 1)
-            if self.network.output == "linear":
-                return outputs[..., 0] * self.target.scale + self.target.shift
-            if self.network.output == "softmax":
-                return outputs
-            if self.network.n_outputs == 1:
-                return np.concatenate([np.zeros_like(outputs), outputs], axis=-1)
-            # One sigmoid a class: a softmax of these logs is the sigmoids over their sum.
-            return -np.logaddexp(0, -outputs)
+            return self.head.decode(np.concatenate(blocks, axis=-1).mT, self.target)
 
     def predict_averaged(self, x: np.ndarray) -> np.ndarray:
         """Predictions whose mean over the first axis is the ensemble's.
@@ -84,12 +52,23 @@ class Ensemble:
             "input_scaling": np.stack([self.inputs.shift, self.inputs.scale]),
             "target_scaling": np.stack([self.target.shift, self.target.scale]),
         }
-        return asdict(self.network), arrays | ({} if self.votes is None else {"votes": self.votes})
+        meta = self.architecture.to_json() | {"output": self.output}
+        return meta, arrays | ({} if self.votes is None else {"votes": self.votes})
 
     @classmethod
-    def from_arrays(cls, network: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+    def from_arrays(cls, meta: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        """For a user's module, `meta` also needs the class itself, as `network`."""
+        shape = dict(meta)
+        output, kind = shape.pop("output"), shape.pop("architecture", MLP.name)
         scalings = Scaling(*arrays["input_scaling"]), Scaling(*arrays["target_scaling"])
-        return cls(Network(**network), arrays["weights"], *scalings, arrays.get("votes"))
+        architecture = ARCHITECTURES[kind](**shape)
+        return cls(architecture, output, arrays["weights"], *scalings, arrays.get("votes"))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "network" in state:  # see models/network.py
+            shape = dict(vars(state.pop("network")))
+            state |= {"output": shape.pop("output"), "architecture": MLP(**shape)}
+        vars(self).update(state)
 
 
 def weighted_median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pipeline.models.batch import Batch, Engine, Part, Stretch
+from pipeline.models.batch import Batch, Part, Stepper, Stretch
 from pipeline.models.ensemble import Ensemble
-from pipeline.models.settings import Output
 from pipeline.seeds import generator
 
 # A member whose loss is this many times its scale (1, or its loss at the start) has run away.
@@ -28,9 +27,9 @@ class Fit:
     checkpoints: dict[int, Ensemble] = field(default_factory=dict)
 
 
-def train(batch: Batch, engine: Engine) -> list[Fit]:
+def train(batch: Batch, stepper: Stepper, engine: str) -> list[Fit]:
     """Train every ensemble of the batch until its budget ends, it stops or it diverges."""
-    schedule, watch = _Schedule(batch), _Watch(batch, engine)
+    schedule, watch = _Schedule(batch), _Watch(batch, stepper)
     checks, marks = schedule.checks(), schedule.checkpoints()
     kept: dict[int, np.ndarray] = {}
     step = 0
@@ -38,7 +37,7 @@ def train(batch: Batch, engine: Engine) -> list[Fit]:
     for stop in sorted(checks | marks):
         while step < stop and watch.active.any():
             stretch = schedule.stretch(step, stop, watch.active)
-            engine.run(stretch)
+            stepper.run(stretch)
             step += stretch.rates.shape[1]
         if stop in checks and watch.active.any():
             watch.check(stop, schedule.lams(stop - 1, 1)[:, 0])
@@ -49,7 +48,7 @@ def train(batch: Batch, engine: Engine) -> list[Fit]:
     return [
         Fit(
             replace(item.start, weights=watch.weights[index]),
-            engine.name,
+            engine,
             bool(watch.diverged[index]),
             int(watch.steps[index]),
             history[history[:, 0, index] <= watch.steps[index], :, index],
@@ -65,11 +64,12 @@ class _Schedule:
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
         self.n_rows = len(batch.rows["train"])
-        self.rates = batch.each("learning_rate")[:, None]
-        self.lam_end = batch.each("lam")[:, None]
-        settings = [item.settings for item in batch.items]
-        starts = [each.lam if each.lam_start is None else each.lam_start for each in settings]
-        self.lam_start = np.array(starts)[:, None]
+        self.rates = batch.values("learning_rate")[:, None]
+        self.lam_end = batch.values("lam")[:, None]
+        ends = zip(batch.values("lam_start"), batch.values("lam"), strict=True)
+        self.lam_start = np.array([last if first is None else first for first, last in ends])[
+            :, None
+        ]
         self.shufflers = [generator(item.seed, "order") for item in batch.items]
 
     def checks(self) -> set[int]:
@@ -109,25 +109,24 @@ class _Schedule:
 
 
 class _Watch:
-    """Looks at the engine between stretches, and decides who goes on and which weights count.
+    """Checks the losses between stretches, and decides which members go on and which weights count.
 
     Its arrays are `(ensemble, member)`. Coupled members share their ensemble's verdicts.
     """
 
-    def __init__(self, batch: Batch, engine: Engine) -> None:
-        self.batch, self.engine = batch, engine
+    def __init__(self, batch: Batch, stepper: Stepper) -> None:
+        self.batch, self.stepper = batch, stepper
         shape = batch.start.shape[:2]
         self.weights = batch.start.copy()
         self.running = np.ones(shape, dtype=bool)
         self.best_loss, self.best_step = np.full(shape, np.inf), np.zeros(shape, dtype=int)
         self.validation: list[tuple[int, np.ndarray]] = []
         self.limit: np.ndarray | None = None
-        self.independent = batch.each("independent")[:, None]
+        self.independent = batch.values("independent")[:, None]
         self.diverged = np.zeros(len(batch), dtype=bool)
         self.steps = np.zeros(len(batch), dtype=int)
         self.history: list[np.ndarray] = []
-        squared_scale = np.array([item.start.target.scale[0] ** 2 for item in batch.items])
-        self.units = 2 * squared_scale if batch.network.output == "linear" else 1.0
+        self.scales = np.array([item.start.target.scale[0] for item in batch.items])
 
     @property
     def active(self) -> np.ndarray:
@@ -137,7 +136,7 @@ class _Watch:
         """The weights that training would give if it ended here."""
         if self.batch.settings.early_stopping:
             return self.weights.copy()
-        return np.where(self.running[..., None], self.engine.weights(), self.weights)
+        return np.where(self.running[..., None], self.stepper.weights(), self.weights)
 
     def check(self, step: int, lams: np.ndarray) -> None:
         settings = self.batch.settings
@@ -146,7 +145,7 @@ class _Watch:
         if self.limit is None:
             self.limit = RUNAWAY * np.maximum(members, 1)
         self.diverged |= (self.running & ~(members < self.limit)).any(axis=1)
-        weights = self.engine.weights()
+        weights = self.stepper.weights()
         self.diverged |= self.active & self._run_apart(members, training, weights, lams)
 
         validation = np.full(len(self.batch), np.nan)
@@ -155,13 +154,14 @@ class _Watch:
             members, validation = self._losses("validation")
             keep, stop = self._judge(step, np.where(self.independent, members, validation[:, None]))
         if settings.gradient_tolerance:
-            norms = self.engine.gradient_norms(lams)
+            norms = self.stepper.gradient_norms(lams)
             whole = np.linalg.norm(norms, axis=1, keepdims=True)
             stop |= np.where(self.independent, norms, whole) < settings.gradient_tolerance
         self.weights[keep] = weights[keep]
         self.running &= ~stop & ~self.diverged[:, None]
         steps = np.full(len(self.batch), step)
-        self.history.append(np.stack([steps, training * self.units, validation * self.units]))
+        curves = (self.batch.head.shown(loss, self.scales) for loss in (training, validation))
+        self.history.append(np.stack([steps, *curves]))
 
     def _run_apart(
         self, members: np.ndarray, whole: np.ndarray, weights: np.ndarray, lams: np.ndarray
@@ -194,27 +194,15 @@ class _Watch:
 
     def _losses(self, part: Part) -> tuple[np.ndarray, np.ndarray]:
         """Mean losses of the members `(ensemble, member)` and of their average `(ensemble,)`."""
-        rows, kind = self.batch.rows[part], self.batch.network.output
-        outputs = self.engine.outputs(part)
+        rows, head = self.batch.rows[part], self.batch.head
+        outputs = self.stepper.outputs(part)
         target = rows.y.transpose(0, 2, 1)[:, None]
         shared = rows.weights.mean(axis=1, keepdims=True)
 
         def average(outputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-            total = (row_losses(outputs, target, kind) * weights).sum(axis=-1, dtype=np.float64)
+            total = (head.losses(outputs, target) * weights).sum(axis=-1, dtype=np.float64)
             return total / weights.sum(axis=-1)
 
         with np.errstate(all="ignore"):  # Overflow is how divergence shows.
             whole = average(outputs.mean(axis=1, keepdims=True), shared)
             return average(outputs, rows.weights), whole[:, 0]
-
-
-def row_losses(outputs: np.ndarray, target: np.ndarray, kind: Output) -> np.ndarray:
-    """`(..., output, row)` to `(..., row)`."""
-    if kind == "softmax":
-        shifted = outputs - outputs.max(axis=-2, keepdims=True)
-        return np.log(np.exp(shifted).sum(axis=-2)) - (shifted * target).sum(axis=-2)
-    if kind == "sigmoid":
-        return (np.logaddexp(0, outputs) - outputs * target).sum(axis=-2)
-    if kind == "sigmoid_squared":
-        outputs = 0.5 + 0.5 * np.tanh(0.5 * outputs)
-    return 0.5 * ((outputs - target) ** 2).sum(axis=-2)

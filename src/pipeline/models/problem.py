@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.errors import InputError
-from pipeline.models.ensemble import Ensemble, Scaling
-from pipeline.models.network import Network, design_network
+from pipeline.models.architectures import Architecture, design
+from pipeline.models.ensemble import Ensemble
+from pipeline.models.scaling import Scaling
 from pipeline.models.settings import Settings
 from pipeline.seeds import generator
 
@@ -24,7 +25,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Rows:
+class ScaledRows:
     """Scaled float32 rows. In a batch, every array has a leading ensemble axis."""
 
     x: np.ndarray  # (row, input)
@@ -40,13 +41,13 @@ class Prepared:
     settings: Settings
     seed: int
     start: Ensemble
-    train: Rows
-    validation: Rows | None
+    train: ScaledRows
+    validation: ScaledRows | None
     checkpoints: int = 0
 
     @property
-    def network(self) -> Network:
-        return self.start.network
+    def architecture(self) -> Architecture:
+        return self.start.architecture
 
 
 def prepare(problem: Problem) -> Prepared:
@@ -54,31 +55,29 @@ def prepare(problem: Problem) -> Prepared:
     x = np.asarray(problem.x, dtype=np.float64)
     weights = np.ones(n_rows) if problem.row_weights is None else problem.row_weights
     held = validation_mask(problem) if settings.early_stopping else np.zeros(n_rows, dtype=bool)
-    network = design_network(
-        settings, n_rows=n_rows, n_inputs=x.shape[1], n_classes=problem.n_classes
-    )
+    architecture = design(settings, n_rows=n_rows, n_inputs=x.shape[1], n_classes=problem.n_classes)
     if problem.n_classes:
         # A single sigmoid unit stands for the last class.
-        y = np.eye(problem.n_classes)[problem.y][:, -network.n_outputs :]
+        y = np.eye(problem.n_classes)[problem.y][:, -architecture.n_outputs :]
     else:
         y = np.asarray(problem.y, dtype=np.float64)[:, None]
     inputs = Scaling.fit(x[~held], weights[~held], settings.standardize)
     target_kind = False if problem.n_classes else settings.standardize
     target = Scaling.fit(y[~held], weights[~held], target_kind, low=-1.0)
 
-    def rows(mask: np.ndarray, *, bagged: bool) -> Rows:
+    def rows(mask: np.ndarray, *, bagged: bool) -> ScaledRows:
         shares = weights[mask][None] / weights[mask].mean()
         if bagged:
             members = range(settings.n_members)
             shares = np.array([draw_bag(shares[0], problem.seed, member) for member in members])
         arrays = inputs.apply(x[mask]), target.apply(y[mask]), shares
-        return Rows(*(array.astype(np.float32) for array in arrays))
+        return ScaledRows(*(array.astype(np.float32) for array in arrays))
 
-    start = network.initial_weights(problem.seed, range(settings.n_members), settings.init_scale)
+    start = architecture.initial_weights(problem.seed, settings)
     return Prepared(
         settings,
         problem.seed,
-        Ensemble(network, start, inputs, target),
+        Ensemble(architecture, settings.head(problem.n_classes).name, start, inputs, target),
         rows(~held, bagged=settings.bootstrap),
         rows(held, bagged=False) if settings.early_stopping else None,
         problem.checkpoints,

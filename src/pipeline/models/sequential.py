@@ -6,28 +6,28 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.models.ensemble import weighted_median
-from pipeline.models.loop import Fit, row_losses
-from pipeline.models.problem import Prepared, Rows, draw_bag
+from pipeline.models.loop import Fit
+from pipeline.models.problem import Prepared, ScaledRows, draw_bag
 from pipeline.seeds import generator, seed_from
 
 # Rosen's members have run apart when one is this many times worse than both the target's mean and
 # the first member, which has no penalty.
 RUN_APART = 10
 
-Trainer = Callable[[Sequence[Prepared]], list[Fit]]
 
-
-def train_in_turn(items: Sequence[Prepared], trainer: Trainer) -> list[Fit]:
+def train_in_turn(
+    items: Sequence[Prepared], train_all: Callable[[Sequence[Prepared]], list[Fit]]
+) -> list[Fit]:
     """Train the first member of every ensemble together, then the second, and so on."""
-    chains = [_Boosting(item) if item.settings.boosting else _Rosen(item) for item in items]
+    chains = [_Boosting(item) if item.settings.boosting else _Chain(item) for item in items]
     while waiting := [chain for chain in chains if not chain.finished]:
-        fits = trainer([chain.next_member() for chain in waiting])
+        fits = train_all([chain.next_member() for chain in waiting])
         for chain, fit in zip(waiting, fits, strict=True):
             chain.add(fit)
     return [chain.result() for chain in chains]
 
 
-def _written_out(bag: Rows, seed: int) -> Rows:
+def _written_out(bag: ScaledRows, seed: int) -> ScaledRows:
     """Each row as often as its weight says, in random order.
 
     In a one-row update a weight of k makes one step k times as long, which overshoots where k
@@ -35,21 +35,32 @@ def _written_out(bag: Rows, seed: int) -> Rows:
     """
     rows = np.repeat(np.arange(len(bag)), bag.weights[0].astype(int))
     rows = generator(seed, "bag order").permutation(rows)
-    return Rows(bag.x[rows], bag.y[rows], np.ones((1, len(rows)), np.float32))
+    return ScaledRows(bag.x[rows], bag.y[rows], np.ones((1, len(rows)), np.float32))
 
 
 class _Chain:
+    """Rosen's gradient, (f − y) + λ Σ earlier residuals, is squared error on a shifted target.
+
+    At λ = 0 nothing is shifted, which is bagging with repeated rows.
+    """
+
     def __init__(self, item: Prepared) -> None:
         self.item = item
         self.fits: list[Fit] = []
-        self.residuals: list[np.ndarray] = []  # f − y on the training rows, scaled
-        self.outputs: list[np.ndarray] = []  # (output, row)
+        self.outputs: list[np.ndarray] = []  # each member's on the training rows, (output, row)
         self.history: list[tuple[float, float, float]] = []
         self.finished = False
 
-    def rows(self) -> Rows:
+    @property
+    def residuals(self) -> list[np.ndarray]:
+        return [outputs[0] - self.item.train.y[:, 0] for outputs in self.outputs]
+
+    def rows(self) -> ScaledRows:
         """The training rows as the next member sees them."""
-        raise NotImplementedError
+        train = self.item.train
+        shift = self.item.settings.lam * sum(self.residuals, np.zeros(len(train)))
+        bag = train.weights[[len(self.fits) % len(train.weights)]]
+        return ScaledRows(train.x, (train.y - shift[:, None]).astype(np.float32), bag)
 
     def votes(self) -> np.ndarray | None:
         return None
@@ -59,7 +70,11 @@ class _Chain:
         return True
 
     def run_apart(self, residuals: np.ndarray) -> bool:
-        return False
+        """Each member multiplies the sum of residuals by 1 − λ, as far as it can fit that sum."""
+        if abs(1 - self.item.settings.lam) <= 1 or not self.outputs:
+            return False
+        scale = max(self.item.train.y.var(), np.mean(self.residuals[0] ** 2))
+        return bool(np.mean(residuals**2) > RUN_APART * scale)
 
     def next_member(self) -> Prepared:
         item, member = self.item, len(self.fits)
@@ -77,7 +92,7 @@ class _Chain:
     def add(self, fit: Fit) -> None:
         train, weights = self.item.train, fit.ensemble.weights.astype(np.float64)
         with np.errstate(all="ignore"):
-            outputs = self.item.network.activations(weights, train.x)[-1][0]
+            outputs = self.item.architecture.outputs(weights, train.x)[0]
             residuals = outputs[0] - train.y[:, 0]
         if fit.diverged or self.run_apart(residuals):
             self.fits.append(replace(fit, diverged=True))
@@ -86,21 +101,17 @@ class _Chain:
         if not self.accept(residuals):
             return
         self.fits.append(fit)
-        self.residuals.append(residuals)
         self.outputs.append(outputs)
         self.finished |= len(self.fits) == self.item.settings.n_members
-        self.history.append((sum(each.steps for each in self.fits), self._loss(), np.nan))
+        self.history.append((sum(fit.steps for fit in self.fits), self._loss(), np.nan))
 
     def _loss(self) -> float:
         """Of the members so far, on the training rows."""
-        train, output = self.item.train, self.item.network.output
-        shares = train.weights.mean(axis=0)
-        if output != "linear":
-            losses = row_losses(np.mean(self.outputs, axis=0), train.y.T, output)
-            return np.average(losses, weights=shares)
-        votes, members = self.votes(), np.array(self.residuals)
-        errors = members.mean(axis=0) if votes is None else weighted_median(members, votes)
-        return np.average(errors**2, weights=shares) * self.item.start.target.scale[0] ** 2
+        train, start, votes = self.item.train, self.item.start, self.votes()
+        members = np.array(self.outputs)
+        whole = members.mean(axis=0) if votes is None else weighted_median(members, votes)
+        loss = np.average(start.head.losses(whole, train.y.T), weights=train.weights.mean(axis=0))
+        return float(start.head.shown(loss, start.target.scale[0]))
 
     def result(self) -> Fit:
         last = self.fits[-1]
@@ -115,26 +126,6 @@ class _Chain:
         )
 
 
-class _Rosen(_Chain):
-    """The gradient (f − y) + λ Σ earlier residuals is plain squared error on a shifted target.
-
-    At λ = 0 nothing is shifted, which serves bagging with repeated rows.
-    """
-
-    def rows(self) -> Rows:
-        train = self.item.train
-        shift = self.item.settings.lam * sum(self.residuals, np.zeros(len(train)))
-        own = len(self.fits) % len(train.weights)
-        return Rows(train.x, (train.y - shift[:, None]).astype(np.float32), train.weights[[own]])
-
-    def run_apart(self, residuals: np.ndarray) -> bool:
-        """Each member multiplies the sum of residuals by 1 − λ, as far as it can fit that sum."""
-        if abs(1 - self.item.settings.lam) <= 1 or not self.residuals:
-            return False
-        scale = max(self.item.train.y.var(), np.mean(self.residuals[0] ** 2))
-        return bool(np.mean(residuals**2) > RUN_APART * scale)
-
-
 class _Boosting(_Chain):
     """AdaBoost.R2 with the linear loss (Drucker 1997). It may end with fewer members than asked."""
 
@@ -143,7 +134,7 @@ class _Boosting(_Chain):
         self.chances = item.train.weights[0].astype(np.float64)
         self.confidences: list[float] = []
 
-    def rows(self) -> Rows:
+    def rows(self) -> ScaledRows:
         bag = draw_bag(self.chances, self.item.seed, len(self.fits))
         return replace(self.item.train, weights=bag[None].astype(np.float32))
 

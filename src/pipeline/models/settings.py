@@ -1,13 +1,14 @@
 """Everything that can be set on an ensemble of networks, checked in one place."""
 
-import difflib
 import math
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, unknown
+from pipeline.models.heads import DEFAULT_HEADS, HEADS
+from pipeline.models.heads.head import Head
 
 
 def _no_boolean(value: Any) -> Any:
@@ -22,8 +23,15 @@ Count = Annotated[Integer, Field(ge=1)]
 Positive = Annotated[Real, Field(gt=0)]
 NonNegative = Annotated[Real, Field(ge=0)]
 Activation = Literal["sigmoid", "tanh", "relu", "leaky_relu", "elu", "maxout"]
-Output = Literal["linear", "softmax", "sigmoid", "sigmoid_squared"]
 
+# These shape the built-in member, and mean nothing to a user's own network.
+MLP_SETTINGS = ("n_hidden", "n_layers", "activation", "init_scale", "dropout")
+# These hold a user's code, which an experiment file names and the record keeps apart.
+USER_CODE = ("loss", "loss_params", "network", "network_params")
+COUNTS = {
+    *("n_members", "n_hidden", "n_layers", "n_starts", "batch_size", "epochs", "steps"),
+    *("patience", "check_every"),
+}
 CURVE_POINTS = 20
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
@@ -38,7 +46,9 @@ class Settings(BaseModel):
     n_hidden: Count | Literal["auto"] = 6
     n_layers: Annotated[Integer, Field(ge=0)] = 1
     activation: Activation = "tanh"
-    output: Output | Literal["auto"] = "auto"
+    network: Callable[..., Any] | None = None
+    network_params: tuple[tuple[str, Any], ...] = ()
+    output: str = "auto"
     init_scale: Positive | None = None
     n_starts: Count = 1
     standardize: bool | Literal["range"] = True
@@ -73,12 +83,21 @@ class Settings(BaseModel):
     stop_rule: Literal["patience", "window"] = "patience"
     check_every: Count | None = None
 
-    engine: Literal["auto", "torch", "fused"] = "auto"
+    engine: str = "auto"
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] = "cpu"
     chunk_size: Count | None = None
 
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
+        if self.output not in ("auto", *HEADS):
+            raise ValueError(f"output: should be auto, {', '.join(HEADS)}, got {self.output!r}")
+        if self.network_params and not self.network:
+            raise ValueError("network_params needs a network")
+        if self.network and (ignored := [name for name in MLP_SETTINGS if name in self.changed]):
+            raise ValueError(
+                f"{ignored[0]} shapes the built-in member, and does not apply to your own network. "
+                "Give your network's arguments in network_params"
+            )
         if self.optimizer == "lbfgs" and (self.batch_size or self.noisy):
             raise ValueError(
                 "optimizer lbfgs needs the same objective at every step: "
@@ -100,6 +119,15 @@ class Settings(BaseModel):
         if self.penalty == "rosen" and self.augment:
             raise ValueError("penalty rosen needs the earlier members' errors on fixed rows")
         return self
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A setting that came after an estimator was pickled takes its default."""
+        super().__setstate__(state | {"__dict__": DEFAULTS | state["__dict__"]})
+
+    @property
+    def changed(self) -> dict[str, Any]:
+        """The settings that are not at their defaults."""
+        return {name: value for name, value in vars(self).items() if value != DEFAULTS[name]}
 
     @property
     def noisy(self) -> bool:
@@ -134,17 +162,19 @@ class Settings(BaseModel):
             return 1
         return math.ceil(self.total_steps(n_rows) / self.steps_per_epoch(n_rows) / CURVE_POINTS)
 
-    def output_for(self, *, classification: bool) -> Output:
-        """The output layer for this task, or an error if these settings do not suit the task."""
-        if classification and (self.boosting or self.penalty != "ncl"):
+    def head(self, n_classes: int) -> Head:
+        """Raises an InputError unless these settings suit the task. Regression has 0 classes."""
+        task = "classification" if n_classes else "regression"
+        if n_classes and (self.boosting or self.penalty != "ncl"):
             method = "boosting" if self.boosting else f"penalty {self.penalty}"
             raise InputError(f"{method} is defined for regression only")
-        if self.output == "auto":
-            return "softmax" if classification else "linear"
-        if classification == (self.output == "linear"):
-            task = "classification" if classification else "regression"
+        head = HEADS.get(self.output, DEFAULT_HEADS[task])
+        if head.task != task:
             raise InputError(f"output {self.output} does not suit {task}")
-        return self.output
+        return head
+
+
+DEFAULTS = {name: field.default for name, field in Settings.model_fields.items()}
 
 
 def lam_from_gamma(gamma: float, n_members: int) -> float:
@@ -161,7 +191,7 @@ def make_settings(values: Mapping[str, Any]) -> Settings:
             raise InputError("give lam or gamma, not both: lam = 2·gamma·(1 − 1/n_members)")
         if isinstance(gamma, bool) or not isinstance(gamma, int | float):
             raise InputError(f"gamma: should be a number, got {gamma!r}")
-        members = make_settings({"n_members": values.get("n_members", Settings().n_members)})
+        members = make_settings({"n_members": values.get("n_members", DEFAULTS["n_members"])})
         values["lam"] = lam_from_gamma(gamma, members.n_members)
     try:
         return Settings(**values)
@@ -172,6 +202,5 @@ def make_settings(values: Mapping[str, Any]) -> Settings:
             raise InputError(reason) from None
         name = str(first["loc"][0])
         if first["type"] == "extra_forbidden":
-            nearest = difflib.get_close_matches(name, Settings.model_fields, n=1, cutoff=0)
-            raise InputError(f"unknown setting {name!r}; did you mean {nearest[0]!r}?") from None
+            raise unknown("setting", name, DEFAULTS) from None
         raise InputError(f"{name}: {reason}, got {first['input']!r}") from None

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pipeline.models.architectures.mlp import ACTIVATIONS, LEAKY_SLOPE, MLP
 from pipeline.models.ensemble import Ensemble
-from pipeline.models.network import ACTIVATIONS, LEAKY_SLOPE, Network
 from pipeline.models.problem import Prepared
 
 # Stands in for a weight decay of 0, so that directions which no row moves count for nothing.
@@ -28,7 +28,7 @@ SLOPES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-def jacobian(network: Network, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+def jacobian(network: MLP, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
     """`(parameter, row)` for one member's weights `(parameter,)` and x `(row, input)`."""
     layers, ones = network.layers(weights), np.ones((1, len(x)))
     inputs, sums = [np.vstack([x.T, ones])], []
@@ -51,14 +51,15 @@ def smoother_trace(item: Prepared, ensemble: Ensemble) -> float:
     fᵢ = Gᵢ(pull·y − joint·f̄), where Gᵢ = Jᵢ((1 − λ)JᵢᵀWᵢJᵢ + n·decay·I)⁻¹JᵢᵀWᵢ. So
     f̄ = pull·(I + joint·G)⁻¹G y, for G the mean of the Gᵢ.
     """
-    settings, rows = item.settings, item.train
+    settings, rows, network = item.settings, item.train, item.architecture
+    assert isinstance(network, MLP)
     n_members, x = len(ensemble.weights), rows.x.astype(np.float64)
     joint = settings.lam * (n_members if settings.penalty == "pairwise" else 1)
     damping = len(rows) * max(settings.weight_decay, LEAST_DECAY)
     shares = np.broadcast_to(rows.weights, (n_members, len(rows)))
     tangents, responses = [], []
     for weights, share in zip(ensemble.weights.astype(np.float64), shares, strict=True):
-        tangents.append(tangent := jacobian(item.network, weights, x))
+        tangents.append(tangent := jacobian(network, weights, x))
         curvature = (1 - settings.lam) * (tangent * share) @ tangent.T
         curvature[np.diag_indices_from(curvature)] += damping
         responses.append(np.linalg.solve(curvature, tangent * share))

@@ -12,15 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.errors import InputError
+from pipeline.models.architectures import design
 from pipeline.models.fitting import fit_many
 from pipeline.models.loop import Fit
-from pipeline.models.network import design_network
 from pipeline.models.problem import Problem, prepare
 from pipeline.models.variance import jackknife, require_estimable
 from pipeline.seeds import generator
 
 
-class Point(NamedTuple):
+class Regularisation(NamedTuple):
     lam: float
     weight_decay: float
 
@@ -28,12 +28,17 @@ class Point(NamedTuple):
 # The least error. Three folds, each a third as long as a fit, cost one fit a point.
 FOLDS = 3
 STRONG_DECAY, STRONGER_DECAY = 3e-3, 1e-2
-CORNERS = (Point(0.0, STRONG_DECAY), Point(1.0, STRONG_DECAY), Point(0.0, 1e-4), Point(1.0, 1e-5))
+CORNERS = (
+    Regularisation(0.0, STRONG_DECAY),
+    Regularisation(1.0, STRONG_DECAY),
+    Regularisation(0.0, 1e-4),
+    Regularisation(1.0, 1e-5),
+)
 
 # A target. Along its line the variance rises, and the covariance falls.
 LINES = {
-    "variance": (Point(0.0, 3e-2), Point(1.0, 1e-6)),
-    "covariance": (Point(0.0, 1e-3), Point(1.0, 1e-3)),
+    "variance": (Regularisation(0.0, 3e-2), Regularisation(1.0, 1e-6)),
+    "covariance": (Regularisation(0.0, 1e-3), Regularisation(1.0, 1e-3)),
 }
 HALVINGS = 6
 PROBE_FOLDS = 5
@@ -83,21 +88,21 @@ def checked_target(variance: float | None, covariance: float | None) -> tuple[st
     return term, float(value)
 
 
-def between(first: Point, second: Point, share: float) -> Point:
+def between(first: Regularisation, second: Regularisation, share: float) -> Regularisation:
     """On the scales of log(1.01 − λ) and log(weight decay)."""
     gap = (1.01 - first.lam) ** (1 - share) * (1.01 - second.lam) ** share
     decay = first.weight_decay ** (1 - share) * second.weight_decay**share
-    return Point(round(1.01 - gap, 6), float(f"{decay:.6g}"))
+    return Regularisation(round(1.01 - gap, 6), float(f"{decay:.6g}"))
 
 
-def _least_error(problem: Problem, threads: int) -> tuple[Point, int]:
+def _least_error(problem: Problem, threads: int) -> tuple[Regularisation, int]:
     """Cross-validate the corners, and then one more point that the best two suggest."""
     length = max(1, problem.settings.total_steps(len(problem.y)) // FOLDS)
     short = replace(problem, settings=problem.settings.model_copy(update={"steps": length}))
     masks = _folds(problem, FOLDS)
-    errors: dict[Point, float] = {}
+    errors: dict[Regularisation, float] = {}
 
-    def score(point: Point) -> int:
+    def score(point: Regularisation) -> int:
         fits = list(fit_many((_without(_at(short, point), m) for m in masks), threads=threads))
         squares = np.empty(len(problem.y))
         for fit, held in zip(fits, masks, strict=True):
@@ -115,12 +120,13 @@ def _least_error(problem: Problem, threads: int) -> tuple[Point, int]:
     return min(errors, key=errors.__getitem__), steps
 
 
-def _hold(problem: Problem, term: str, target: float, threads: int) -> tuple[Point, int]:
+def _hold(problem: Problem, term: str, target: float, threads: int) -> tuple[Regularisation, int]:
     """Bisect the term's line. Members agree more on rows that they saw, so probes are held out."""
     n_members = problem.settings.n_members
     if term == "covariance" and n_members < 2:
         raise InputError("covariance_target needs n_members of 2 or more")
-    require_estimable(_at(problem, LINES[term][0]).settings, prepare(problem).network)
+    first = prepare(_at(problem, LINES[term][0]))
+    require_estimable(first.settings, first.architecture, first.start.head)
     held = _folds(problem, PROBE_FOLDS)[0]
     probes, weights = problem.x[held], problem.row_weights
     low, high, steps = 0.0, 1.0, 0
@@ -151,32 +157,33 @@ def _for_trials(problem: Problem) -> Problem:
         "bootstrap": settings.bootstrap,
         "lam_start": settings.lam_start is not None,
         "your own loss": settings.loss is not None,
+        "your own network": settings.network is not None,
     }
     for name, applies in beyond.items():
         if applies:
             raise InputError(f"steering does not cover {name}")
     n_rows, n_inputs = problem.x.shape
-    width = design_network(settings, n_rows=n_rows, n_inputs=n_inputs, n_classes=0).n_hidden
+    width = design(settings, n_rows=n_rows, n_inputs=n_inputs, n_classes=0).to_json()["n_hidden"]
     return replace(problem, settings=settings.model_copy(update={"n_hidden": width}), checkpoints=0)
 
 
 def _folds(problem: Problem, count: int) -> np.ndarray:
     """Masks `(fold, row)`. Copies of a row, and the rows of a group, stay together."""
     origin = np.arange(len(problem.y)) if problem.origin is None else problem.origin
-    distinct, unit = np.unique(origin, return_inverse=True)
+    distinct, group = np.unique(origin, return_inverse=True)
     if len(distinct) < count:
         raise InputError(f"steering needs {count} distinct rows or groups, got {len(distinct)}")
     folds = generator(problem.seed, "steering").permutation(len(distinct)) % count
-    return np.asarray(folds[unit] == np.arange(count)[:, None])
+    return np.asarray(folds[group] == np.arange(count)[:, None])
 
 
-def _at(problem: Problem, point: Point) -> Problem:
+def _at(problem: Problem, point: Regularisation) -> Problem:
     return replace(problem, settings=problem.settings.model_copy(update=point._asdict()))
 
 
 def _without(problem: Problem, held: np.ndarray) -> Problem:
     weights, origin = (
-        None if each is None else each[~held] for each in (problem.row_weights, problem.origin)
+        None if array is None else array[~held] for array in (problem.row_weights, problem.origin)
     )
     x, y = problem.x[~held], problem.y[~held]
     return replace(problem, x=x, y=y, row_weights=weights, origin=origin)

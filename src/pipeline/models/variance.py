@@ -10,10 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.errors import InputError
+from pipeline.models.architectures import Architecture
+from pipeline.models.architectures.mlp import MLP
 from pipeline.models.ensemble import Ensemble
 from pipeline.models.fitting import fit_prepared
-from pipeline.models.network import Network
-from pipeline.models.problem import Prepared, Rows
+from pipeline.models.heads.head import Head
+from pipeline.models.heads.linear import LINEAR
+from pipeline.models.problem import Prepared, ScaledRows
 from pipeline.models.settings import Settings
 from pipeline.models.smoother import smoother_trace
 from pipeline.seeds import generator, seed_from
@@ -31,10 +34,12 @@ MOST_PARAMETERS = 5000
 MOST_JACOBIAN_ELEMENTS = 1 << 25
 
 
-def require_estimable(settings: Settings, network: Network) -> None:
+def require_estimable(settings: Settings, architecture: Architecture, head: Head) -> None:
     """Raise an InputError unless both estimates cover this model."""
     beyond = {
-        "classification": network.output != "linear",
+        "classification": head.task != LINEAR.task,
+        f"output {head.name}": head is not LINEAR,
+        "networks other than the built-in one": not isinstance(architecture, MLP),
         "boosting": settings.boosting,
         "repeat_rows": settings.repeats_rows,
         "penalty rosen": settings.penalty == "rosen",
@@ -46,7 +51,7 @@ def require_estimable(settings: Settings, network: Network) -> None:
     for name, applies in beyond.items():
         if applies:
             raise InputError(f"estimates from one fit do not cover {name}: resample instead")
-    size = settings.n_members * network.n_parameters
+    size = settings.n_members * architecture.trained.size
     if size > MOST_PARAMETERS:
         raise InputError(
             f"this ensemble is too large for estimates from one fit: it has {size:,} parameters "
@@ -56,7 +61,7 @@ def require_estimable(settings: Settings, network: Network) -> None:
 
 def degrees_of_freedom(item: Prepared, ensemble: Ensemble) -> float:
     """How far the fit follows its targets, Σ ∂f̄(xₙ)/∂yₙ, were it trained to convergence."""
-    require_estimable(item.settings, item.network)
+    require_estimable(item.settings, item.architecture, ensemble.head)
     if len(item.train) * ensemble.weights.size > MOST_JACOBIAN_ELEMENTS:
         raise InputError(
             f"this fit is too large for degrees of freedom: {len(item.train):,} rows × "
@@ -91,7 +96,7 @@ def jackknife(
     threads: int = 1,
 ) -> tuple[np.ndarray, int]:
     """The variance `(row,)`, and the training steps spent on it."""
-    require_estimable(item.settings, item.network)
+    require_estimable(item.settings, item.architecture, ensemble.head)
     if isinstance(rounds, bool) or not isinstance(rounds, int | np.integer) or rounds < 1:
         raise InputError(f"rounds: should be a whole number of 1 or more, got {rounds!r}")
     if len(item.train) < FOLDS:
@@ -106,7 +111,7 @@ def jackknife(
     from_rows = (FOLDS - 1) * outputs.reshape(rounds, FOLDS, len(x)).var(axis=1).mean(axis=0)
     # What the fit holds and the refits do not recover came from its start and its path.
     from_start = (outputs.mean(axis=0) - ensemble.predict_members(x).mean(axis=0)) ** 2 / 2
-    correction = NONLINEAR_CORRECTION if item.network.n_layers else 1.0
+    correction = NONLINEAR_CORRECTION if item.settings.n_layers else 1.0
     return correction * (from_rows + from_start), steps
 
 
@@ -115,7 +120,7 @@ def refits(item: Prepared, ensemble: Ensemble, step: int | None, rounds: int) ->
     rows, settings = item.train, _refit_settings(item, step)
     for turn in range(rounds):
         seed = seed_from(item.seed, "jackknife", turn)
-        fresh = item.network.initial_weights(seed, range(settings.n_members), settings.init_scale)
+        fresh = item.architecture.initial_weights(seed, settings)
         weights = KEPT_WEIGHTS * ensemble.weights + (1 - KEPT_WEIGHTS) * fresh
         start = replace(ensemble, weights=weights.astype(np.float32))
         folds = generator(seed, "folds").permutation(len(rows)) % FOLDS
@@ -123,7 +128,9 @@ def refits(item: Prepared, ensemble: Ensemble, step: int | None, rounds: int) ->
             shares = rows.weights[:, kept]
             # A tiny bag can lie wholly in the fold that is left out.
             shares = np.where(shares.any(axis=1, keepdims=True), shares, np.float32(1))
-            part = Rows(rows.x[kept], rows.y[kept], shares / shares.mean(axis=1, keepdims=True))
+            part = ScaledRows(
+                rows.x[kept], rows.y[kept], shares / shares.mean(axis=1, keepdims=True)
+            )
             yield Prepared(settings, seed, start, part, item.validation)
 
 

@@ -1,35 +1,29 @@
-"""What a record holds. docs/record.md describes it; a change here needs a new FORMAT."""
+"""What a record holds. docs/record.md describes it.
+
+A default here is what a record means when it lacks the field, so it never changes. The experiment
+file has defaults of its own, in experiment/config.py.
+"""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, field_validator
 
-FORMAT = 1
+from pipeline.validation import Frozen
 
-Count = Annotated[StrictInt, Field(ge=1)]
-Whole = Annotated[StrictInt, Field(ge=0)]
-Share = Annotated[float, Field(gt=0, lt=1)]
-Analysis = Literal["stability", "measures", "variance"]
+FORMAT = 2
+STRETCH = 1.01  # see Dimension
 
-
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    def overridden(self, *others: Self) -> Self:
-        """With the fields that each of the others was given, the last one winning."""
-        given = [each.model_dump(exclude_unset=True) for each in (self, *others)]
-        return type(self)(**{key: value for each in given for key, value in each.items()})
+Params = dict[str, Any]
+PredictionKind = Literal["points", "logits"]
 
 
 class Splits(Frozen):
-    count: Count = 5
-    test_fraction: Share = 0.1
-    seed: Whole = 1
-    # With folds, `count` is the number of partitions, and each of their folds is a test set.
-    folds: Annotated[StrictInt, Field(ge=2)] | None = None
-    initialisations: Count = 1
+    count: int = 5
+    test_fraction: float = 0.1
+    seed: int = 1
+    folds: int | None = None  # With folds, each of `count` partitions gives this many test sets.
+    initialisations: int = 1
 
     @property
     def total(self) -> int:
@@ -37,41 +31,35 @@ class Splits(Frozen):
 
 
 class Tuning(Frozen):
-    trials: Count = 30
-    validation: Literal["folds", "holdout", "early_stopping"] = "folds"
-    folds: Annotated[StrictInt, Field(ge=2)] = 3
-    holdout_fraction: Share = 0.2
-    startup: Count = 5
-    block: Count = 1
-    # Regression is always tuned on the mean squared error.
-    class_metric: Literal["log_loss", "error_rate", "brier"] = "log_loss"
+    trials: int = 30
+    validation: str = "folds"
+    folds: int = 3
+    holdout_fraction: float = 0.2
+    startup: int = 5
+    block: int = 1
+    class_metric: str = "log_loss"
+
+    def metric(self, task: str) -> str:
+        """The validation error that a search minimises."""
+        return "mse" if task == "regression" else self.class_metric
 
 
 class Resampling(Frozen):
-    repeats: Whole = 30
-    scheme: Literal["auto", "fresh", "bootstrap", "subsample"] = "auto"
-    share: Share = 0.5
-    checkpoints: Whole = 0
-    estimate_variance: StrictBool = False
-
-    @field_validator("repeats")
-    @classmethod
-    def _not_one(cls, repeats: int) -> int:
-        if repeats == 1:
-            raise ValueError("a variance needs at least 2 repeats; 0 leaves the decomposition out")
-        return repeats
+    repeats: int = 30
+    scheme: Literal["fresh", "bootstrap", "subsample"] = "bootstrap"
+    share: float = 0.5
+    checkpoints: int = 0
+    estimate_variance: bool = False
 
 
 class Tracking(Frozen):
-    """Which splits' trials become runs of their own."""
-
-    trials: Literal["first", "all", "none"] = "first"
+    trials: str = "first"
 
 
 class Jobs(Frozen):
-    splits_per_job: Count | None = None
-    max_memory_gb: Annotated[float, Field(gt=0)] = 64
-    max_fits: Count = 100_000_000
+    splits_per_job: int | None = None
+    max_memory_gb: float = 64
+    max_fits: int = 100_000_000
 
 
 class Dimension(Frozen):
@@ -86,7 +74,7 @@ class Dimension(Frozen):
 
 class Dataset(Frozen):
     name: str
-    kind: Literal["catalogue", "synthetic", "file"]
+    kind: str  # the name of its Source
     source: str  # the catalogue's or the synthetic task's name, or the file's
     options: dict[str, Any] = {}  # a file's reading options, or n_train, n_test and noise
     digest: str  # of the values
@@ -107,9 +95,14 @@ class Dataset(Frozen):
     notes: tuple[str, ...] = ()
 
     @property
+    def generated(self) -> bool:
+        """Whether its rows are drawn from seeds and a known function, with no stored table."""
+        return "noise" in self.options
+
+    @property
     def noise(self) -> float | None:
         """The variance of the noise, where it is known."""
-        return self.options["noise"] if self.kind == "synthetic" else None
+        return self.options.get("noise")
 
     @property
     def overlap(self) -> float:
@@ -117,15 +110,17 @@ class Dataset(Frozen):
         if self.splits.folds:
             return 1 / (self.splits.folds - 1)
         fraction = self.splits.test_fraction
-        return 0.0 if self.kind == "synthetic" else fraction / (1 - fraction)
+        return 0.0 if self.generated else fraction / (1 - fraction)
 
 
-class Method(Frozen):
+class MethodSpec(Frozen):
     name: str
-    kind: Literal["network", "steered", "estimator"]
     base: str = ""  # the built-in method that it starts from
     loss: str = ""  # "file.py:function"
-    estimator: str = ""  # "package.Class" or "file.py:Class"
+    network: str = ""  # "package.Class" or "file.py:Class"
+    estimator: str = ""  # likewise
+    baseline: str = ""  # the built-in method that it contains or stands in for
+    chooses: tuple[str, ...] = ()  # the settings that each fit chooses from its training rows
     code: dict[str, str] = {}  # the user's files, by their paths from the experiment file
 
 
@@ -134,26 +129,43 @@ class Sweep(Frozen):
     grid: dict[str, list[Any]]
     fixed: dict[str, Any] = {}
     tuned: tuple[str, ...] = ()
-    analysis: Analysis | None = None
+    analysis: str | None = None
 
 
-class Unit(Frozen):
+class Cost(Frozen):
+    """Upper estimates for one fit."""
+
+    seconds: float = 0.0
+    working_bytes: float = 0.0
+    n_members: int = 1
+    gpu: bool = False
+    threaded: bool = False  # whether more cores make several fits faster
+
+
+class Arm(Frozen):
     """One method on one dataset: its headline result, or one point of a sweep.
 
-    Units that ask for the same work have the same keys, and share their files.
+    Arms that ask for the same work have the same keys, and share their files.
     """
 
     dataset: str
     method: str
     sweep: str = ""
     point: dict[str, Any] = {}  # the grid's values, less those that do not apply to the method
-    fixed: dict[str, Any]  # all that is set and not searched, the point included
+    fixed: Params  # all that is set and not searched, the point included
     search: dict[str, Dimension]
+    # Every network setting that applies and is neither searched nor chosen, defaults included. It
+    # is empty for an estimator, and has `lam` only where our own penalty has a known strength.
+    settings: Params = {}
+    code: str = ""  # a digest of what the user's code does
     n_splits: int  # the dataset's first splits
     n_trials: int  # 0 where nothing is searched; fewer than the budget for a small grid of choices
     tuning: Tuning
-    resampling: Resampling  # its scheme is never "auto"
-    analysis: Analysis | None = None
+    resampling: Resampling
+    analysis: str | None = None  # the Study that it serves
+    holds_out: bool = False  # whether `tuning.holdout_fraction` of the rows is kept from every fit
+    refits: int = 0  # fits on bootstrap samples, beside those of `resampling`
+    cost: Cost = Cost()
     tune_key: str
     fit_key: str
 
@@ -180,9 +192,9 @@ class Plan(Frozen):
     description: str = ""
     seed: int
     datasets: dict[str, Dataset]
-    methods: dict[str, Method]
+    methods: dict[str, MethodSpec]
     sweeps: dict[str, Sweep]
-    units: tuple[Unit, ...]
+    arms: tuple[Arm, ...]
     published: tuple[Published, ...] = ()
     tracking: Tracking = Tracking()
     jobs: Jobs = Jobs()
@@ -196,6 +208,7 @@ class Trial(Frozen):
     folds: tuple[float | None, ...]
     work: int  # training rows visited, over all steps and folds; 0 for an estimator
     seconds: float
+    versions: dict[str, int] = {}  # of the parts that made it
 
 
 class Provenance(Frozen):
@@ -207,12 +220,15 @@ class Provenance(Frozen):
 
 
 class Facts(Frozen):
-    """About one unit on one split."""
+    """About one arm on one split."""
 
     params: dict[str, Any]  # fixed and chosen settings; `lam` too where `gamma` was given
+    settings: Params = {}  # all of them, with the defaults of the day
+    versions: dict[str, int] = {}  # of the parts that made it, and that made its trials
+    prediction: PredictionKind
     best_trial: int | None
     seed: int
-    engine: str  # "fused", "torch" or "scikit-learn"
+    engine: str
     n_members: int
     n_parameters: int | None  # of the whole ensemble; None for an estimator
     n_train: int
@@ -220,13 +236,13 @@ class Facts(Frozen):
     fit_seconds: float  # of one final fit
     resample_seconds: float
     provenance: Provenance
-    # The first split's final model, for networks: {"network": …, "encoder": …}.
+    # The first split's final model, for networks: its `network`, `encoder` and any user's `code`.
     model: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Outcome:
-    """One unit on one split. Predictions are float64 in the target's units, or logits.
+    """One arm on one split. Predictions are float64 in the target's units, or logits.
 
     Logits have a last axis `class`. The ensemble's output is the mean over `member`, which has
     length 1 where the ensemble is no mean (boosting, most estimators). A fit that diverged is NaN
@@ -245,14 +261,8 @@ class Outcome:
     # The one-fit estimate of the ensemble's variance, as a mean over the test rows.
     variance_estimates: np.ndarray | None = None  # (initialisation,)
     checkpoint_estimates: np.ndarray | None = None  # (checkpoint,), of the first final fit
-    # Analysis "variance": a few bootstrap refits, apart from `resampled`, as a baseline.
-    refits: np.ndarray | None = None  # (refit, member, row)
-    # Analysis "measures": training rows that no fit of this unit saw.
+    refits: np.ndarray | None = None  # (refit, member, row): see Arm.refits
+    # The training rows that no fit saw: see Arm.holds_out.
     holdout_y: np.ndarray | None = None  # (held row,)
     holdout: np.ndarray | None = None  # (initialisation, member, held row)
     model: dict[str, np.ndarray] = field(default_factory=dict)  # see Facts.model
-
-
-def diverged(predictions: np.ndarray) -> np.ndarray:
-    """For each fit on the first axis, whether it diverged."""
-    return ~np.isfinite(predictions).reshape(len(predictions), -1).all(axis=1)

@@ -1,6 +1,6 @@
 """A results folder's record, read and written.
 
-A file's path holds the key of all that decided its content, so a stale result is never found.
+A result's path holds the key of its settings, data and user's code, so a stale one is never found.
 """
 
 import json
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import InputError
+from pipeline.record import format1
 from pipeline.record.files import (
     Arrays,
     DamagedError,
@@ -23,7 +24,7 @@ from pipeline.record.files import (
     write_arrays,
     write_whole,
 )
-from pipeline.record.schema import FORMAT, Dataset, Facts, Method, Outcome, Plan, Trial, Unit
+from pipeline.record.schema import FORMAT, Arm, Dataset, Facts, MethodSpec, Outcome, Plan, Trial
 
 _MODEL = "model_"
 
@@ -52,29 +53,51 @@ class Record:
             "Upgrade nclbench to open it"
         )
 
+    @property
+    def format(self) -> int:
+        return self._header["format"]
+
     @cached_property
     def plan(self) -> Plan:
-        return Plan(**self._header["plan"])
+        stored = self._header["plan"]
+        return Plan(**(format1.upgrade_plan(stored) if self.format == 1 else stored))
+
+    @cached_property
+    def adopted(self) -> dict[str, str]:
+        """By an arm's folder, the folder that holds its results under an earlier name or key."""
+        return self._header.get("adopted", {}) if self.has_plan() else {}
 
     @property
     def identity(self) -> str:
         """Random, and kept when the folder is moved or copied or the experiment changes."""
         return self._header["identity"]
 
-    def write_plan(self, plan: Plan) -> None:
+    def has_plan(self) -> bool:
+        """False too for a damaged plan, which a run writes again from the experiment file."""
         try:
-            identity = self.identity
-            if self.plan == plan:
-                return
+            return self.plan_path.is_file() and bool(self._header)
         except DamagedError:
-            identity = uuid.uuid4().hex
-        except InputError:
-            if self.plan_path.exists():
-                raise
-            identity = uuid.uuid4().hex
-        header = {"format": FORMAT, "identity": identity, "plan": plan.model_dump(mode="json")}
-        write_whole(self.plan_path, seal(header, indent=1))
+            return False
+
+    def write_plan(self, plan: Plan) -> None:
+        """This one write is also the whole of a migration: no result's file is ever converted."""
+        header = {
+            "format": FORMAT,
+            "identity": self.identity if self.has_plan() else uuid.uuid4().hex,
+            "adopted": self.adopted,
+            "plan": plan.model_dump(mode="json"),
+        }
+        if not self.has_plan() or header != self._header:
+            write_whole(self.plan_path, seal(header, indent=1))
         self._header, self.plan = header, plan
+
+    def pieces(self) -> list[tuple[Arm, int]]:
+        """Each planned result once, as its split and the first arm that asks for it."""
+        pieces: dict[Path, tuple[Arm, int]] = {}
+        for arm in self.plan.arms:
+            for split in range(arm.n_splits):
+                pieces.setdefault(self.outcome_path(arm, split), (arm, split))
+        return list(pieces.values())
 
     def table_path(self, dataset: Dataset) -> Path:
         return self.root / "data" / f"{slug(dataset.name)}.{dataset.key}.npz"
@@ -88,7 +111,7 @@ class Record:
     def write_table(self, dataset: Dataset, meta: dict[str, Any], arrays: Arrays) -> None:
         write_arrays(self.table_path(dataset), meta, arrays)
 
-    def code_files(self, method: Method) -> dict[Path, bytes]:
+    def code_files(self, method: MethodSpec) -> dict[Path, bytes]:
         """The user's files as the plan holds them, by the paths of their copies."""
         folder = self._code(method)
         files = {folder / name: source.encode() for name, source in method.code.items()}
@@ -96,62 +119,75 @@ class Record:
             raise DamagedError(self.plan_path)
         return files
 
-    def code_folder(self, method: Method) -> Path:
+    def code_folder(self, method: MethodSpec) -> Path:
         """The folder of those copies, written where need be."""
         for path, content in self.code_files(method).items():
             if not path.exists() or path.read_bytes() != content:
                 write_whole(path, content)
         return self._code(method)
 
-    def trials_path(self, unit: Unit, split: int) -> Path:
-        return self._folder("trials", unit) / unit.tune_key / f"{split}.jsonl"
+    def trials_path(self, arm: Arm, split: int) -> Path:
+        return self._folder("trials", arm) / f"{split}.jsonl"
 
-    def read_trials(self, unit: Unit, split: int, *, limited: bool = True) -> list[Trial]:
-        """The study's trials before the first damaged line; if `limited`, those in the budget."""
-        path, trials = self.trials_path(unit, split), list[Trial]()
+    def read_trials(self, arm: Arm, split: int, *, limited: bool = True) -> list[Trial]:
+        """The trials before the first damaged line; if `limited`, those in the budget."""
+        path, trials = self.trials_path(arm, split), list[Trial]()
         for line in path.read_bytes().splitlines() if path.exists() else []:
             try:
                 entry = unseal(line)
             except ValueError:
                 break
-            if entry.pop("of") != [unit.tune_key, split] or entry["number"] != len(trials):
+            if entry.pop("of") != [path.parent.name, split] or entry["number"] != len(trials):
                 break
-            trials.append(Trial(**entry))
-        return trials[: unit.n_trials] if limited else trials
+            trials.append(Trial(**format1.upgrade_trial(entry, arm, self.plan)))
+        return trials[: arm.n_trials] if limited else trials
 
-    def write_trials(self, unit: Unit, split: int, trials: Sequence[Trial]) -> None:
-        owner = {"of": [unit.tune_key, split]}
+    def write_trials(self, arm: Arm, split: int, trials: Sequence[Trial]) -> None:
+        path = self.trials_path(arm, split)
+        owner = {"of": [path.parent.name, split]}
         lines = [seal(trial.model_dump(mode="json") | owner) for trial in trials]
-        write_whole(self.trials_path(unit, split), b"".join(lines))
+        write_whole(path, b"".join(lines))
 
-    def outcome_path(self, unit: Unit, split: int) -> Path:
-        return self._folder("fits", unit) / unit.fit_key / f"{split}.npz"
+    def outcome_path(self, arm: Arm, split: int) -> Path:
+        return self._folder("fits", arm) / f"{split}.npz"
 
-    def read_outcome(self, unit: Unit, split: int) -> Outcome | None:
+    def read_outcome(self, arm: Arm, split: int) -> Outcome | None:
         """None if it has not been run. A DamagedError if its file is not as it was written."""
-        path = self.outcome_path(unit, split)
+        path = self.outcome_path(arm, split)
         if not path.exists():
             return None
         meta, arrays = read_arrays(path)
-        if meta.pop("of") != [unit.fit_key, split]:
+        if meta.pop("of") != [path.parent.name, split]:
             raise DamagedError(path)
         weights = [name for name in arrays if name.startswith(_MODEL)]
         model = {name.removeprefix(_MODEL): arrays.pop(name) for name in weights}
-        return Outcome(facts=Facts(**meta), model=model, **arrays)
+        facts = format1.upgrade_facts(meta, arm, self.plan)
+        return Outcome(facts=Facts(**facts), model=model, **arrays)
 
-    def write_outcome(self, unit: Unit, split: int, outcome: Outcome) -> None:
-        meta = outcome.facts.model_dump(mode="json") | {"of": [unit.fit_key, split]}
-        write_arrays(self.outcome_path(unit, split), meta, outcome_arrays(outcome))
+    def write_outcome(self, arm: Arm, split: int, outcome: Outcome) -> None:
+        path = self.outcome_path(arm, split)
+        meta = outcome.facts.model_dump(mode="json") | {"of": [path.parent.name, split]}
+        write_arrays(path, meta, outcome_arrays(outcome))
 
-    def _code(self, method: Method) -> Path:
+    def _code(self, method: MethodSpec) -> Path:
         return self.root / "code" / digest(method.code)[:16]
 
-    def _folder(self, kind: str, unit: Unit) -> Path:
-        return self.root / kind / slug(unit.dataset) / slug(unit.method)
+    def _folder(self, kind: str, arm: Arm) -> Path:
+        folder = arm_folder(kind, arm)
+        path = self.root / self.adopted.get(folder, folder)
+        if ".." in path.parts[-4:] or path.parents[3] != self.root:
+            raise DamagedError(self.plan_path)
+        return path
+
+
+def arm_folder(kind: str, arm: Arm) -> str:
+    """Where an arm's "trials" or "fits" go, unless it has adopted another folder."""
+    key = arm.tune_key if kind == "trials" else arm.fit_key
+    return f"{kind}/{slug(arm.dataset)}/{slug(arm.method)}/{key}"
 
 
 def outcome_arrays(outcome: Outcome) -> Arrays:
     """Every array that it holds, by its name in the file."""
-    names = [each.name for each in fields(outcome) if each.name not in ("facts", "model")]
+    names = [field.name for field in fields(outcome) if field.name not in ("facts", "model")]
     arrays = {name: getattr(outcome, name) for name in names if getattr(outcome, name) is not None}
     return arrays | {_MODEL + name: array for name, array in outcome.model.items()}

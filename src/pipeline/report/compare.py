@@ -1,123 +1,99 @@
 """Experiments side by side."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from pathlib import Path
 
 import pandas as pd
 
-from pipeline.analysis.significance import Paired, paired_test
+from pipeline.analysis.significance import Paired
+from pipeline.display.blocks import TableBlock, Text
+from pipeline.display.words import direction, listed
 from pipeline.errors import InputError
 from pipeline.record.store import Record
-from pipeline.report.blocks import Table, Text
 from pipeline.report.findings import lost_work
-from pipeline.report.formats import interval, listed, p_value, rounded
-from pipeline.report.paper import score_text
-from pipeline.report.results import Results, headline
-from pipeline.report.standings import Standing, judged, standings
-from pipeline.report.style import label
-from pipeline.report.terminal import print_table, print_text
-
-
-@dataclass(frozen=True)
-class _Side:
-    """One experiment on one dataset."""
-
-    name: str
-    standing: Standing
-    test_sets: dict[tuple[str, int], str]  # by method and split
+from pipeline.report.paper import difference_cells, score_text
+from pipeline.report.terminal import print_blocks
+from pipeline.results.arms import ArmResult, paired
+from pipeline.results.frames import Results
+from pipeline.results.standings import Standing
 
 
 def compare(folders: Sequence[Path]) -> None:
     """Print each dataset's headline errors, and paired differences where test sets agree."""
-    for block in comparison(folders):
-        if isinstance(block, Table):
-            print_table(block)
-        else:
-            print_text(block.text, style="yellow" if block.warning else "")
+    print_blocks(comparison(folders))
 
 
-def comparison(folders: Sequence[Path]) -> list[Table | Text]:
+def comparison(folders: Sequence[Path]) -> list[TableBlock | Text]:
     paths = [folder.resolve() for folder in folders]
     if len(paths) < 2 or len(set(paths)) < len(paths):
         raise InputError("compare takes two or more different results folders")
     distinct = len({path.name for path in paths}) == len(paths)
-    sides: dict[tuple[str, str], list[_Side]] = {}
+    sides: dict[tuple[str, str], dict[str, Standing]] = {}
     notes: list[Text] = []
     for folder, path in zip(folders, paths, strict=True):
         name, results = path.name if distinct else str(folder), Results(Record(folder))
-        test_sets: dict[str, dict[tuple[str, int], str]] = {}
-        for row in headline(results.fits).itertuples():
-            test_sets.setdefault(row.dataset, {})[row.method, row.split] = row.test_set
-        decisive = judged(standings(results))
-        for each in decisive:
-            side = _Side(name, each, test_sets.get(each.dataset.name, {}))
-            sides.setdefault((each.dataset.name, each.metric), []).append(side)
-        if not decisive:
+        for contest in results.contests:
+            for standing in contest.standings:
+                sides.setdefault((standing.dataset.name, contest.metric.name), {})[name] = standing
+        if not results.contests:
             notes.append(Text(f"{name} has only sweeps, which are not compared."))
         notes += [Text(f"Warning: in {name}, {line}", warning=True) for line in lost_work(results)]
     return [*(block for key in sorted(sides) for block in _dataset(sides[key])), *notes]
 
 
-def _dataset(sides: list[_Side]) -> list[Table | Text]:
-    name, metric = sides[0].standing.dataset.name, label(sides[0].standing.metric)
-    methods = sorted({method for side in sides for method in side.standing.units})
-    scores = [[each, *(score_text(side.standing, each) for side in sides)] for each in methods]
-    caption = f"Test {metric} on {name}: mean ± standard error over each experiment's splits."
+def _dataset(sides: dict[str, Standing]) -> Iterator[TableBlock | Text]:
+    """Compare one dataset's standings, which are given by the name of their experiment."""
+    standings = list(sides.values())
+    name, metric = standings[0].dataset.name, standings[0].metric
+    methods = sorted({method for standing in standings for method in standing.results})
+    scores = [[method, *(score_text(side, method) for side in standings)] for method in methods]
+    caption = f"Test {metric.label} on {name}: mean ± standard error over each experiment's splits."
     for sign, meaning in ("†", "Not every split has a score."), ("‡", "Fewer tuning trials."):
         if any(sign in text for row in scores for text in row[1:]):
             caption += f" {sign} {meaning}"
-    blocks: list[Table | Text] = [
-        Table(pd.DataFrame(scores, columns=[name, *(side.name for side in sides)]), caption)
-    ]
-    for earlier, later in combinations(sides, 2):
+    yield TableBlock(pd.DataFrame(scores, columns=[name, *sides]), caption)
+    for (old, earlier), (new, later) in combinations(sides.items(), 2):
         rows = [
-            (
-                *(method, other),
-                rounded(pair.difference, (pair.high - pair.low) / 2),
-                interval(pair.low, pair.high),
-                *(p_value(pair.p), pair.n),
-            )
-            for method, other in _rivals(later.standing, earlier.standing)
-            if (pair := _paired(later, method, earlier, other)).n
+            (method, other, *difference_cells(test), test.n)
+            for method, other in _rivals(later, earlier)
+            if (test := _paired(later.results[method], earlier.results[other], metric.name)).n
         ]
-        both = listed([earlier.name, later.name])
+        both = listed([old, new])
         if rows:
-            columns = [later.name, earlier.name, "difference", "95% interval", "p", "splits"]
+            columns = [new, old, "difference", "95% interval", "p", "splits"]
             caption = (
-                f"{later.name} less {earlier.name} on {name}, paired on the test sets that they "
-                "share. Below 0 favours the former. p does not allow for the number of pairs."
+                f"{new} less {old} on {name}, paired on the test sets that they share. "
+                f"{direction(metric).ahead.capitalize()} 0 favours the former. p does not allow "
+                "for the number of pairs."
             )
-            blocks.append(Table(pd.DataFrame(rows, columns=columns), caption, n_keys=2))
-        elif earlier.standing.dataset.digest != later.standing.dataset.digest:
-            blocks.append(Text(f"Not paired: {name} is different data in {both}.", warning=True))
+            yield TableBlock(pd.DataFrame(rows, columns=columns), caption, n_keys=2)
+        elif earlier.dataset.digest != later.dataset.digest:
+            yield Text(f"Not paired: {name} is different data in {both}.", warning=True)
         else:
-            blocks.append(Text(f"Not paired: {both} have scores on no common test set of {name}."))
-    return blocks
+            yield Text(f"Not paired: {both} have scores on no common test set of {name}.")
 
 
 def _rivals(later: Standing, earlier: Standing) -> list[tuple[str, str]]:
-    """A method meets its namesake. A new one meets all, and a dropped one the later best."""
+    """Pair each method with its earlier self, and a new method with all the earlier ones.
+
+    A method that was dropped is paired with the later experiment's best.
+    """
     return [
         (method, other)
-        for method in later.units
-        for other in earlier.units
+        for method in later.results
+        for other in earlier.results
         if method == other
-        or method not in earlier.units
-        or (other not in later.units and method in later.best)
+        or method not in earlier.results
+        or (other not in later.results and method in later.best)
     ]
 
 
-def _paired(first: _Side, method: str, second: _Side, other: str) -> Paired:
-    left, right = first.standing.scores[method], second.standing.scores[other]
-    shared = [
-        split
-        for split in left
-        if split in right and first.test_sets[method, split] == second.test_sets[other, split]
-    ]
-    return paired_test(
-        [left[split] for split in shared],
-        [right[split] for split in shared],
-        overlap=max(side.standing.dataset.overlap for side in (first, second)),
-    )
+def _paired(first: ArmResult, second: ArmResult, metric: str) -> Paired:
+    same_rows = {
+        split: score
+        for split, score in first.scores.get(metric, {}).items()
+        if split in second.splits and first.splits[split].test_set == second.splits[split].test_set
+    }
+    overlap = max(first.dataset.overlap, second.dataset.overlap)
+    return paired(same_rows, second.scores.get(metric, {}), overlap)

@@ -5,14 +5,16 @@ from collections import Counter, defaultdict
 import numpy as np
 import pandas as pd
 
-from pipeline.record.schema import Plan, Unit
-from pipeline.report.blocks import Text
-from pipeline.report.formats import counted, interval, listed, p_value, plus_minus, rounded
-from pipeline.report.results import Results
-from pipeline.report.standings import ALPHA, Difference, Standing
-from pipeline.report.style import label
+from pipeline.display import words
+from pipeline.display.blocks import Text
+from pipeline.display.words import counted, direction, label, listed, p_value, plus_minus, rounded
+from pipeline.record.schema import Arm, Plan
+from pipeline.results.frames import Results
+from pipeline.results.standings import ALPHA, Contest, Difference, Standing
 
 _MOST_WARNINGS = 12
+_FINAL_DIVERGED = "the final fit diverged in {} of {} results, which have no score"
+_RESAMPLES_DIVERGED = "{} of {} decompositions leave out resamples that diverged"
 
 SCHEMES = {
     "fresh": "Each repeat draws a fresh training set, so the variances are the true ones.",
@@ -30,73 +32,84 @@ SCHEMES = {
 }
 
 
-def overview(own: list[Standing]) -> str:
-    """One task's datasets in a sentence."""
-    decided = [each for each in own if len(each.placed) > 1]
-    if not decided:
-        return ""
-    wins = Counter(each.best[0] for each in decided if len(each.best) == 1)
+def overview(contest: Contest) -> list[Text]:
+    """Sum up several datasets in one paragraph."""
+    decided = [standing for standing in contest.standings if len(standing.placed) > 1]
+    if not decided or len(contest.standings) == 1:
+        return []
+    won = [standing for standing in decided if len(standing.best) == 1]
+    wins = Counter(standing.best[0] for standing in won)
     parts = [f"{method} on {count}" for method, count in wins.most_common()]
-    if shared := len(decided) - wins.total():
+    if shared := len(decided) - len(won):
         parts.append(f"a tie on {shared}")
-    clear = sum(len(each.best) == 1 and not each.tied for each in decided)
-    return (
-        f"Lowest {label(own[0].metric)} over {counted(len(decided), 'dataset')}: {listed(parts)}. "
-        f"The lead over every other method is statistically clear on {clear or 'none'} of them."
+    clear = sum(not standing.tied for standing in won)
+    text = (
+        f"{direction(contest.metric).best.capitalize()} {contest.metric.label} over "
+        f"{counted(len(decided), 'dataset')}: {listed(parts)}. The lead over every other method "
+        f"is statistically clear on {clear or 'none'} of them."
     )
+    return [Text(text)]
+
+
+def verdicts(contest: Contest) -> list[Text]:
+    texts = (f"{verdict(standing)} {ncl_verdict(standing)}" for standing in contest.standings)
+    return [Text(text.strip()) for text in texts]
 
 
 def verdict(standing: Standing) -> str:
-    """The winner on one dataset and its margin."""
-    name, metric = standing.dataset.name, label(standing.metric)
-    unplaced = [each for each in standing.units if each not in standing.placed]
+    """Name the winner on one dataset, and its margin."""
+    name, metric, sense = standing.dataset.name, standing.metric.label, direction(standing.metric)
     if not standing.placed:
         if any(standing.scores.values()):
             return f"On {name}, no winner is named: the methods have scores on different splits."
         return f"On {name}, no method has a score."
     best, *others = standing.placed
-    estimate = standing.estimates[best]
+    estimate = standing.estimate(best)
     score = f"{plus_minus(estimate.mean, estimate.se)} over {counted(estimate.n, 'split')}"
     if not others:
         text = f"On {name}, the {metric} of {best} is {score}."
     elif len(standing.best) > 1:
-        text = f"On {name}, {listed(standing.best)} share the lowest {metric}, {score}."
+        text = f"On {name}, {listed(standing.best)} share the {sense.best} {metric}, {score}."
     else:
-        lead = standing.pairs[others[0], best]
-        share = lead.difference / standing.estimates[others[0]].mean
+        lead = standing.lead(best, others[0])
+        share = lead.difference / (abs(standing.estimate(others[0]).mean) or np.nan)
         text = (
-            f"On {name}, {best} has the lowest {metric}, {score}. That is {100 * share:.1f}% below "
-            f"{others[0]}, a margin of {_margin(lead)}."
+            f"On {name}, {best} has the {sense.best} {metric}, {score}. That is "
+            f"{100 * share:.1f}% {sense.ahead} {others[0]}, a margin of {_margin(lead)}."
         )
     behind = standing.placed[len(standing.best) :]
-    clear = [each for each in behind if each not in standing.tied]
+    clear = [method for method in behind if method not in standing.tied]
     if others and estimate.n < 2:
         text += " One split gives no measure of uncertainty."
     elif behind:
         text += f" The lead over {listed(clear)} is clear." if clear else ""
         text += f" The lead over {listed(standing.tied)} could be chance." if standing.tied else ""
-    if unplaced:
-        text += f" Not placed, for diverged or missing splits: {listed(unplaced)}."
+    unplaced = [method for method in standing.results if method not in standing.placed]
+    if partial := [method for method in unplaced if standing.has(method)]:
+        text += f" Not placed, for diverged or missing splits: {listed(partial)}."
+    if unscored := [method for method in unplaced if not standing.has(method)]:
+        text += f" The {metric} does not apply to {listed(unscored)}."
     return text
 
 
 def ncl_verdict(standing: Standing) -> str:
-    """Whether the penalty helped. Empty unless both methods have scores on the same splits."""
-    gain = standing.pairs.get(("independent", "ncl"))
-    if gain is None or not gain.n_splits:
+    """Say whether the penalty helped, if both methods have scores on the same splits."""
+    names = "ncl", "independent"
+    if names not in standing.pairs or not (gain := standing.lead(*names)).n_splits:
         return ""
-    metric, margin = label(standing.metric), _margin(gain, size=True)
-    if gain.n_splits < standing.units["ncl"].n_splits:
+    ncl, independent = (standing.results[name] for name in names)
+    metric, sense, margin = standing.metric.label, direction(standing.metric), _margin(gain)
+    if gain.n_splits < ncl.arm.n_splits:
         margin += f", on the {counted(gain.n_splits, 'split')} where both have a score"
     rival = "the independent ensemble"
     if gain.difference <= 0:
-        change = f"higher by {margin}" if gain.difference else "the same"
+        change = f"{sense.worse} by {margin}" if gain.difference else "the same"
         return f"NCL does not beat {rival} here: its {metric} is {change}."
-    if standing.diverged["ncl"] > standing.diverged["independent"]:
-        lost = counted(standing.diverged["ncl"], "split")
-        return f"NCL diverged on {lost}. Its {metric} is below {rival}'s by {margin}."
+    if ncl.n_diverged > independent.n_diverged:
+        lost = counted(ncl.n_diverged, "split")
+        return f"NCL diverged on {lost}. Its {metric} is {sense.ahead} {rival}'s by {margin}."
     if gain.p_holm < ALPHA:
-        return f"NCL beats {rival}: its {metric} is lower by {margin}."
+        return f"NCL beats {rival}: its {metric} is {sense.better} by {margin}."
     if gain.p < ALPHA:
         return (
             f"NCL is ahead of {rival} by {margin}. That is significant taken alone (p "
@@ -106,22 +119,39 @@ def ncl_verdict(standing: Standing) -> str:
     return f"NCL is not shown to beat {rival}: its lead of {margin} could be chance."
 
 
+def warnings(results: Results) -> list[str]:
+    """What a reader must know before any result: the lost work, and the outdated results."""
+    if results.outdated.empty:
+        return lost_work(results)
+    places = listed(
+        f"{method} (on {listed(sorted(set(datasets)))})"
+        for method, datasets in results.outdated.groupby("method")["dataset"]
+    )
+    return [
+        *lost_work(results),
+        f"An older version of nclbench made results of {places}. It has changed since: "
+        f"{'; '.join(results.outdated['reason'].unique())}. These results are kept until "
+        "`nclbench run --retrain` replaces them.",
+    ]
+
+
 def lost_work(results: Results) -> list[str]:
-    """What is missing and what diverged, each by dataset, method and sweep."""
+    """Say what is missing and what diverged, by dataset, method and sweep."""
     planned: Counter[str] = Counter()
-    for unit in results.units.values():
-        planned[_place(unit)] += unit.n_splits
-    counts: dict[tuple[str, str], int] = defaultdict(int)
+    counts: Counter[tuple[str, str]] = Counter()
     for row in results.missing.itertuples():
-        what = "results are missing" if row.what == "fits" else "studies are cut short"
-        cause = f" ({row.cause})" if row.what == "fits" else ""
-        counts[_place(results.units[row.unit]), f"{{}} of {{}} {what}{cause}"] += 1
-    for (index, _), each in results.reductions.items():
-        place = _place(results.units[index])
-        if each.n_diverged:
-            counts[place, "the final fit diverged in {} of {} results, which have no score"] += 1
-        if each.resamples.get("n_diverged"):
-            counts[place, "{} of {} decompositions leave out resamples that diverged"] += 1
+        what = (
+            f"results are missing ({row.cause})" if row.what == "fits" else "searches are cut short"
+        )
+        counts[_place(results.plan.arms[row.arm]), f"{{}} of {{}} {what}"] += 1
+    for result in results.arms:
+        place = _place(result.arm)
+        planned[place] += result.arm.n_splits
+        for reduction in result.splits.values():
+            if reduction.n_diverged:
+                counts[place, _FINAL_DIVERGED] += 1
+            if reduction.n_diverged_resamples:
+                counts[place, _RESAMPLES_DIVERGED] += 1
     lines = [
         f"{place}: {text.format(count, planned[place])}." for (place, text), count in counts.items()
     ]
@@ -132,39 +162,38 @@ def lost_work(results: Results) -> list[str]:
     return lines
 
 
-def smaller_budgets(own: list[Standing]) -> list[str]:
+def smaller_budgets(standings: list[Standing]) -> list[str]:
     """The methods that got fewer trials or resamples than another on the same dataset."""
     places = defaultdict(list)
-    for standing in own:
-        trials = max(unit.n_trials for unit in standing.units.values())
-        repeats = max(unit.resampling.repeats for unit in standing.units.values())
-        for method, unit in standing.units.items():
+    for standing in standings:
+        arms = [result.arm for result in standing.results.values()]
+        trials, repeats = standing.most_trials, max(arm.resampling.repeats for arm in arms)
+        for arm in arms:
             parts = []
-            if unit.n_trials < trials:
-                whole = 0 < unit.n_trials < unit.tuning.trials
+            if arm.n_trials < trials:
+                whole = 0 < arm.n_trials < arm.tuning.trials
                 why = " (all of its choices)" if whole else ""
-                parts.append(f"{counted(unit.n_trials, 'tuning trial')}{why} against {trials}")
-            if unit.resampling.repeats < repeats:
-                parts.append(f"{unit.resampling.repeats} resamples against {repeats}")
+                parts.append(f"{counted(arm.n_trials, 'tuning trial')}{why} against {trials}")
+            if arm.resampling.repeats < repeats:
+                parts.append(f"{arm.resampling.repeats} resamples against {repeats}")
             if parts:
-                places[method, listed(parts)].append(standing.dataset.name)
+                places[arm.method, listed(parts)].append(standing.dataset.name)
     return [
         f"{method} had a smaller budget"
-        + ("" if len(names) == len(own) else f" on {listed(names)}")
+        + ("" if len(names) == len(standings) else f" on {listed(names)}")
         + f": {budget}."
         for (method, budget), names in places.items()
     ]
 
 
 def at_edges(plan: Plan, frame: pd.DataFrame) -> list[Text]:
-    """From the `edges` of one dataset, in one sweep or in none."""
+    """Describe the rows of `Results.edges` that belong to one dataset and one sweep, or none."""
     cramped, limits = defaultdict(list), []
-    for (method, setting, edge, bound), own in frame.groupby(
-        ["method", "setting", "edge", "bound"]
-    ):
-        where = f"{own['n_at_edge'].sum()} of {counted(own['n_splits'].sum(), 'split')}"
-        if own["sweep"].iloc[0]:
-            where = counted(len(own), "grid point")
+    keys = ["method", "setting", "edge", "bound"]
+    for (method, setting, edge, bound), rows in frame.groupby(keys):
+        where = f"{rows['n_at_edge'].sum()} of {counted(rows['n_splits'].sum(), 'split')}"
+        if rows["sweep"].iloc[0]:
+            where = counted(len(rows), "grid point")
         strength = setting in ("lam", "gamma") and not plan.methods[method].loss
         if strength and (bound == 0 or (setting == "lam" and bound == 1)):
             meaning = "the largest that is stable" if bound else "which is independent training"
@@ -175,23 +204,23 @@ def at_edges(plan: Plan, frame: pd.DataFrame) -> list[Text]:
             cramped[method].append(f"{label(setting)} at the {edge} end, {bound:g} ({where})")
     texts = [Text(" ".join(limits))] if limits else []
     if cramped:
-        lines = " ".join(f"{method}: {listed(own)}." for method, own in cramped.items())
+        lines = " ".join(f"{method}: {listed(parts)}." for method, parts in cramped.items())
         start = f"At the edge of a range on {frame['dataset'].iloc[0]}; a wider one may do better."
         texts.append(Text(f"{start} {lines}", warning=True))
     return texts
 
 
-def _place(unit: Unit) -> str:
-    return f"{unit.method} on {unit.dataset}" + (f", sweep {unit.sweep}" if unit.sweep else "")
+def _place(arm: Arm) -> str:
+    return f"{arm.method} on {arm.dataset}" + (f", sweep {arm.sweep}" if arm.sweep else "")
 
 
-def _margin(pair: Difference, *, size: bool = False) -> str:
-    """With `size`, a negative difference is turned round."""
+def _margin(pair: Difference) -> str:
+    """The size of a difference, whatever its sign, with its interval."""
     mean, low, high = pair.difference, pair.low, pair.high
-    if size and mean < 0:
+    if mean < 0:
         mean, low, high = -mean, -high, -low
     text = rounded(mean, (high - low) / 2)
-    return text if np.isnan(low) else f"{text} (95% interval {interval(low, high)})"
+    return text if np.isnan(low) else f"{text} (95% interval {words.interval(low, high)})"
 
 
 def _equals(p: float) -> str:

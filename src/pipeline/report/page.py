@@ -6,16 +6,16 @@ from pathlib import Path
 
 import jinja2
 
+from pipeline.display.blocks import Block
+from pipeline.display.formats import cells
+from pipeline.display.style import DPI
 from pipeline.record.schema import Plan
-from pipeline.report.blocks import Block
-from pipeline.report.formats import cells
-from pipeline.report.style import DPI
 
 _PIXELS_AN_INCH = 132
 
 
-def render_page(plan: Plan, blocks: Sequence[Block], images: Mapping[str, bytes]) -> str:
-    """`images` holds each figure's PNG by its stem."""
+def render_page(plan: Plan, blocks: Sequence[Block], files: Mapping[str, bytes]) -> str:
+    """`files` holds the content of `figures/` by file name."""
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
@@ -25,7 +25,7 @@ def render_page(plan: Plan, blocks: Sequence[Block], images: Mapping[str, bytes]
         blocks=blocks,
         kind=lambda block: type(block).__name__,
         cells=cells,
-        encoded=lambda stem: base64.b64encode(images[stem]).decode(),
+        encoded=lambda stem: base64.b64encode(files[f"{stem}.png"]).decode(),
         # A PNG's header holds its width.
-        width=lambda stem: int.from_bytes(images[stem][16:20]) * _PIXELS_AN_INCH // DPI,
+        width=lambda stem: int.from_bytes(files[f"{stem}.png"][16:20]) * _PIXELS_AN_INCH // DPI,
     )

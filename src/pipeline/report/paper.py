@@ -5,22 +5,16 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from pipeline.analysis.significance import mean_interval
-from pipeline.report.blocks import Table
+from pipeline.analysis.significance import Paired
+from pipeline.display import words
+from pipeline.display.blocks import TableBlock
+from pipeline.display.words import ABSENT, counted, label, listed, number, p_value, plus_minus
+from pipeline.record.schema import Plan
 from pipeline.report.findings import smaller_budgets
-from pipeline.report.formats import (
-    ABSENT,
-    counted,
-    interval,
-    listed,
-    number,
-    p_value,
-    plus_minus,
-    rounded,
-)
-from pipeline.report.results import Results, is_number
-from pipeline.report.standings import Ranks, Standing
-from pipeline.report.style import label
+from pipeline.results.arms import ArmResult, mean_of
+from pipeline.results.frames import Results
+from pipeline.results.settings import is_number
+from pipeline.results.standings import Contest, Difference, Standing
 
 _TERMS = ("mse", "bias2", "noise", "variance", "covariance", "ambiguity")
 _LOSSES = {
@@ -37,93 +31,109 @@ _LOSSES = {
 
 
 def score_text(standing: Standing, method: str) -> str:
-    if method not in standing.units:
+    if not standing.has(method):
         return ABSENT
-    estimate = standing.estimates[method]
+    result, estimate = standing.results[method], standing.estimate(method)
     if not estimate.n:
-        return "diverged" if standing.diverged[method] else "missing"
-    signs = "†" * standing.is_partial(method) + "‡" * standing.has_fewer_trials(method)
+        return "diverged" if result.n_diverged else "missing"
+    signs = "†" * standing.is_partial(method) + "‡" * (result.arm.n_trials < standing.most_trials)
     return plus_minus(estimate.mean, estimate.se) + signs
 
 
-def summary_table(own: list[Standing]) -> Table:
-    """One metric of one task: a row a dataset and a column a method."""
-    methods = sorted({method for each in own for method in each.units})
-    rows = []
+def difference_cells(test: Difference | Paired) -> tuple[str, str, str]:
+    """The difference, its interval and its p-value."""
+    difference = words.rounded(test.difference, (test.high - test.low) / 2)
+    return difference, words.interval(test.low, test.high), p_value(test.p)
+
+
+def summary_table(standings: list[Standing]) -> TableBlock:
+    """Tabulate one metric, with a row for each dataset and a column for each method."""
+    methods = sorted({method for standing in standings for method in standing.results})
+    metric, rows = standings[0].metric, []
     marks: dict[tuple[int, int], Literal["best", "tied"]] = {}
-    for row, each in enumerate(own):
-        rows.append([each.dataset.name, *(score_text(each, method) for method in methods)])
-        if len(each.placed) > 1:
-            marks |= {(row, 1 + methods.index(method)): "best" for method in each.best}
-            marks |= {(row, 1 + methods.index(method)): "tied" for method in each.tied}
-    counts = sorted({unit.n_splits for each in own for unit in each.units.values()})
+    for row, standing in enumerate(standings):
+        rows.append([standing.dataset.name, *(score_text(standing, name) for name in methods)])
+        if len(standing.placed) > 1:
+            marks |= {(row, 1 + methods.index(method)): "best" for method in standing.best}
+            marks |= {(row, 1 + methods.index(method)): "tied" for method in standing.tied}
+    arms = (result.arm for standing in standings for result in standing.results.values())
+    counts = sorted({arm.n_splits for arm in arms})
     splits = counted(counts[-1], "split")
     splits = f"{counts[0]} to {splits}" if counts[1:] else splits
-    caption = f"Test {label(own[0].metric)}: mean ± standard error over {splits}."
+    caption = f"Test {metric.label}: mean ± standard error over {splits}."
     if marks:
         caption += (
-            " Bold is the lowest. Italic is not distinguishable from it (paired t-test at 5%, "
-            "corrected for overlapping splits and for the number of pairs)."
+            f" Bold is the {words.direction(metric).best}. Italic is not distinguishable from it "
+            "(paired t-test at 5%, corrected for overlapping splits and for the number of pairs)."
         )
     partial = [
-        f"{method} on {each.dataset.name} has {estimate.n} of {each.units[method].n_splits}"
-        + (f" ({each.diverged[method]} diverged)" if each.diverged[method] else "")
-        for each in own
-        for method, estimate in each.estimates.items()
-        if estimate.n and each.is_partial(method)
+        f"{method} on {standing.dataset.name} has {count} of {result.arm.n_splits}"
+        + (f" ({result.n_diverged} diverged)" if result.n_diverged else "")
+        for standing in standings
+        for method, result in standing.results.items()
+        if (count := len(standing.scores[method])) and standing.is_partial(method)
     ]
     if partial:
         caption += f" † Not every split has a score: {listed(partial)}."
     if any("‡" in text for row in rows for text in row[1:]):
-        caption += f" ‡ {' '.join(smaller_budgets(own))}"
-    return Table(pd.DataFrame(rows, columns=["dataset", *methods]), caption, marks=marks)
+        caption += f" ‡ {' '.join(smaller_budgets(standings))}"
+    return TableBlock(pd.DataFrame(rows, columns=["dataset", *methods]), caption, marks=marks)
 
 
-def paired_table(own: list[Standing]) -> Table:
-    """Each method against the best of its dataset."""
-    rows = [
-        (
-            *(each.dataset.name, method, each.placed[0]),
-            rounded(pair.difference, (pair.high - pair.low) / 2),
-            interval(pair.low, pair.high),
-            *(p_value(pair.p), p_value(pair.p_holm), pair.n_splits),
-        )
-        for each in own
-        if each.placed
-        for method in dict.fromkeys([*each.placed, *each.units])
-        if (pair := each.pairs.get((method, each.placed[0]))) and pair.n_splits
-    ]
+def other_metrics(results: Results, contest: Contest) -> dict[str, TableBlock]:
+    """By metric, the summary tables that do not decide this contest."""
+    datasets = {standing.dataset.name for standing in contest.standings}
+    by_metric: dict[str, list[Standing]] = {}
+    for standing in results.standings:
+        if standing.dataset.name in datasets and standing.metric != contest.metric:
+            by_metric.setdefault(standing.metric.name, []).append(standing)
+    return {metric: summary_table(standings) for metric, standings in by_metric.items()}
+
+
+def paired_table(contest: Contest) -> TableBlock:
+    """Compare each method with the best on its dataset."""
+    rows = []
+    for standing in contest.standings:
+        for method in dict.fromkeys(
+            [*standing.placed, *standing.results] if standing.placed else []
+        ):
+            best = standing.placed[0]
+            if (pair := standing.pairs.get((method, best))) and pair.n_splits:
+                tests = *difference_cells(pair), p_value(pair.p_holm)
+                rows.append((standing.dataset.name, method, best, *tests, pair.n_splits))
     columns = ["dataset", "method", "best", "difference", "95% interval", "p", "Holm p", "splits"]
     caption = (
-        f"Each method's test {label(own[0].metric)} less the best method's, paired by split. Where "
+        f"Each method's test {contest.metric.label} less the best method's, paired by split. Where "
         "splits share rows, intervals and p use Nadeau and Bengio's corrected variance. Holm p "
         "also allows for all the pairs of methods on a dataset; the interval does not."
     )
-    return Table(pd.DataFrame(rows, columns=columns), caption, n_keys=3)
+    return TableBlock(pd.DataFrame(rows, columns=columns), caption, n_keys=3)
 
 
-def ranks_table(ranks: Ranks) -> Table:
-    assert ranks.ranking
-    order = np.argsort(ranks.ranking.mean_ranks, kind="stable")
-    rows = [(ranks.methods[at], f"{ranks.ranking.mean_ranks[at]:.2f}") for at in order]
+def ranks_table(contest: Contest) -> TableBlock:
+    ranking, metric = contest.ranking, contest.metric
+    assert ranking
+    order = np.argsort(ranking.mean_ranks, kind="stable")
+    rows = [(contest.methods[at], f"{ranking.mean_ranks[at]:.2f}") for at in order]
+    best = f"highest {metric.label}" if metric.higher_is_better else "lowest error"
     caption = (
-        f"Mean rank over {counted(len(ranks.datasets), f'{ranks.task} dataset')}; 1 is the lowest "
-        "error, and a method that diverged on a split ranks last."
+        f"Mean rank over {counted(len(contest.ranked), f'{metric.task} dataset')}; 1 is the "
+        f"{best}, and a method that diverged on a split ranks last."
     )
-    if not ranks.ranking.reason:
-        caption += f" The p-value of Friedman's test is {p_value(ranks.ranking.friedman_p)}."
-    return Table(pd.DataFrame(rows, columns=["method", "mean rank"]), caption)
+    if not ranking.reason:
+        caption += f" The p-value of Friedman's test is {p_value(ranking.friedman_p)}."
+    return TableBlock(pd.DataFrame(rows, columns=["method", "mean rank"]), caption)
 
 
-def decomposition_table(frame: pd.DataFrame) -> Table:
-    """From headline rows of `Results.decomposition`."""
+def decomposition_table(frame: pd.DataFrame) -> TableBlock:
+    """Tabulate headline rows of `Results.decomposition`."""
     terms = [term for term in _TERMS if frame[term].notna().any()]
     rows = [
         (
-            *(dataset, method + _lost(own), own["scheme"].iloc[0]),
-            *(_over_splits(own[term]) for term in terms),
+            *(dataset, method + _lost(group), group["scheme"].iloc[0]),
+            *(_over_splits(group[term]) for term in terms),
         )
-        for (dataset, method), own in frame.groupby(["dataset", "method"])
+        for (dataset, method), group in frame.groupby(["dataset", "method"])
     ]
     caption = (
         "The decomposition in the target's squared units: mean ± standard error over splits. On "
@@ -131,58 +141,57 @@ def decomposition_table(frame: pd.DataFrame) -> Table:
         "given, bias² includes it."
     ) + _lost_note(frame)
     columns = ["dataset", "method", "scheme", *map(label, terms)]
-    return Table(pd.DataFrame(rows, columns=columns), caption, n_keys=3)
+    return TableBlock(pd.DataFrame(rows, columns=columns), caption, n_keys=3)
 
 
-def terms_table(results: Results, frame: pd.DataFrame) -> Table:
-    """From one dataset's rows of `Results.diversity` for one loss: a row a term."""
-    methods = {method: method + _lost(own) for method, own in frame.groupby("method")}
-    texts = {key: _over_splits(own) for key, own in frame.groupby(["term", "method"])["value"]}
+def terms_table(plan: Plan, frame: pd.DataFrame) -> TableBlock:
+    """Tabulate the rows of `Results.diversity` that belong to one dataset and one loss."""
+    methods = {method: method + _lost(group) for method, group in frame.groupby("method")}
+    texts = {key: _over_splits(group) for key, group in frame.groupby(["term", "method"])["value"]}
     rows = [
         (label(term).replace("_", " "), *(texts.get((term, method), ABSENT) for method in methods))
         for term in frame["term"].unique()
     ]
     dataset, loss = frame[["dataset", "loss"]].iloc[0]
-    schemes = {results.units[index].resampling.scheme for index in frame["unit"].unique()}
+    schemes = {plan.arms[index].resampling.scheme for index in frame["arm"].unique()}
     caption = (
         f"On {dataset}, the terms of {_LOSSES[loss]} Mean ± standard error over splits, with "
         f"{listed(sorted(schemes))} resampling."
     ) + _lost_note(frame)
-    return Table(pd.DataFrame(rows, columns=["term", *methods.values()]), caption)
+    return TableBlock(pd.DataFrame(rows, columns=["term", *methods.values()]), caption)
 
 
-def settings_table(results: Results, indices: list[int]) -> Table:
-    """What tuning chose for one dataset's methods."""
-    rows = []
-    for index in indices:
-        unit = results.units[index]
-        read = (results.reductions.get((index, split)) for split in range(unit.n_splits))
-        chosen = [each.facts.params for each in read if each]
-        if chosen and unit.search:
-            values = {name: [each.get(name) for each in chosen] for name in unit.search}
-            rows.append((unit.method, {name: _typical(own) for name, own in values.items()}))
-    names = sorted({name for _, texts in rows for name in texts})
-    frame = pd.DataFrame(
-        [(label(name), *(texts.get(name, ABSENT) for _, texts in rows)) for name in names],
-        columns=["setting", *(method for method, _ in rows)],
-    )
-    return Table(frame, "The settings that tuning chose: the median over splits, and the range.")
+def settings_table(arms: list[ArmResult]) -> TableBlock:
+    """Tabulate what tuning chose for one dataset's methods."""
+    chosen = {
+        result.arm.method: {
+            name: _typical([params.get(name) for params in result.params.values()])
+            for name in result.arm.search
+        }
+        for result in arms
+        if result.splits and result.arm.search
+    }
+    names = sorted({name for texts in chosen.values() for name in texts})
+    rows = [
+        (label(name), *(texts.get(name, ABSENT) for texts in chosen.values())) for name in names
+    ]
+    caption = "The settings that tuning chose: the median over splits, and the range."
+    return TableBlock(pd.DataFrame(rows, columns=["setting", *chosen]), caption)
 
 
 def _typical(values: list[Any]) -> str:
     if not all(map(is_number, values)):
-        texts = [str(each) for each in values]
-        return ", ".join(f"{each} ×{texts.count(each)}" for each in sorted(set(texts)))
-    low, middle, high = (number(float(f"{each:.3g}")) for each in np.quantile(values, [0, 0.5, 1]))
+        texts = [str(value) for value in values]
+        return ", ".join(f"{text} ×{texts.count(text)}" for text in sorted(set(texts)))
+    low, middle, high = (
+        number(float(f"{value:.3g}")) for value in np.quantile(values, [0, 0.5, 1])
+    )
     return middle if low == high else f"{middle} ({low} to {high})"
 
 
 def _over_splits(values: pd.Series) -> str:
-    with np.errstate(over="ignore", invalid="ignore"):
-        estimate = mean_interval(values.dropna().to_numpy(float))
-    if estimate.se == 0:
-        return number(estimate.mean)
-    return plus_minus(estimate.mean, estimate.se)
+    estimate = mean_of(values.dropna())
+    return number(estimate.mean) if estimate.se == 0 else plus_minus(estimate.mean, estimate.se)
 
 
 def _lost(frame: pd.DataFrame) -> str:

@@ -6,23 +6,23 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from pipeline.display.formats import latex_text
+from pipeline.display.words import counted, label, listed, number
 from pipeline.record.files import slug
-from pipeline.record.schema import FORMAT, Dataset, Dimension, Plan, Unit
-from pipeline.report.formats import counted, latex_text, listed, number
-from pipeline.report.results import Results
-from pipeline.report.style import label
+from pipeline.record.schema import FORMAT, Arm, Dataset, Dimension, Plan
+from pipeline.results.frames import Results
 
-_ALL = 10**6
+_REPOSITORY = "UCI Machine Learning Repository"
 
 
 def protocol(results: Results) -> str:
-    plan, units = results.plan, list(results.units.values())
-    main = [unit for unit in units if not unit.sweep]
-    used = [plan.datasets[name] for name in sorted({unit.dataset for unit in units})]
-    versions = sorted({each.facts.provenance.version for each in results.reductions.values()})
+    plan, arms = results.plan, [result.arm for result in results.arms]
+    main = [arm for arm in arms if not arm.sweep]
+    used = [plan.datasets[name] for name in sorted({arm.dataset for arm in arms})]
+    versions = sorted({reduction.facts.provenance.version for reduction in results.reductions})
     sentences = [
-        f"We ran {_all(sorted({unit.method for unit in units}))} on "
-        f"{_all(each.name for each in used)} with nclbench {_all(versions)}".rstrip()
+        f"We ran {_all(sorted({arm.method for arm in arms}))} on "
+        f"{_all(dataset.name for dataset in used)} with nclbench {_all(versions)}".rstrip()
         + f" and seed {plan.seed}."
     ]
     splits = defaultdict(list)
@@ -30,53 +30,50 @@ def protocol(results: Results) -> str:
         splits[_splits(dataset)].append(dataset.name)
     sentences += [f"For {_all(names)} we used {text}." for text, names in splits.items()]
     if main:
-        sentences += _grouped(main, [_tuning(plan, unit) for unit in main])
+        sentences += _grouped(main, [_tuning(plan, arm) for arm in main])
         sentences.append(
             "The resulting setting was fitted on each split's training rows and scored on its test "
             "rows."
         )
-        sentences += _grouped(main, [_resampling(unit) for unit in main])
+        sentences += _grouped(main, [_resampling(arm) for arm in main])
         sentences.append(
             "We report means and standard errors over splits. Methods share their splits and are "
             "compared by paired t-tests, with Holm's correction within each dataset"
             + (
                 " and Nadeau and Bengio's corrected variance where splits share rows."
-                if any(plan.datasets[unit.dataset].overlap for unit in main)
+                if any(plan.datasets[arm.dataset].overlap for arm in main)
                 else "."
             )
         )
-    by_sweep = defaultdict(list)
-    for unit in units:
-        by_sweep[unit.sweep].append(unit)
-    sentences += [sweep_text(plan, own) for name, own in by_sweep.items() if name]
-    planned = sum(unit.n_splits for unit in units)
+    sentences += [sweep_text(results, name) for name in sorted(plan.sweeps) if results.sweeps[name]]
+    planned = sum(arm.n_splits for arm in arms)
     if absent := planned - len(results.reductions):
         sentences.append(f"Of {planned} planned results, {absent} are missing.")
-    if lost := sum(bool(each.n_diverged) for each in results.reductions.values()):
+    if lost := sum(result.n_diverged for result in results.arms):
         sentences.append(f"A final fit diverged in {lost} of {len(results.reductions)} results.")
-    if lost := sum(each.resamples.get("n_diverged", 0) for each in results.reductions.values()):
+    if lost := sum(result.n_diverged_resamples for result in results.arms):
         sentences.append(f"The decompositions leave out {counted(lost, 'diverged fit')}.")
     return " ".join(sentences)
 
 
-def sweep_text(plan: Plan, units: list[Unit]) -> str:
-    """One sweep, from its units."""
-    sweep = plan.sweeps[units[0].sweep]
+def sweep_text(results: Results, name: str) -> str:
+    sweep = results.plan.sweeps[name]
+    arms = [arm for arm in results.plan.arms if arm.sweep == name]
     grid = (
         f"{label(name)} over {listed(map(number, values), most=16)}"
         for name, values in sorted(sweep.grid.items())
     )
-    counts = " or ".join(map(str, sorted({unit.n_splits for unit in units})))
+    counts = " or ".join(map(str, sorted({arm.n_splits for arm in arms})))
     text = (
         f"The sweep {sweep.name} varied {', and '.join(grid)}, for "
-        f"{_all(sorted({unit.method for unit in units}))} on {counts} "
-        f"split{'' if counts == '1' else 's'} of {_all(sorted({unit.dataset for unit in units}))}"
+        f"{_all(sorted({arm.method for arm in arms}))} on {counts} "
+        f"split{'' if counts == '1' else 's'} of {_all(sorted({arm.dataset for arm in arms}))}"
     )
     if fixed := [f"{label(name)} = {number(value)}" for name, value in sorted(sweep.fixed.items())]:
         text += f", with {_all(fixed)}"
-    if tuned := sorted({name for unit in units for name in unit.search}):
+    if tuned := sorted({name for arm in arms for name in arm.search}):
         text += f", choosing {_all(map(label, tuned))} on validation rows at each point"
-    resampled = sorted({_resamples(unit) for unit in units if unit.resampling.repeats})
+    resampled = sorted({_resamples(arm) for arm in arms if arm.resampling.repeats})
     return text + (f"; each point was refitted on {' or '.join(resampled)}." if resampled else ".")
 
 
@@ -100,9 +97,7 @@ def bibliography(plan: Plan) -> str:
             "author": " and ".join(f"{{{latex_text(name)}}}" for name in names),
             "title": f"{{{latex_text(dataset.title)}}}",
             "year": str(dataset.year or (years[0] if years else "")),
-            "howpublished": "UCI Machine Learning Repository"
-            if dataset.kind == "catalogue"
-            else "Synthetic task",
+            "howpublished": "Synthetic task" if dataset.generated else _REPOSITORY,
             "doi": dataset.doi,
             "note": latex_text(f"Credit: {dataset.credit}") if ";" in dataset.credit else "",
         }
@@ -113,27 +108,26 @@ def bibliography(plan: Plan) -> str:
 
 def environments(results: Results) -> list[dict[str, Any]]:
     """Each combination of code, packages and machine, with the number of results that it made."""
-    made = (each.facts.provenance.model_dump() for each in results.reductions.values())
-    counts = Counter(json.dumps(each, sort_keys=True) for each in made)
+    made = (reduction.facts.provenance.model_dump() for reduction in results.reductions)
+    counts = Counter(json.dumps(environment, sort_keys=True) for environment in made)
     return [json.loads(key) | {"results": counts[key]} for key in sorted(counts)]
 
 
 def provenance(results: Results) -> dict[str, Any]:
-    seeds: dict[str, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
-    for (index, split), each in results.reductions.items():
-        seeds[results.units[index].dataset][split].add(each.facts.seed)
+    seeds: dict[str, dict[int, list[int]]] = defaultdict(dict)
+    for result in results.arms:
+        for split, reduction in result.splits.items():
+            by_split = seeds[result.arm.dataset]
+            by_split[split] = sorted({*by_split.get(split, ()), reduction.facts.seed})
     plan = results.plan
     return {
         "format": FORMAT,
         "environments": environments(results),
-        "data_digests": {name: each.digest for name, each in plan.datasets.items()},
+        "data_digests": {name: dataset.digest for name, dataset in plan.datasets.items()},
         "seeds": {
             "experiment": plan.seed,
-            "splits": {name: each.splits.seed for name, each in plan.datasets.items()},
-            "fits": {
-                name: {split: sorted(own) for split, own in by_split.items()}
-                for name, by_split in seeds.items()
-            },
+            "splits": {name: dataset.splits.seed for name, dataset in plan.datasets.items()},
+            "fits": seeds,
         },
         # How work is packed into jobs changes no result.
         "plan": plan.model_dump(mode="json", exclude={"jobs"}),
@@ -141,11 +135,11 @@ def provenance(results: Results) -> dict[str, Any]:
 
 
 def _all(names: Iterable[str]) -> str:
-    return listed(names, most=_ALL)
+    return listed(names, most=10**6)
 
 
 def _splits(dataset: Dataset) -> str:
-    splits, synthetic = dataset.splits, dataset.kind == "synthetic"
+    splits, synthetic = dataset.splits, dataset.generated
     kind = "stratified" if dataset.task == "classification" else "random"
     if group := dataset.options.get("group"):
         kind = "grouped"
@@ -168,49 +162,45 @@ def _splits(dataset: Dataset) -> str:
     return text
 
 
-def _tuning(plan: Plan, unit: Unit) -> str:
-    if not unit.n_trials:
-        steered = plan.methods[unit.method].kind == "steered"
-        return "the method set itself from the training rows" if steered else "nothing was tuned"
-    tuning = unit.tuning
+def _tuning(plan: Plan, arm: Arm) -> str:
+    if not arm.n_trials:
+        chooses = plan.methods[arm.method].chooses
+        return "the method set itself from the training rows" if chooses else "nothing was tuned"
+    tuning = arm.tuning
     validation = {
         "folds": f"{tuning.folds}-fold cross-validation on",
         "holdout": f"a held-out {100 * tuning.holdout_fraction:.3g}% of",
         "early_stopping": "the rows held out for early stopping from",
     }[tuning.validation]
-    regression = plan.datasets[unit.dataset].task == "regression"
+    metric = label(tuning.metric(plan.datasets[arm.dataset].task))
     return (
-        f"we chose among {counted(unit.n_trials, 'trial')} by "
-        f"{label('mse' if regression else tuning.class_metric)}, using {validation} each split's "
-        "training rows alone"
+        f"we chose among {counted(arm.n_trials, 'trial')} by {metric}, using {validation} each "
+        "split's training rows alone"
     )
 
 
-def _resampling(unit: Unit) -> str:
-    if not unit.resampling.repeats:
+def _resampling(arm: Arm) -> str:
+    if not arm.resampling.repeats:
         return "the error was not decomposed"
-    return f"we refitted it on {_resamples(unit)} to decompose the test error"
+    return f"we refitted it on {_resamples(arm)} to decompose the test error"
 
 
-def _resamples(unit: Unit) -> str:
-    resampling = unit.resampling
-    return (
-        f"{resampling.repeats} "
-        + {
-            "fresh": "fresh training sets",
-            "bootstrap": "bootstrap samples",
-            "subsample": f"subsamples of {100 * resampling.share:.3g}% of the training rows",
-        }[resampling.scheme]
-    )
+def _resamples(arm: Arm) -> str:
+    samples = {
+        "fresh": "fresh training sets",
+        "bootstrap": "bootstrap samples",
+        "subsample": f"subsamples of {100 * arm.resampling.share:.3g}% of the training rows",
+    }
+    return f"{arm.resampling.repeats} {samples[arm.resampling.scheme]}"
 
 
-def _grouped(units: list[Unit], texts: list[str]) -> list[str]:
+def _grouped(arms: list[Arm], texts: list[str]) -> list[str]:
     """One sentence for the methods and datasets that share a text."""
-    every_method = {unit.method for unit in units}
-    every_dataset = {unit.dataset for unit in units}
+    every_method = {arm.method for arm in arms}
+    every_dataset = {arm.dataset for arm in arms}
     datasets = defaultdict(list)
-    for unit, text in zip(units, texts, strict=True):
-        datasets[text, unit.method].append(unit.dataset)
+    for arm, text in zip(arms, texts, strict=True):
+        datasets[text, arm.method].append(arm.dataset)
     methods = defaultdict(list)
     for (text, method), names in datasets.items():
         methods[text, tuple(names)].append(method)

@@ -1,201 +1,132 @@
 """The page's sections, in reading order: the answer, then the evidence, then the method."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
+from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Text
+from pipeline.display.style import looks
+from pipeline.display.words import counted, label, listed, number, plus_minus, rounded
 from pipeline.record.schema import Dataset
 from pipeline.report import findings, paper, protocol
-from pipeline.report.blocks import Block, Figure, Section, Table, Text
-from pipeline.report.formats import counted, listed, number, plus_minus, rounded
 from pipeline.report.plots import curves, errors, terms, training
-from pipeline.report.reduction import METRICS
-from pipeline.report.results import Results
-from pipeline.report.standings import Ranks, Standing, judged, ranks
-from pipeline.report.style import label, looks
-from pipeline.report.tables import point_text, sweep_stem
-from pipeline.report.tuning import edges
+from pipeline.report.tables import sweep_stem
+from pipeline.results.arms import ArmResult
+from pipeline.results.frames import Results
+from pipeline.results.standings import Contest, Standing
 
 _MOST_POINTS = 60
 
 
 class Outline:
-    """Rows are grouped once, so that no section searches the whole record."""
-
-    def __init__(self, results: Results, every: list[Standing]) -> None:
-        self.results, self.plan, self.every = results, results.plan, every
+    def __init__(self, results: Results) -> None:
+        self.results, self.plan = results, results.plan
         self.looks = looks(self.plan.methods)
-        self.decisive = {each.dataset.name: each for each in judged(every)}
-        self.indices: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for index, unit in results.units.items():
-            self.indices[unit.sweep][unit.dataset].append(index)
-        frames = {
-            "decomposition": results.decomposition,
-            "diversity": results.diversity,
-            "checkpoints": results.checkpoints,
-            "reliability": results.reliability,
-            "edges": edges(results),
-            "costs": results.fits.assign(fit_seconds=results.timing["fit_seconds"]),
-        }
+        # By frame, sweep and dataset. Grouping once saves each section from searching all rows.
         self.rows: dict[tuple[Any, ...], pd.DataFrame] = {
-            (name, *key): own
-            for name, frame in frames.items()
-            for key, own in frame.groupby(["sweep", "dataset"])
+            (name, *key): rows
+            for name in ("decomposition", "diversity", "checkpoints", "reliability", "edges")
+            for key, rows in getattr(results, name).groupby(["sweep", "dataset"])
         }
 
     def sections(self, studies: Sequence[Block]) -> list[Block]:
-        blocks: list[Block] = [*self._warnings()]
-        blocks += [self._task(each) for each in ranks(self.every)]
-        later = [self._sweep(name) for name in self.plan.sweeps if name in self.indices]
-        details = [self._dataset(each) for each in self.decisive.values()]
+        results = self.results
+        blocks: list[Block] = [Text(line, warning=True) for line in findings.warnings(results)]
+        blocks += [self._contest(contest) for contest in results.contests]
+        standings = [standing for contest in results.contests for standing in contest.standings]
+        details = [self._dataset(standing, folded=len(standings) > 4) for standing in standings]
         blocks += [Section("Why: each dataset in detail", details)] if details else []
         blocks += studies
-        blocks += [Section("Sweeps", later)] if later else []
+        sweeps = [self._sweep(name) for name in self.plan.sweeps if results.sweeps[name]]
+        blocks += [Section("Sweeps", sweeps)] if sweeps else []
         return [*blocks, self._data(), self._protocol()]
 
-    def _warnings(self) -> list[Text]:
-        return [Text(line, warning=True) for line in findings.lost_work(self.results)]
-
-    def _task(self, ranked: Ranks) -> Section:
-        own = [each for each in self.decisive.values() if each.dataset.task == ranked.task]
-        sentences = [findings.overview(own)] if own[1:] else []
-        verdicts = [f"{findings.verdict(each)} {findings.ncl_verdict(each)}" for each in own]
-        blocks: list[Block] = [Text(text.strip()) for text in sentences if text]
-        blocks += [Text(text.strip()) for text in verdicts] if len(own) <= 3 else []
-        blocks += [paper.summary_table(own)]
-        blocks += [Text(text.strip()) for text in verdicts] if len(own) > 3 else []
-        blocks += [Text(text, warning=True) for text in findings.smaller_budgets(own)]
-        at_edge = [each.dataset.name for each in own if self._is_cramped(each.dataset.name)]
-        if at_edge:
+    def _contest(self, contest: Contest) -> Section:
+        standings = contest.standings
+        names = [standing.dataset.name for standing in standings]
+        verdicts, table = findings.verdicts(contest), paper.summary_table(standings)
+        blocks: list[Block] = [*findings.overview(contest)]
+        blocks += [*verdicts, table] if len(standings) <= 3 else [table, *verdicts]
+        blocks += [Text(text, warning=True) for text in findings.smaller_budgets(standings)]
+        if at_edge := [name for name in names if any(t.warning for t in self._edges("", name))]:
             text = (
                 f"On {listed(at_edge)}, some tuned values sit at the edge of their range, so a "
                 "wider range might change these results. Each dataset's section names them."
             )
             blocks.append(Text(text, warning=True))
-        blocks += errors.error_figure(own, self.looks)
-        if len(ranked.methods) > 1:
-            blocks.append(Section("Paired differences", [paper.paired_table(own)], folded=True))
-        others = [
-            paper.summary_table([each for each in self.every if each.metric == metric])
-            for metric in METRICS[ranked.task][1:]
-        ]
-        blocks.append(Section("Other metrics", others, folded=True))
-        if len(ranked.methods) > 1:
-            tested = bool(ranked.ranking and not ranked.ranking.reason)
-            blocks.append(Section("Ranks across datasets", self._ranks(ranked), folded=not tested))
-        return Section(ranked.task.capitalize(), blocks)
+        blocks += errors.error_figure(contest, self.looks)
+        if len(contest.methods) > 1:
+            blocks.append(Section("Paired differences", [paper.paired_table(contest)], folded=True))
+        others = paper.other_metrics(self.results, contest)
+        blocks.append(Section("Other metrics", list(others.values()), folded=True))
+        if len(contest.methods) > 1:
+            blocks.append(self._ranks(contest))
+        return Section(contest.name.replace("_", " by ", 1).capitalize(), blocks)
 
-    def _ranks(self, ranked: Ranks) -> list[Block]:
+    def _ranks(self, contest: Contest) -> Section:
         blocks: list[Block] = []
-        if ranked.left_out:
-            text = f"Left out of the ranks, for missing results: {listed(ranked.left_out)}."
+        names = (standing.dataset.name for standing in contest.standings)
+        if left_out := [name for name in names if name not in contest.ranked]:
+            text = f"Left out of the ranks, for missing results: {listed(left_out)}."
             blocks.append(Text(text, warning=True))
-        if ranked.ranking:
-            blocks.append(paper.ranks_table(ranked))
-            if reason := ranked.ranking.reason:
-                blocks.append(Text(f"There is no critical-difference diagram. {reason}"))
+        if ranking := contest.ranking:
+            blocks.append(paper.ranks_table(contest))
+            if ranking.reason:
+                blocks.append(Text(f"There is no critical-difference diagram. {ranking.reason}"))
             else:
-                blocks.append(errors.critical_difference(ranked, self.looks))
-        return blocks
+                blocks.append(errors.critical_difference(contest, self.looks))
+        return Section("Ranks across datasets", blocks, folded=not ranking or bool(ranking.reason))
 
-    def _dataset(self, standing: Standing) -> Section:
+    def _dataset(self, standing: Standing, *, folded: bool) -> Section:
         dataset, name = standing.dataset, standing.dataset.name
-        indices = self.indices[""][name]
-        blocks: list[Block] = [Text(_about(dataset)), *self._schemes(indices)]
+        arms = list(standing.results.values())
+        blocks: list[Block] = [Text(_about(dataset)), *_schemes(arms)]
         tables: list[Block] = []
         if (frame := self.rows.get(("decomposition", "", name))) is not None:
             blocks += terms.decomposition_figure(dataset, frame)
             tables.append(paper.decomposition_table(frame))
         if (frame := self.rows.get(("diversity", "", name))) is not None:
-            for loss, own in frame.groupby("loss"):
-                blocks.append(terms.diversity_figure(dataset, loss, own))
-                tables.append(paper.terms_table(self.results, own))
-        blocks += self._checkpoints("", dataset)
+            for loss, rows in frame.groupby("loss"):
+                blocks.append(terms.diversity_figure(dataset, loss, rows))
+                tables.append(paper.terms_table(self.plan, rows))
+        blocks += self._checkpoints("", name)
         blocks += [Section("The terms in numbers", tables, folded=True)] if tables else []
-        blocks += training.learning_figure(self.results, indices, self.looks)
+        blocks += training.learning_figure(arms, self.looks)
         if (frame := self.rows.get(("reliability", "", name))) is not None:
             blocks.append(training.calibration_figure(dataset, frame, self.looks))
-        if (frame := self.rows.get(("costs", "", name))) is not None:
-            blocks += errors.cost_figure(standing, frame, self.looks)
-        blocks += training.tuning_figure(self.results, indices, self.looks)
+        blocks += errors.cost_figure(standing, self.looks)
+        blocks += training.tuning_figure(arms, self.looks)
         blocks += self._edges("", name)
-        settings = [paper.settings_table(self.results, indices), self._spaces(indices)]
-        blocks.append(Section("Settings", settings, folded=True))
-        return Section(name, blocks, folded=len(self.decisive) > 4)
-
-    def _spaces(self, indices: list[int]) -> Table:
-        rows = [
-            (
-                unit.method,
-                "; ".join(f"{label(k)} {protocol.space_text(v)}" for k, v in unit.search.items()),
-                "; ".join(f"{label(k)} = {number(v)}" for k, v in unit.fixed.items()),
-            )
-            for unit in (self.results.units[index] for index in indices)
-        ]
-        frame = pd.DataFrame(rows, columns=["method", "searched", "fixed"])
-        return Table(frame, "What each method was given.", n_keys=3)
-
-    def _schemes(self, indices: list[int]) -> list[Text]:
-        used = (self.results.units[index].resampling for index in indices)
-        schemes = sorted({each.scheme for each in used if each.repeats})
-        return [Text(f"Resampling: {each}. {findings.SCHEMES[each]}") for each in schemes]
+        blocks.append(Section("Settings", [paper.settings_table(arms), _spaces(arms)], folded=True))
+        return Section(name, blocks, folded)
 
     def _edges(self, sweep: str, dataset: str) -> list[Text]:
         frame = self.rows.get(("edges", sweep, dataset))
         return [] if frame is None else findings.at_edges(self.plan, frame)
 
-    def _is_cramped(self, dataset: str) -> bool:
-        return any(each.warning for each in self._edges("", dataset))
-
-    def _checkpoints(self, sweep: str, dataset: Dataset) -> list[Block]:
-        frame = self.rows.get(("checkpoints", sweep, dataset.name))
-        if frame is None:
+    def _checkpoints(self, sweep: str, dataset: str) -> list[Block]:
+        if (frame := self.rows.get(("checkpoints", sweep, dataset))) is None:
             return []
-        units = {index: self.results.units[index] for index in self.indices[sweep][dataset.name]}
-        names = {
-            index: f"{unit.method}, {point_text(unit)}" if unit.point else unit.method
-            for index, unit in units.items()
-        }
-        figures = curves.checkpoint_figure(dataset, frame, names, self.looks, sweep=sweep)
-        return _capped(figures, "checkpoints")
+        arms = self.results.sweeps[sweep][dataset]
+        return _capped(curves.checkpoint_figures(arms, frame, self.looks), "checkpoints")
 
     def _sweep(self, name: str) -> Section:
-        sweep, by_dataset = self.plan.sweeps[name], self.indices[name]
-        indices = [index for own in by_dataset.values() for index in own]
-        text = protocol.sweep_text(self.plan, [self.results.units[index] for index in indices])
+        sweep, by_dataset = self.plan.sweeps[name], self.results.sweeps[name]
+        text = protocol.sweep_text(self.results, name)
         blocks: list[Block] = [Text(f"{text} Its table is tables/{sweep_stem(name)}.csv.")]
-        blocks += self._schemes(indices)
+        blocks += _schemes([result for arms in by_dataset.values() for result in arms])
         if sweep.analysis:
             return Section(name, blocks)
-        for dataset, own in by_dataset.items():
+        for dataset, arms in by_dataset.items():
             for axis in curves.sweep_axes(sweep):
-                figures = curves.sweep_figures(self.results, own, axis, self.looks)
+                figures = curves.sweep_figures(sweep, arms, axis, self.looks)
                 blocks += _capped(figures, sweep_stem(name))
-            blocks += self._checkpoints(name, self.plan.datasets[dataset])
+            blocks += self._checkpoints(name, dataset)
             blocks += self._edges(name, dataset)
-            if len(own) <= _MOST_POINTS:
-                blocks.append(Section(f"{dataset} in numbers", [self._points(own)], folded=True))
+            if len(arms) <= _MOST_POINTS:
+                blocks.append(Section(f"{dataset} in numbers", [_points(arms)], folded=True))
         return Section(name, blocks)
-
-    def _points(self, indices: list[int]) -> Table:
-        rows = []
-        for index in indices:
-            unit, row = self.results.units[index], {}
-            for term, point in curves.unit_points(self.results, index).items():
-                final = term.startswith("test_")
-                text = (plus_minus if final else rounded)(point.value, point.half_width)
-                if point.diverged:
-                    text = "diverged" if pd.isna(point.value) else f"{text}†"
-                if point.diverged or pd.notna(point.value):
-                    row[f"test {label(term[5:])}" if final else label(term)] = text
-            rows.append({"method": unit.method, "point": point_text(unit)} | row)
-        caption = (
-            "Test scores of the final fits, and terms over resamples, as means over splits. A "
-            "point with a missing split is empty, and † leaves out resamples that diverged."
-        )
-        return Table(pd.DataFrame(rows), caption, n_keys=2)
 
     def _data(self) -> Section:
         blocks: list[Block] = []
@@ -214,35 +145,72 @@ class Outline:
     def _protocol(self) -> Section:
         blocks: list[Block] = [Text(protocol.protocol(self.results))]
         blocks += [Text(note) for note in self.plan.notes]
-        made = [
+        machines = [
             Text(
-                f"{counted(each['results'], 'result')}: nclbench {each['version']}, commit "
-                f"{each['commit'] or 'unknown'}, training code {each['code']}, on "
-                f"{each['hardware']}, with "
-                + ", ".join(f"{name} {version}" for name, version in each["packages"].items())
+                f"{counted(made['results'], 'result')}: nclbench {made['version']}, commit "
+                f"{made['commit'] or 'unknown'}, training code {made['code']}, on "
+                f"{made['hardware']}, with "
+                + ", ".join(f"{name} {version}" for name, version in made["packages"].items())
             )
-            for each in protocol.environments(self.results)
+            for made in protocol.environments(self.results)
         ]
-        blocks += [Section("Code and machines", made, folded=True)] if made else []
+        blocks += [Section("Code and machines", machines, folded=True)] if machines else []
         if entries := protocol.bibliography(self.plan):
             blocks.append(Section("BibTeX", [Text(entries, verbatim=True)], folded=True))
         return Section("Protocol", blocks)
 
 
+def _spaces(arms: list[ArmResult]) -> TableBlock:
+    rows = [
+        (
+            arm.method,
+            "; ".join(f"{label(k)} {protocol.space_text(v)}" for k, v in arm.search.items()),
+            "; ".join(f"{label(k)} = {number(v)}" for k, v in arm.fixed.items()),
+        )
+        for arm in (result.arm for result in arms)
+    ]
+    frame = pd.DataFrame(rows, columns=["method", "searched", "fixed"])
+    return TableBlock(frame, "What each method was given.", n_keys=3)
+
+
+def _schemes(arms: list[ArmResult]) -> list[Text]:
+    used = {result.arm.resampling.scheme for result in arms if result.arm.resampling.repeats}
+    return [Text(f"Resampling: {scheme}. {findings.SCHEMES[scheme]}") for scheme in sorted(used)]
+
+
+def _points(arms: list[ArmResult]) -> TableBlock:
+    rows = []
+    for result in arms:
+        row = {"method": result.arm.method, "point": result.point_text}
+        for term, (value, half_width, diverged) in curves.arm_bands(result).items():
+            final = term.startswith("test_")
+            text = (plus_minus if final else rounded)(value, half_width)
+            if diverged:
+                text = "diverged" if pd.isna(value) else f"{text}†"
+            if diverged or pd.notna(value):
+                row[f"test {label(term[5:])}" if final else label(term)] = text
+        rows.append(row)
+    caption = (
+        "Test scores of the final fits, and terms over resamples, as means over splits. A "
+        "point with a missing split is empty, and † leaves out resamples that diverged."
+    )
+    return TableBlock(pd.DataFrame(rows), caption, n_keys=2)
+
+
 def _about(dataset: Dataset) -> str:
     size = f"{dataset.n_rows} rows"
-    if dataset.kind == "synthetic" and not dataset.splits.folds:
+    if dataset.generated and not dataset.splits.folds:
         size = f"{dataset.options['n_train']} training and {dataset.options['n_test']} test rows"
     kind = f"{dataset.n_classes} classes" if dataset.n_classes else dataset.unit
     noise = "" if dataset.noise is None else f" The noise has variance {dataset.noise:.4g}."
-    formula = "Its function: " if dataset.kind == "synthetic" and dataset.description else ""
+    formula = "Its function: " if dataset.generated and dataset.description else ""
     return (
         f"{dataset.title}, with {size} and {counted(dataset.n_features, 'input')}. The target is "
         f"{dataset.target}{f' ({kind})' if kind else ''}.{noise} {formula}{dataset.description}"
     ).strip()
 
 
-def _capped(figures: list[Figure], table: str) -> list[Block]:
+def _capped(figures: list[FigureBlock], table: str) -> list[Block]:
     blocks: list[Block] = list(figures[: curves.MOST_FIGURES])
     if left := len(figures) - len(blocks):
         text = f"Not drawn: {counted(left, 'more figure')}. tables/{table}.csv has every number."

@@ -8,33 +8,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pipeline.analysis.metrics import METRICS
+from pipeline.display.blocks import Block, TableBlock, walk
 from pipeline.record.files import slug
-from pipeline.record.schema import Sweep, Unit
-from pipeline.report.blocks import Block, Table, walk
-from pipeline.report.reduction import METRICS, Reduction, Row
-from pipeline.report.results import (
-    DECOMPOSITION,
-    Results,
-    decomposition_row,
-    headline,
-    is_number,
-    spread_params,
-)
-from pipeline.report.standings import Difference, Ranks, Standing, ranks, standings
-from pipeline.report.studies import study_blocks
-from pipeline.report.tuning import edges
+from pipeline.record.schema import Sweep
+from pipeline.results.frames import DECOMPOSITION, Results, decomposition_row, headline
+from pipeline.results.reduction import Reduction, Row
+from pipeline.results.settings import is_number, spread_params
+from pipeline.results.standings import Contest, Difference, Standing
 
 Tables = dict[str, pd.DataFrame]
 
 
-def result_tables(results: Results) -> Tables:
-    """By file stem, with the values that `pandas.read_csv` finds in the files."""
-    return common_tables(results, standings(results)) | named_tables(study_blocks(results))
+def csv_tables(results: Results, studies: Sequence[Block]) -> Tables:
+    """By file stem, with the values that `pandas.read_csv` finds in the files.
 
-
-def common_tables(results: Results, every: list[Standing]) -> Tables:
-    """The tables that need no study. All are there even when empty, for programs to rely on."""
-    ranked = ranks(every)
+    The tables that need no study are there even when empty, so that programs can rely on them.
+    """
     tables = {
         "summary": headline(results.summary),
         "scores": headline(results.scores),
@@ -42,75 +32,71 @@ def common_tables(results: Results, every: list[Standing]) -> Tables:
         "diversity": headline(results.diversity),
         "best_params": spread_params(headline(results.best_params)),
         "fits": headline(results.fits),
-        "paired": _paired(every),
-        "ranks": _ranks(ranked),
-        "rank_tests": _rank_tests(ranked),
+        "paired": _paired(results.standings),
+        "ranks": _ranks(results.contests),
+        "rank_tests": _rank_tests(results.contests),
         "trials": spread_params(_with_points(results, results.trials)),
-        "edges": _with_points(results, edges(results)),
+        "edges": _with_points(results, results.edges),
         "checkpoints": _with_points(results, results.checkpoints),
         "missing": _with_points(results, results.missing),
         "timing": _with_points(results, results.timing),
     }
-    outcomes = defaultdict(list)
-    for (index, split), each in results.reductions.items():
-        outcomes[results.units[index].sweep].append((results.units[index], split, each))
     for name, sweep in results.plan.sweeps.items():
-        tables[sweep_stem(name)] = _sweep(sweep, outcomes[name])
+        tables[sweep_stem(name)] = _sweep(results, sweep)
+    blocks = (block for block in walk(studies) if isinstance(block, TableBlock))
+    tables |= {block.name: block.frame for block in blocks if block.name}
     return {name: _plain(frame) for name, frame in tables.items()}
-
-
-def named_tables(blocks: Sequence[Block]) -> Tables:
-    tables = (each for each in walk(blocks) if isinstance(each, Table))
-    return {table.name: _plain(table.frame) for table in tables if table.name}
 
 
 def sweep_stem(name: str) -> str:
     return f"sweep_{slug(name)}"
 
 
-def point_text(unit: Unit) -> str:
-    return ", ".join(f"{name}={unit.point[name]}" for name in sorted(unit.point))
-
-
 def _with_points(results: Results, frame: pd.DataFrame) -> pd.DataFrame:
-    """Say which sweep and grid point a row is of, in place of its unit's position."""
-    texts = {index: point_text(unit) for index, unit in results.units.items()}
-    frame = frame.assign(point=[texts[index] for index in frame["unit"]]).drop(columns="unit")
+    """Replace the column `arm` by the text of the arm's grid point."""
+    texts = {result.index: result.point_text for result in results.arms}
+    frame = frame.assign(point=[texts[index] for index in frame["arm"]]).drop(columns="arm")
     first = ["dataset", "method", "sweep", "point"]
     return frame[[*first, *(name for name in frame if name not in first)]]
 
 
-def _paired(every: list[Standing]) -> pd.DataFrame:
+def _paired(standings: list[Standing]) -> pd.DataFrame:
     rows = [
-        (each.dataset.name, *pair, each.metric, *each.pairs[pair])
-        for each in every
-        for pair in sorted(each.pairs)
+        (standing.dataset.name, *pair, standing.metric.name, *standing.pairs[pair])
+        for standing in standings
+        for pair in sorted(standing.pairs)
     ]
     return pd.DataFrame(rows, columns=["dataset", "method", "other", "metric", *Difference._fields])
 
 
-def _ranks(ranked: list[Ranks]) -> pd.DataFrame:
+def _ranks(contests: list[Contest]) -> pd.DataFrame:
     rows = [
-        (each.task, method, rank, len(each.datasets), each.ranking.friedman_p)
-        for each in ranked
-        if each.ranking
-        for method, rank in zip(each.methods, each.ranking.mean_ranks, strict=True)
+        (contest.name, method, rank, len(contest.ranked), contest.ranking.friedman_p)
+        for contest in contests
+        if contest.ranking
+        for method, rank in zip(contest.methods, contest.ranking.mean_ranks, strict=True)
     ]
     return pd.DataFrame(rows, columns=["task", "method", "mean_rank", "n_datasets", "friedman_p"])
 
 
-def _rank_tests(ranked: list[Ranks]) -> pd.DataFrame:
+def _rank_tests(contests: list[Contest]) -> pd.DataFrame:
     rows = [
-        (each.task, method, other, each.ranking.pairwise_p[row, column])
-        for each in ranked
-        if each.ranking and not each.ranking.reason
-        for (row, method), (column, other) in combinations(enumerate(each.methods), 2)
+        (contest.name, method, other, contest.ranking.pairwise_p[row, column])
+        for contest in contests
+        if contest.ranking and not contest.ranking.reason
+        for (row, method), (column, other) in combinations(enumerate(contest.methods), 2)
     ]
     return pd.DataFrame(rows, columns=["task", "method", "other", "p_holm"])
 
 
-def _sweep(sweep: Sweep, outcomes: list[tuple[Unit, int, Reduction]]) -> pd.DataFrame:
-    settings = [each.facts.params | unit.point for unit, _, each in outcomes]
+def _sweep(results: Results, sweep: Sweep) -> pd.DataFrame:
+    rows, settings = [], []
+    for result in (result for arms in results.sweeps[sweep.name].values() for result in arms):
+        arm = result.arm
+        for split, reduction in result.splits.items():
+            keys = {"dataset": arm.dataset, "method": arm.method, "split": split}
+            rows.append(keys | decomposition_row(arm, reduction) | _final_columns(reduction))
+            settings.append(result.params[split] | arm.point)
     seen = defaultdict(set)
     for params in settings:
         for name, value in params.items():
@@ -118,33 +104,26 @@ def _sweep(sweep: Sweep, outcomes: list[tuple[Unit, int, Reduction]]) -> pd.Data
     varied = {*sweep.grid, *sweep.tuned, *(name for name in seen if len(seen[name]) > 1)}
     varied -= {"n_members", "scheme"}
 
-    rows = [
-        {"dataset": unit.dataset, "method": unit.method, "split": split}
-        | decomposition_row(unit, each)
-        | _final_columns(each)
-        for unit, split, each in outcomes
-    ]
-    found = dict.fromkeys(name for row in rows for name in row)
+    present = dict.fromkeys(name for row in rows for name in row)
     first = ["dataset", "method", "split", *DECOMPOSITION]
-    metrics = [f"test_{name}" for names in METRICS.values() for name in names]
-    last = [name for name in dict.fromkeys([*metrics, *found]) if name in found]
-    last = [name for name in last if name not in first]
+    order = dict.fromkeys([*(f"test_{name}" for name in METRICS), *present])
+    last = [name for name in order if name in present and name not in first]
     frame = pd.DataFrame(rows, columns=[*first, *last])
-    shown = [{name: each.get(name) for name in varied} for each in settings]
+    shown = [{name: params.get(name) for name in varied} for params in settings]
     frame = spread_params(frame.assign(params=shown))
     return frame[[*(name for name in frame if name not in last), *last]]
 
 
-def _final_columns(each: Reduction) -> Row:
+def _final_columns(reduction: Reduction) -> Row:
     """The final fits' scores, and a classifier's terms."""
-    row: Row = {f"test_{name}": value for name, value in each.scores.items()}
-    row |= {"test_n_diverged": each.n_diverged, "n_parameters": each.facts.n_parameters}
-    terms = (term for term in each.diversity if term["loss"] != "squared")
+    row: Row = {f"test_{name}": value for name, value in reduction.scores.items()}
+    row |= {"test_n_diverged": reduction.n_diverged, "n_parameters": reduction.facts.n_parameters}
+    terms = (term for term in reduction.diversity if term["loss"] != "squared")
     return row | {f"{term['loss']}_{term['term']}": term["value"] for term in terms}
 
 
 def _plain(frame: pd.DataFrame) -> pd.DataFrame:
-    """With NumPy's numbers, text, and NaN for whatever is absent."""
+    """Convert every column to NumPy's numbers or to text, with NaN for whatever is absent."""
     columns = {}
     for name, column in frame.reset_index(drop=True).items():
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":

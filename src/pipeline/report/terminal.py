@@ -1,39 +1,39 @@
 """The summary in a terminal."""
 
+from collections.abc import Iterable
+
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text as RichText
 
-from pipeline.report.blocks import Table
-from pipeline.report.findings import lost_work, ncl_verdict, verdict
-from pipeline.report.formats import cells, column_groups, listed
+from pipeline.display.blocks import TableBlock, Text
+from pipeline.display.formats import cells, column_groups
+from pipeline.display.words import listed
+from pipeline.report import findings
 from pipeline.report.paper import summary_table
-from pipeline.report.reduction import METRICS
-from pipeline.report.results import Results
-from pipeline.report.standings import judged, standings
+from pipeline.results.frames import Results
 
 
 def print_summary(results: Results) -> None:
-    """Each task's table and findings, then the work that is missing or diverged."""
-    decisive = judged(standings(results))
-    for task in METRICS:
-        if own := [each for each in decisive if each.dataset.task == task]:
-            print_table(summary_table(own))
-            for each in own:
-                print_text(f"{verdict(each)} {ncl_verdict(each)}".strip())
-    if not decisive:
-        print_text(f"This experiment has only sweeps: {listed(results.plan.sweeps)}.")
-    for line in lost_work(results):
-        print_text(f"Warning: {line}", style="yellow")
+    """Print each task's table and findings, and then what is missing, diverged or outdated."""
+    for contest in results.contests:
+        print_blocks([summary_table(contest.standings), *findings.verdicts(contest)])
+    if not results.contests:
+        print_blocks([Text(f"This experiment has only sweeps: {listed(results.plan.sweeps)}.")])
+    print_blocks(Text(f"Warning: {line}", warning=True) for line in findings.warnings(results))
 
 
-def print_text(text: str, *, style: str = "") -> None:
-    Console().print(_inert(text, style))
+def print_blocks(blocks: Iterable[TableBlock | Text]) -> None:
+    for block in blocks:
+        if isinstance(block, TableBlock):
+            _print_table(block)
+        else:
+            Console().print(_inert(block.text, "yellow" if block.warning else ""))
 
 
-def print_table(table: Table) -> None:
-    """What is too wide for the terminal continues below, so that no number is cut."""
+def _print_table(table: TableBlock) -> None:
+    """Columns that do not fit the terminal continue below, so that no number is cut."""
     console, styles = Console(), {"best": "bold green", "tied": "italic", "": ""}
     header, rows = [str(name) for name in table.frame.columns], cells(table)
     for columns in column_groups([header, *rows], table.n_keys, width=console.width, gap=3):
@@ -47,9 +47,9 @@ def print_table(table: Table) -> None:
             )
         console.print()
         console.print(shown)
-    print_text(table.caption, style="dim")
+    console.print(_inert(table.caption, "dim"))
 
 
 def _inert(text: str, style: str = "") -> RichText:
-    """Neither Rich's markup nor a terminal's control codes."""
+    """Show text as it is, without obeying Rich's markup or a terminal's control codes."""
     return RichText("".join(sign if sign.isprintable() else " " for sign in text), style)

@@ -13,15 +13,12 @@ def main(rule: str, name: str, threads: str) -> int:
     # Before the libraries load. It also holds for those that load later.
     os.environ.update(dict.fromkeys(ONE_THREAD, "1"))
     from pipeline.record.store import Record
-    from pipeline.stages.jobs import work_jobs
     from pipeline.stages.markers import all_jobs, mark_done
     from pipeline.stages.work import run_job
 
     try:
         record = Record(Path.cwd())
-        # Naming the last two jobs takes a digest of the report's code, which training can skip.
-        known = all_jobs(record) if rule in ("report", "track") else work_jobs(record.plan)
-        jobs = [job for job in known if (job.rule, job.name) == (rule, name)]
+        jobs = [job for job in all_jobs(record) if (job.rule, job.name) == (rule, name)]
         if not jobs:
             raise InputError("the experiment or the code changed during the run. Run it again")
         run_job(record, jobs[0], int(threads))

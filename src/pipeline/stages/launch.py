@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager, nullcontext, redirect_stderr
 from pathlib import Path
 
-from pipeline.errors import InputError
-from pipeline.experiment.spaces import extremes
+from pipeline.errors import at
+from pipeline.methods.spaces import extremes
 from pipeline.shipped import SHIPPED
 from pipeline.stages.session import LAUNCHED, Session
 
@@ -32,8 +32,8 @@ def launch(
     arguments += ["--directory", str(session.folder)]
     arguments += ["--workflow-profile", str(PROFILES / "default")]
     if profile:
-        found = [each for each in (Path(profile), PROFILES / profile) if each.is_dir()]
-        arguments += ["--profile", str(found[0].absolute()) if found else profile]
+        folders = [path for path in (Path(profile), PROFILES / profile) if path.is_dir()]
+        arguments += ["--profile", str(folders[0].absolute()) if folders else profile]
     plain = not (profile or extra)
     if plain:
         _require_devices(session)
@@ -43,7 +43,7 @@ def launch(
     if resources:
         arguments += [
             "--default-resources",
-            *(f"{key}={each!r}" for key, each in resources.items()),
+            *(f"{key}={value!r}" for key, value in resources.items()),
         ]
     LAUNCHED.set(session)
     # Even when quiet, the parser prints the path of our profile.
@@ -83,13 +83,9 @@ def _usable_cores() -> int:
 
 def _require_devices(session: Session) -> None:
     """On a cluster the submitting host need have none, so there each job checks for itself."""
-    plan = session.experiment.plan
-    for unit in plan.units:
-        if plan.methods[unit.method].kind != "estimator":
-            for device in set(extremes((unit.fixed | unit.search).get("device", "cpu"))) - {"cpu"}:
-                from pipeline.models.torched.engine import require_device
+    for arm in (arm for arm in session.experiment.plan.arms if arm.cost.gpu):
+        from pipeline.models.engines.torched.stepper import require_device
 
-                try:
-                    require_device(device)
-                except InputError as error:
-                    raise InputError(f"methods.{unit.method}: {error}") from None
+        with at(f"methods.{arm.method}"):
+            for device in extremes((arm.fixed | arm.search)["device"]):
+                require_device(device)

@@ -8,17 +8,14 @@ from pipeline.record.files import digest, write_whole
 from pipeline.record.store import Record
 from pipeline.stages.jobs import Job, work_jobs
 
-VIEWS = ("report.html", "tables", "figures")
-
 
 def all_jobs(record: Record) -> list[Job]:
     """The work, then the report, then tracking."""
-    jobs = work_jobs(record.plan)
-    code = code_digest("report/**/*.py", "report/**/*.html*", "analysis/*.py")
-    key = digest([record.plan.model_dump(mode="json"), code])
+    jobs = work_jobs(record)
+    key = digest([record.plan.model_dump(mode="json"), code_digest(views=True)])
     report = Job("report", key[:12], needs=[job.marker for job in jobs])
     store = [str(record.folder), os.environ.get("MLFLOW_TRACKING_URI", "")]
-    name = digest([key, store, code_digest("tracking/*.py")])[:12]
+    name = digest([key, store])[:12]
     return [*jobs, report, Job("track", name, needs=[report.marker])]
 
 
@@ -36,9 +33,10 @@ def _stamp(record: Record, job: Job) -> bytes:
     if job.rule == "track":  # The dashboard writes to the store too, so only its presence counts.
         return str((folder / "mlflow.db").exists()).encode()
     if job.rule == "report":
-        views = [path for name in VIEWS[1:] for path in sorted((folder / name).glob("[!.]*"))]
-        # Snakemake touches the page, which is a declared output, after the job.
-        return digest([_state(path) for path in [record.plan_path, *views]]).encode()
+        views = [
+            path for name in ("tables", "figures") for path in sorted(folder.glob(f"{name}/[!.]*"))
+        ]
+        return digest([*map(_state, [record.plan_path, folder / "report.html", *views])]).encode()
     return digest([_state(path) for path in job.files(record)]).encode()
 
 

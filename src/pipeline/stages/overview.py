@@ -1,12 +1,15 @@
 """`nclbench check`: what an experiment file means, in words."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
 from pipeline.data.description import describe
-from pipeline.experiment.costs import cost_of, count_fits
+from pipeline.experiment.costs import count_fits, gigabytes
 from pipeline.experiment.planning import Experiment
-from pipeline.record.schema import Dimension, Plan, Unit
+from pipeline.record.schema import Arm, Dimension, Plan
+from pipeline.record.store import Record
 from pipeline.stages.jobs import work_jobs
 
 
@@ -26,20 +29,20 @@ def overview(experiment: Experiment) -> Iterator[str]:
         yield from (f"  Note: {note}" for note in dataset.notes)
     for name in plan.methods:
         budgets: dict[str, list[str]] = {}
-        for unit in plan.units:
-            if unit.method == name and not unit.sweep:
-                budgets.setdefault(_budget(unit), []).append(unit.dataset)
-        yield from (f"Method {name} on {', '.join(on)}: {each}" for each, on in budgets.items())
-    for name, count in Counter(unit.sweep for unit in plan.units if unit.sweep).items():
+        for arm in plan.arms:
+            if arm.method == name and not arm.sweep:
+                budgets.setdefault(_budget(arm), []).append(arm.dataset)
+        yield from (f"Method {name} on {', '.join(on)}: {budget}" for budget, on in budgets.items())
+    for name, count in Counter(arm.sweep for arm in plan.arms if arm.sweep).items():
         yield f"Sweep {name}: {count} points over its datasets and methods"
     yield from (f"Note: {note}" for note in plan.notes)
     yield _totals(plan)
 
 
-def _budget(unit: Unit) -> str:
-    lines = [f"{unit.n_trials} trials, {unit.resampling.repeats} resamples"]
-    lines += [f"  {name}: {_range(each)}" for name, each in unit.search.items()]
-    fixed = ", ".join(f"{name} = {value}" for name, value in unit.fixed.items())
+def _budget(arm: Arm) -> str:
+    lines = [f"{arm.n_trials} trials, {arm.resampling.repeats} resamples"]
+    lines += [f"  {name}: {_range(dimension)}" for name, dimension in arm.search.items()]
+    fixed = ", ".join(f"{name} = {value}" for name, value in arm.fixed.items())
     return "\n".join([*lines, f"  fixed: {fixed}"] if fixed else lines)
 
 
@@ -51,9 +54,11 @@ def _range(dimension: Dimension) -> str:
 
 
 def _totals(plan: Plan) -> str:
-    counts = Counter(job.rule for job in work_jobs(plan)) + Counter(["report", "track"])
+    record = Record(Path(os.devnull))  # The count is that of a new folder.
+    record.plan = plan
+    counts = Counter(job.rule for job in work_jobs(record)) + Counter(["report", "track"])
     rules = ", ".join(f"{count} {rule}" for rule, count in counts.items())
-    memory = max(cost_of(plan, unit).gigabytes for unit in plan.units)
+    memory = max(gigabytes(plan, arm) for arm in plan.arms)
     return (
         f"{counts.total()} jobs ({rules}), {count_fits(plan):,} fits, "
         f"and up to about {memory:.1f} GB a job."

@@ -1,7 +1,6 @@
 """One run's hold on its results folder."""
 
 import os
-import shutil
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +8,15 @@ from pathlib import Path
 import filelock
 
 from pipeline.errors import MISTAKE, InputError
+from pipeline.experiment.identity import code_digest
+from pipeline.experiment.keys import adopted_folders
 from pipeline.experiment.planning import Experiment, find_experiment, load_experiment
-from pipeline.record.files import DamagedError, slug
+from pipeline.record.files import slug, write_whole
 from pipeline.record.store import Record
 from pipeline.stages.jobs import Job
-from pipeline.stages.markers import VIEWS, all_jobs, is_done
-from pipeline.stages.work import has_table
+from pipeline.stages.markers import all_jobs, is_done
+from pipeline.stages.older import older_files, set_aside
+from pipeline.stages.work import CODE_AT_START, has_table
 
 LOG_LINES = 12
 _NOT_CONTENT = {".snakemake", ".DS_Store"}
@@ -29,7 +31,7 @@ class Failure:
 class Session:
     """Locks the folder until this process ends, however it ends. `begin` writes the plan."""
 
-    def __init__(self, experiment: Experiment, folder: Path) -> None:
+    def __init__(self, experiment: Experiment, folder: Path, *, retrain: bool = False) -> None:
         self.experiment, self.folder = experiment, folder
         _refuse_other_content(folder, experiment.plan.name)
         self._lock = filelock.FileLock(folder / ".work" / "lock", timeout=0)
@@ -40,22 +42,24 @@ class Session:
             raise InputError(f"{folder} is in use by another run. Wait for it to end") from None
         except OSError as error:
             raise InputError(f"cannot write to {folder}: {error.strerror}") from None
-        self.record = Record(folder)
+        self.record, self.code = Record(folder), code_digest()
+        self.record.adopted = adopted_folders(self.record, experiment.plan)
         self.record.plan = experiment.plan
-        self.jobs = all_jobs(self.record)
+        self.jobs, self.older = all_jobs(self.record), older_files(self.record)
+        self.replaced = set(self.older if retrain else ())
         self.started = False
         for job in self.jobs:
-            if not is_done(self.record, job):
+            if not is_done(self.record, job) or self.replaced.intersection(job.files(self.record)):
                 (folder / job.marker).unlink(missing_ok=True)
+            elif not all((folder / marker).exists() for marker in job.needs if not job.dataset):
+                (folder / job.marker).unlink()  # The views follow any change to the record.
 
     def begin(self) -> None:
-        plan, record = self.experiment.plan, Record(self.folder)
-        report = next(job for job in self.jobs if job.rule == "report")
-        if not (self.folder / report.marker).exists():  # Stale tables must not pass for fresh ones.
-            (self.folder / VIEWS[0]).unlink(missing_ok=True)
-            for name in VIEWS[1:]:
-                shutil.rmtree(self.folder / name, ignore_errors=True)
+        plan, record = self.experiment.plan, self.record
         record.write_plan(plan)
+        write_whole(self.folder / CODE_AT_START, self.code.encode())
+        for path in self.replaced:
+            set_aside(record, path)
         for name, table in self.experiment.tables.items():
             if not has_table(record, plan.datasets[name]):
                 record.write_table(plan.datasets[name], *table.to_arrays())
@@ -79,18 +83,19 @@ class Session:
                 if not mistake:
                     message = "\n".join([f"see {log}", *text.splitlines()[-LOG_LINES:]])
                 failures[f"{job.title} failed: {message}"] = bool(mistake)
-        return [Failure(*each) for each in failures.items()]
+        return [Failure(*failure) for failure in failures.items()]
 
 
 # How `nclbench run` hands its session to the Snakefile, which it runs in the same process.
 LAUNCHED: ContextVar[Session | None] = ContextVar("launched", default=None)
 
 
-def open_session(experiment: str, out: Path | None) -> Session:
+def open_session(experiment: str, out: Path | None, *, retrain: bool = False) -> Session:
     """For an experiment file or a shipped name."""
     _anchor_paths()
     loaded = load_experiment(find_experiment(experiment))
-    return Session(loaded, out.expanduser().absolute() if out else default_folder(loaded.plan.name))
+    folder = out.expanduser().absolute() if out else default_folder(loaded.plan.name)
+    return Session(loaded, folder, retrain=retrain)
 
 
 def default_folder(name: str) -> Path:
@@ -116,16 +121,11 @@ def _refuse_other_content(folder: Path, name: str) -> None:
     if folder.is_file():
         raise InputError(f"{folder} is a file. Choose another folder with --out")
     record = Record(folder)
-    if record.plan_path.is_file():
-        try:
-            if record.plan.name != name:
-                raise InputError(
-                    f"{folder} holds the experiment {record.plan.name!r}, and this one is "
-                    f"{name!r}. Choose another folder with --out"
-                )
-        except DamagedError:
-            pass  # It is written again from the experiment file.
-    elif (
-        not (folder / ".work").is_dir() and {each.name for each in folder.glob("*")} - _NOT_CONTENT
-    ):
+    if record.has_plan() and record.plan.name != name:
+        raise InputError(
+            f"{folder} holds the experiment {record.plan.name!r}, and this one is {name!r}. "
+            "Choose another folder with --out"
+        )
+    ours = record.plan_path.is_file() or (folder / ".work").is_dir()
+    if not ours and {path.name for path in folder.glob("*")} - _NOT_CONTENT:
         raise InputError(f"{folder} holds other files. Choose a new or empty folder with --out")

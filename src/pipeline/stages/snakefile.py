@@ -19,7 +19,7 @@ from pipeline.stages.session import LAUNCHED, Session, open_session
 _FOLDER = "NCLBENCH_RUNNING_IN"
 
 
-class Run:
+class JobBoard:
     """The jobs of the experiment that Snakemake was given."""
 
     def __init__(self, workflow: Any) -> None:
@@ -36,33 +36,33 @@ class Run:
     def markers(self) -> list[str]:
         return [job.marker for job in self.jobs.values()]
 
-    def each(self, rule: str, value: Callable[[Job], Any]) -> Callable[..., Any]:
+    def lookup(self, rule: str, value: Callable[[Job], Any]) -> Callable[..., Any]:
         """A function of the wildcards."""
         return lambda wildcards: value(self.jobs[rule, wildcards.job])
 
     def needs(self, rule: str) -> Callable[..., Any]:
-        return self.each(rule, lambda job: job.needs)
+        return self.lookup(rule, lambda job: job.needs)
 
     def threads(self, rule: str) -> Callable[..., Any]:
-        return self.each(rule, lambda job: job.threads)
+        return self.lookup(rule, lambda job: job.threads)
 
     def resources(self, rule: str) -> dict[str, Callable[..., Any]]:
         """Memory and minutes double at each new attempt."""
 
         def growing(name: str) -> Callable[..., int]:
-            first = self.each(rule, lambda job: getattr(job, name))
+            first = self.lookup(rule, lambda job: getattr(job, name))
             return lambda wildcards, attempt: first(wildcards) * 2 ** (attempt - 1)
 
         resources = {"mem_mb": growing("mem_mb"), "runtime": growing("minutes")}
         if any(job.gpus for job in self.jobs.values()):
-            resources["gpu"] = self.each(rule, lambda job: job.gpus)
+            resources["gpu"] = self.lookup(rule, lambda job: job.gpus)
         return resources
 
     def captions(self, wildcards: Any) -> dict[str, str]:
         """By the figure's stem, with every sign escaped for reStructuredText."""
         index = self.folder / "figures" / "index.json"
         figures = json.loads(index.read_bytes()) if index.exists() else []
-        plain = {each["stem"]: " ".join(each["caption"].split()) for each in figures}
+        plain = {figure["stem"]: " ".join(figure["caption"].split()) for figure in figures}
         return {stem: re.sub(r"[^\w ]|_", r"\\\g<0>", text) for stem, text in plain.items()}
 
     def begin(self) -> None:
@@ -81,11 +81,16 @@ def _session(settings: Any) -> Session:
             raise InputError("--config and --configfile are for plain snakemake")
         return session
     out = Path(str(given.pop("out"))) if "out" in given else None
+    retrain = str(given.pop("retrain", "")).lower() in ("true", "1")
     if given:
-        raise InputError(f"--config takes only out. Put {min(given)} in the experiment file")
+        raise InputError(
+            f"--config takes only out and retrain. Put {min(given)} in the experiment file"
+        )
     if len(files) > 1:
         raise InputError("give one --configfile")
-    return open_session(str(files[0] if files else SHIPPED / "config" / "quick.yaml"), out)
+    return open_session(
+        str(files[0] if files else SHIPPED / "config" / "quick.yaml"), out, retrain=retrain
+    )
 
 
 def _or_exit(action: Callable[[], Any]) -> Any:

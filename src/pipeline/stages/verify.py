@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -11,19 +10,20 @@ from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.experiment.evaluation import evaluate
 from pipeline.experiment.identity import provenance
-from pipeline.experiment.tuning import continue_study
-from pipeline.record.schema import Outcome, Unit
+from pipeline.experiment.tuning import continue_search
+from pipeline.record.schema import Arm, Outcome
 from pipeline.record.store import Record, outcome_arrays
+from pipeline.record.versions import outdated_parts
 from pipeline.seeds import generator
 from pipeline.stages.jobs import Piece
-from pipeline.stages.work import split_and_trainer
+from pipeline.stages.work import split_and_method
 
 
 def check_files(record: Record) -> Iterator[str]:
     """What is missing, cut short or altered."""
     plan = record.plan
     for dataset in plan.datasets.values():
-        if dataset.kind != "synthetic":
+        if not dataset.generated:
             try:
                 if Table.from_arrays(*record.read_table(dataset)).digest() != dataset.digest:
                     yield f"{record.table_path(dataset)} holds other data than the plan names"
@@ -33,17 +33,15 @@ def check_files(record: Record) -> Iterator[str]:
         for path, source in record.code_files(method).items():
             if path.exists() and path.read_bytes() != source:
                 yield f"{path} is altered"
-    for unit, split in _pieces(record):
+    for arm, split in record.pieces():
         try:
-            if record.read_outcome(unit, split) is None:
-                yield f"{record.outcome_path(unit, split)} is missing"
+            if record.read_outcome(arm, split) is None:
+                yield f"{record.outcome_path(arm, split)} is missing"
         except InputError as error:
             yield str(error)
-        path, sound = (
-            record.trials_path(unit, split),
-            record.read_trials(unit, split, limited=False),
-        )
-        if len(sound) < unit.n_trials or (
+        path = record.trials_path(arm, split)
+        sound = record.read_trials(arm, split, limited=False)
+        if len(sound) < arm.n_trials or (
             sound and len(sound) != len(path.read_bytes().splitlines())
         ):
             yield f"{path} is missing, cut short or altered after {len(sound)} trials"
@@ -51,21 +49,21 @@ def check_files(record: Record) -> Iterator[str]:
 
 def choose_sample(record: Record, count: int) -> list[Piece]:
     """Methods take turns, so that a small sample reaches them all."""
-    pieces, queues = _pieces(record), defaultdict(list)
+    pieces, queues = record.pieces(), defaultdict(list)
     for index in generator("verify", record.identity).permutation(len(pieces)):
         queues[pieces[index][0].method].append(pieces[index])
-    turns = [(turn, each) for queue in queues.values() for turn, each in enumerate(queue)]
-    return [piece for _, piece in sorted(turns, key=lambda each: each[0])[:count]]
+    turns = [(turn, piece) for queue in queues.values() for turn, piece in enumerate(queue)]
+    return [piece for _, piece in sorted(turns, key=lambda pair: pair[0])[:count]]
 
 
-def retrain(record: Record, unit: Unit, index: int) -> str | None:
-    """How the study's first block, the final fit or the resamples differ when run again."""
-    stored, trials = record.read_outcome(unit, index), record.read_trials(unit, index)
+def retrain(record: Record, arm: Arm, index: int) -> str | None:
+    """How the search's first block, the final fit or the resamples differ when run again."""
+    stored, trials = record.read_outcome(arm, index), record.read_trials(arm, index)
     assert stored is not None
-    split, trainer = split_and_trainer(record, unit, index, threads=1)
+    split, method = split_and_method(record, arm, index)
     with threadpool_limits(1):
-        again = next(continue_study(unit, split, trainer, []), [])
-        outcome = evaluate(unit, split, trainer, trials)
+        again = next(continue_search(arm, split, method, []), [])
+        outcome = evaluate(arm, split, method, trials)
     for old, new in zip(trials, again, strict=False):
         if (old.params, old.folds) != (new.params, new.folds):
             return f"trial {old.number} gave {old.value}, and now {new.value}{_since(stored)}"
@@ -76,21 +74,15 @@ def retrain(record: Record, unit: Unit, index: int) -> str | None:
         if not np.array_equal(array, new_arrays[name], equal_nan=True):
             gap = np.abs(array - new_arrays[name]).max()
             return f"`{name}` differs by up to {gap:.3g}{_since(stored)}"
-    return None if stored.facts.params == outcome.facts.params else "the chosen settings differ"
+    same = (outcome.facts.params | stored.facts.params) == (
+        stored.facts.params | outcome.facts.params
+    )
+    return None if same else "the chosen settings differ"
 
 
 def _since(stored: Outcome) -> str:
-    then = stored.facts.provenance
-    now = provenance("estimator" if stored.facts.engine == "scikit-learn" else "network")
-    changed = [
-        name for name in ("code", "packages", "hardware") if dict(then)[name] != dict(now)[name]
-    ]
+    if parts := outdated_parts(stored.facts.versions):
+        return f" (an older version of {' and '.join(parts)} made it)"
+    then, now = dict(stored.facts.provenance), dict(provenance())
+    changed = [name for name in ("code", "packages", "hardware") if then[name] != now[name]]
     return f" (the {' and '.join(changed)} changed since)" if changed else ""
-
-
-def _pieces(record: Record) -> list[Piece]:
-    pieces: dict[Path, Piece] = {}
-    for unit in record.plan.units:
-        for split in range(unit.n_splits):
-            pieces.setdefault(record.outcome_path(unit, split), (unit, split))
-    return list(pieces.values())

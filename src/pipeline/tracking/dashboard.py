@@ -73,18 +73,18 @@ def _server(store: Store, listener: socket.socket) -> BaseWSGIServer:
 
 def _links(address: str, tracked: dict[Path, Tracked]) -> str:
     lines = []
-    for folder, each in tracked.items():
-        trials = [view for view in each.views if view.kind == "trial"]
-        shown = [view for view in each.views if view.kind != "trial"] + trials[:_TRIAL_LINKS]
+    for folder, tracking in tracked.items():
+        trials = [view for view in tracking.views if view.kind == "trial"]
+        shown = [view for view in tracking.views if view.kind != "trial"] + trials[:_TRIAL_LINKS]
         lines += ["", str(folder)]
         for view in shown:
-            lines += [f"  {view.title}", f"    {view.link(address, each.experiment)}"]
+            lines += [f"  {view.title}", f"    {view.link(address, tracking.experiment)}"]
         if more := len(trials[_TRIAL_LINKS:]):
             lines.append(f"  The dashboard's Views menu has the trials of {more} more.")
-    if len(tracked) > 1 or not any(each.views for each in tracked.values()):
+    if len(tracked) > 1 or not any(tracking.views for tracking in tracked.values()):
         query = {
             "workflowType": "machine_learning",
-            "experiments": json.dumps([each.experiment for each in tracked.values()]),
+            "experiments": json.dumps([tracking.experiment for tracking in tracked.values()]),
             "searchFilter": "tags.kind = 'method'",
             "orderByKey": "tags.`pair`",
             "orderByAsc": "true",

@@ -21,6 +21,7 @@ from pipeline.data.encoding import Encoder
 from pipeline.data.frames import frame_to_x
 from pipeline.data.table import Column, Table
 from pipeline.models.ensemble import Ensemble
+from pipeline.plugins.loading import load_saved
 from pipeline.record.files import Arrays, read_arrays, write_arrays
 from pipeline.record.schema import Dataset
 from pipeline.record.store import Record
@@ -28,7 +29,7 @@ from pipeline.record.store import Record
 
 @dataclass(frozen=True, eq=False)
 class StoredModel:
-    """`meta` holds `network` and `encoder` as in `Facts.model`, and what `describe_rows` gives."""
+    """`meta` holds what `Facts.model` does, and what `describe_rows` gives."""
 
     meta: dict[str, Any]
     arrays: Arrays
@@ -38,10 +39,11 @@ class StoredModel:
         return cls(*read_arrays(path))
 
     def predict(self, model_input: pd.DataFrame, params: None = None) -> np.ndarray | pd.DataFrame:
-        """`(row,)` in the target's units, or each row's label and each class's probability."""
+        """Predict `(row,)` in the target's units, or each row's label and class probabilities."""
         columns = tuple(Column.from_json(column) for column in self.meta["columns"])
         x = Encoder.from_json(self.meta["encoder"]).transform(frame_to_x(model_input, columns))
-        ensemble = Ensemble.from_arrays(self.meta["network"], self.arrays)
+        module = {"network": load_saved(**self.meta["code"])} if "code" in self.meta else {}
+        ensemble = Ensemble.from_arrays(self.meta["network"] | module, self.arrays)
         output = ensemble.predict_averaged(x).mean(axis=0)
         if not self.meta["classes"]:
             return output
@@ -79,13 +81,13 @@ class StoredModel:
 
 def describe_rows(record: Record, dataset: Dataset) -> dict[str, Any]:
     """The dataset's `columns`, their `types` in a signature, and its `classes`."""
-    if dataset.kind == "synthetic":
+    if dataset.generated:
         columns = [Column(f"x{at + 1}", "number").to_json() for at in range(dataset.n_features)]
         return {"columns": columns, "types": ["double"] * len(columns), "classes": []}
     table = Table.from_arrays(*record.read_table(dataset))
     return {
         "columns": [column.to_json() for column in table.columns],
-        "types": [_type(*each) for each in zip(table.columns, table.x.T, strict=True)],
+        "types": list(map(_type, table.columns, table.x.T)),
         "classes": list(table.classes),
     }
 

@@ -1,24 +1,27 @@
 """The runs that a record should have in MLflow. Nothing here opens a store."""
 
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from hashlib import sha256
 from typing import Any
 
+from pipeline.analysis.prediction import Prediction
 from pipeline.record.files import digest, slug
-from pipeline.record.schema import Unit, diverged
-from pipeline.report.reduction import Reduction
-from pipeline.report.results import Results
+from pipeline.record.schema import Arm
+from pipeline.record.store import Record
+from pipeline.results.arms import ArmResult
+from pipeline.results.frames import Results
+from pipeline.results.reduction import Reduction, Row
 from pipeline.tracking import values
-from pipeline.tracking.figures import read_figures
+from pipeline.tracking.figures import figure_files, read_figures
 from pipeline.tracking.model import StoredModel, describe_rows
 from pipeline.tracking.values import History
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Run:
+class PlannedRun:
     key: str  # what the run is about: the same for as long as that is in the plan
     parent: str = ""  # a key
     name: str
@@ -31,194 +34,180 @@ class Run:
 
     @cached_property
     def digest(self) -> str:
-        """Of all that the run holds."""
+        """A digest of everything that the run holds."""
         files = {path: sha256(content).hexdigest() for path, content in self.files.items()}
         model = self.model and digest(self.model.meta, self.model.arrays)
         held = [self.name, self.tags, self.params, self.metrics, self.histories, files, model]
         return digest(held)[:32]
 
 
-def planned_runs(results: Results) -> list[Run]:
-    """A run for all that has a result so far. Parents come before their children."""
-    return list(_Planner(results).runs())
+def planned_runs(results: Results) -> list[PlannedRun]:
+    """Plan a run for everything that has a result so far. Parents come before their children."""
+    record, figures = results.record, read_figures(results.record.folder)
+    rows_of = cache(lambda dataset: describe_rows(record, results.plan.datasets[dataset]))
+    pairs: dict[tuple[str, str], list[ArmResult]] = {}
+    for result in results.arms:
+        pairs.setdefault((result.arm.dataset, result.arm.method), []).append(result)
+    runs: list[PlannedRun] = []
+    for (dataset, method), arms in pairs.items():
+        trials = results.plan.tracking.trials
+        if children := [run for result in arms for run in _children(result, trials)]:
+            parent, model = _method_run(arms), _model(record, arms[0], rows_of)
+            files = parent.files | figure_files(figures, dataset, method)
+            runs += [replace(parent, files=files, model=model), *children]
+    return runs
 
 
-class _Planner:
-    def __init__(self, results: Results) -> None:
-        self.results, self.plan = results, results.plan
-        self.figures = read_figures(results.record.folder)
-        self.rows: dict[str, dict[str, Any]] = {}
-        self.summary: dict[int, list[dict[Any, Any]]] = {}
-        for row in results.summary.to_dict("records"):
-            self.summary.setdefault(row["unit"], []).append(row)
+def _model(record: Record, result: ArmResult, rows_of: Callable[[str], Row]) -> StoredModel | None:
+    """A headline arm's first final fit, if it was stored and did not diverge."""
+    arm = result.arm
+    outcome = record.read_outcome(arm, 0) if 0 in result.splits and not arm.sweep else None
+    if outcome is None or outcome.facts.model is None:
+        return None
+    if Prediction(outcome.facts.prediction, outcome.final).diverged[0]:
+        return None
+    return StoredModel(outcome.facts.model | rows_of(arm.dataset), outcome.model)
 
-    def runs(self) -> Iterator[Run]:
-        pairs: dict[tuple[str, str], list[int]] = {}
-        for index, unit in self.results.units.items():
-            pairs.setdefault((unit.dataset, unit.method), []).append(index)
-        for indices in pairs.values():
-            children = [run for index in indices for run in self._children(index)]
-            if children:
-                yield self._method(indices)
-                yield from children
 
-    def _children(self, index: int) -> Iterator[Run]:
-        unit = self.results.units[index]
-        if unit.sweep:
-            if self._found(index):
-                yield self._point(index)
-            return
-        shown = {"none": 0, "first": 1, "all": unit.n_splits}[self.plan.tracking.trials]
-        for split in range(unit.n_splits):
-            if (index, split) in self.results.reductions or self.results.studies.get(
-                (index, split)
-            ):
-                yield self._split(index, split)
-                if split < shown:
-                    yield from self._trials(index, split)
+def _children(result: ArmResult, trials: str) -> Iterator[PlannedRun]:
+    if result.arm.sweep:
+        yield from [_point_run(result)] if result.splits else []
+        return
+    for split in range(result.arm.n_splits):
+        if split in result.splits or result.searches.get(split):
+            yield _split_run(result, split)
+            if trials == "all" or (trials, split) == ("first", 0):
+                yield from _trial_runs(result, split)
 
-    def _method(self, indices: list[int]) -> Run:
-        """A method that only sweeps use has no headline unit, and its run just holds the points."""
-        index = indices[0]
-        unit = self.results.units[index]
-        dataset, method = self.plan.datasets[unit.dataset], self.plan.methods[unit.method]
-        about = method.model_dump(include={"base", "loss", "estimator"})
-        tags = _tags(unit, "method") | {"task": dataset.task, "dataset_digest": dataset.digest}
-        tags |= {name: value for name, value in about.items() if value}
-        own: dict[str, Any] = {"tags": tags, "files": {}}
-        if unit.sweep:
-            tags |= _provenance([each for at in indices for each in self._found(at).values()])
-        else:
-            own = self._over_splits(index, tags) | {"model": self._model(index)}
-            own["params"] |= values.as_params(dataset.splits.model_dump(), "splits.")
-        own["files"] |= self.figures.files(unit.dataset, unit.method)
-        return Run(key=_pair(unit), name=_title(unit), **own)
 
-    def _point(self, index: int) -> Run:
-        unit = self.results.units[index]
-        point = ", ".join(f"{name}={value}" for name, value in sorted(unit.point.items()))
-        tags = {"sweep": unit.sweep, "grid": f"{slug(unit.dataset)}/{slug(unit.sweep)}"}
-        return Run(
-            key=f"{_pair(unit)}/sweep/{slug(unit.sweep)}/{digest(unit.point)[:16]}",
-            parent=_pair(unit),
-            name=f"{_title(unit)} · sweep {unit.sweep}" + (f": {point}" if point else ""),
-            **self._over_splits(index, _tags(unit, "sweep") | tags),
+def _method_run(arms: list[ArmResult]) -> PlannedRun:
+    """A method that only sweeps use has no headline arm, and its run just holds the points."""
+    arm, dataset = arms[0].arm, arms[0].dataset
+    about = arms[0].method.model_dump(include={"base", "loss", "network", "estimator"})
+    tags = _tags(arm, "method") | {"task": dataset.task, "dataset_digest": dataset.digest}
+    tags |= {name: value for name, value in about.items() if value}
+    if arm.sweep:
+        tags |= _provenance([split for result in arms for split in result.splits.values()])
+        return PlannedRun(key=_pair(arm), name=_title(arm), tags=tags)
+    params = values.as_params(dataset.splits.model_dump(), "splits.")
+    return _over_splits(
+        arms[0], PlannedRun(key=_pair(arm), name=_title(arm), tags=tags, params=params)
+    )
+
+
+def _point_run(result: ArmResult) -> PlannedRun:
+    arm = result.arm
+    tags = {"sweep": arm.sweep, "grid": f"{slug(arm.dataset)}/{slug(arm.sweep)}"}
+    run = PlannedRun(
+        key=f"{_pair(arm)}/sweep/{slug(arm.sweep)}/{digest(arm.point)[:16]}",
+        parent=_pair(arm),
+        name=f"{_title(arm)} · sweep {arm.sweep}" + (f": {result.point_text}" if arm.point else ""),
+        tags=_tags(arm, "sweep") | tags,
+    )
+    return _over_splits(result, run)
+
+
+def _over_splits(result: ArmResult, run: PlannedRun) -> PlannedRun:
+    """Add an arm's settings and its means over splits to a method's run or a sweep point's."""
+    arm, splits = result.arm, list(result.splits.values())
+    metrics = values.means(values.terms(reduction) | _sizes(reduction) for reduction in splits)
+    for name, estimate in result.estimates.items():
+        metrics |= {name: estimate.mean, f"{name}_se": estimate.se}
+    metrics["n_splits"] = len(splits) - result.n_diverged
+    metrics |= {"n_diverged": result.n_diverged, "n_missing": len(result.absent)}
+    if arm.resampling.repeats:
+        metrics["n_diverged_resamples"] = result.n_diverged_resamples
+    params = values.as_params(arm.fixed | arm.point) | values.protocol(arm)
+    histories = values.checkpoint_histories(splits)
+    if first := result.splits.get(0):
+        chosen = {name: value for name, value in result.params[0].items() if name not in arm.fixed}
+        params |= values.as_params(chosen, "first_split.")
+        histories |= values.learning_curves(first, "first_split/")
+    rows = [
+        {"split": split, "n_diverged": reduction.n_diverged, **reduction.scores}
+        | values.terms(reduction)
+        | {f"params.{name}": value for name, value in result.params[split].items()}
+        for split, reduction in result.splits.items()
+    ]
+    files = {"splits.json": values.table(rows)} if rows else {}
+    complete = {"complete": str(not result.absent).lower()}
+    return replace(
+        run,
+        tags=run.tags | complete | _provenance(splits) | _tables(files),
+        params=params | run.params,
+        metrics=values.finite(metrics),
+        histories=histories,
+        files=files,
+    )
+
+
+def _split_run(result: ArmResult, split: int) -> PlannedRun:
+    arm, trials = result.arm, result.searches.get(split, [])
+    rows = [
+        trial.model_dump(include={"number", "value", "work", "seconds"})
+        | {f"params.{name}": value for name, value in trial.params.items()}
+        for trial in trials
+    ]
+    files = {"trials.json": values.table(rows)} if rows else {}
+    tags = _tags(arm, "split") | {"split": str(split), "complete": "false"} | _tables(files)
+    metrics, histories = dict[str, Any](), values.trial_histories(trials)
+    if reduction := result.splits.get(split):
+        tags |= {"complete": "true", "seed": str(reduction.facts.seed)} | _provenance([reduction])
+        metrics = reduction.scores | values.terms(reduction, intervals=True) | _sizes(reduction)
+        metrics["n_diverged"] = reduction.n_diverged
+        metrics["n_diverged_resamples"] = reduction.resamples.get("n_diverged")
+        metrics["best_trial"] = reduction.facts.best_trial
+        histories |= values.learning_curves(reduction) | values.checkpoint_histories([reduction])
+    return PlannedRun(
+        key=f"{_pair(arm)}/split/{split}",
+        parent=_pair(arm),
+        name=f"{_title(arm)} · split {split}",
+        tags=tags,
+        params=values.as_params(result.params.get(split, arm.fixed)),
+        metrics=values.finite(metrics),
+        histories=histories,
+        files=files,
+    )
+
+
+def _trial_runs(result: ArmResult, split: int) -> Iterator[PlannedRun]:
+    arm = result.arm
+    metric = f"validation_{arm.tuning.metric(result.dataset.task)}"
+    for trial in result.searches.get(split, []):
+        state = {"split": str(split), "diverged": str(trial.value is None).lower()}
+        yield PlannedRun(
+            key=f"{_pair(arm)}/split/{split}/trial/{trial.number}",
+            parent=f"{_pair(arm)}/split/{split}",
+            name=f"{_title(arm)} · split {split} · trial {trial.number}",
+            tags=_tags(arm, "trial") | state,
+            params=values.as_params(arm.fixed | trial.params),
+            metrics=values.finite({metric: trial.value, "trial": trial.number}),
         )
 
-    def _over_splits(self, index: int, tags: dict[str, str]) -> dict[str, Any]:
-        """What a method's run and a sweep point's have in common, as fields of `Run`."""
-        unit, found = self.results.units[index], self._found(index)
-        splits = list(found.values())
-        metrics = values.means(values.terms(each) | _sizes(each) for each in splits)
-        for row in self.summary[index]:
-            metrics |= {row["metric"]: row["mean"], f"{row['metric']}_se": row["se"]}
-        counts = self.summary[index][0]
-        metrics |= {name: counts[name] for name in ("n_splits", "n_diverged", "n_missing")}
-        if unit.resampling.repeats:
-            metrics["n_diverged_resamples"] = sum(s.resamples.get("n_diverged", 0) for s in splits)
-        params = values.as_params(unit.fixed | unit.point) | values.protocol(unit)
-        histories = values.checkpoint_histories(splits)
-        if first := found.get(0):
-            chosen = {k: v for k, v in first.facts.params.items() if k not in unit.fixed}
-            params |= values.as_params(chosen, "first_split.")
-            histories |= values.learning_curves(first, "first_split/")
-        rows = [
-            {"split": split, "n_diverged": each.n_diverged, **each.scores, **values.terms(each)}
-            | {f"params.{name}": value for name, value in each.facts.params.items()}
-            for split, each in found.items()
-        ]
-        files = {"splits.json": values.table(rows)} if rows else {}
-        complete = {"complete": str(len(found) == unit.n_splits).lower()}
-        return {
-            "tags": tags | complete | _provenance(splits) | _tables(files),
-            "params": params,
-            "metrics": values.finite(metrics),
-            "histories": histories,
-            "files": files,
-        }
 
-    def _split(self, index: int, split: int) -> Run:
-        unit = self.results.units[index]
-        trials = self.results.studies.get((index, split), [])
-        rows = [
-            trial.model_dump(include={"number", "value", "work", "seconds"})
-            | {f"params.{name}": value for name, value in trial.params.items()}
-            for trial in trials
-        ]
-        files = {"trials.json": values.table(rows)} if rows else {}
-        tags = _tags(unit, "split") | {"split": str(split), "complete": "false"} | _tables(files)
-        params, metrics, histories = unit.fixed, dict[str, Any](), values.trial_histories(trials)
-        if each := self.results.reductions.get((index, split)):
-            tags |= {"complete": "true", "seed": str(each.facts.seed)} | _provenance([each])
-            params = each.facts.params
-            metrics = each.scores | values.terms(each, intervals=True) | _sizes(each)
-            metrics["n_diverged"] = each.n_diverged
-            metrics["n_diverged_resamples"] = each.resamples.get("n_diverged")
-            metrics["best_trial"] = each.facts.best_trial
-            histories |= values.learning_curves(each) | values.checkpoint_histories([each])
-        return Run(
-            key=f"{_pair(unit)}/split/{split}",
-            parent=_pair(unit),
-            name=f"{_title(unit)} · split {split}",
-            tags=tags,
-            params=values.as_params(params),
-            metrics=values.finite(metrics),
-            histories=histories,
-            files=files,
-        )
-
-    def _trials(self, index: int, split: int) -> Iterator[Run]:
-        unit = self.results.units[index]
-        regression = self.plan.datasets[unit.dataset].task == "regression"
-        metric = "validation_" + ("mse" if regression else unit.tuning.class_metric)
-        for trial in self.results.studies.get((index, split), []):
-            state = {"split": str(split), "diverged": str(trial.value is None).lower()}
-            yield Run(
-                key=f"{_pair(unit)}/split/{split}/trial/{trial.number}",
-                parent=f"{_pair(unit)}/split/{split}",
-                name=f"{_title(unit)} · split {split} · trial {trial.number}",
-                tags=_tags(unit, "trial") | state,
-                params=values.as_params(unit.fixed | trial.params),
-                metrics=values.finite({metric: trial.value, "trial": trial.number}),
-            )
-
-    def _model(self, index: int) -> StoredModel | None:
-        unit, record = self.results.units[index], self.results.record
-        outcome = record.read_outcome(unit, 0) if (index, 0) in self.results.reductions else None
-        if outcome is None or outcome.facts.model is None or diverged(outcome.final)[0]:
-            return None
-        if unit.dataset not in self.rows:
-            self.rows[unit.dataset] = describe_rows(record, self.plan.datasets[unit.dataset])
-        return StoredModel(outcome.facts.model | self.rows[unit.dataset], outcome.model)
-
-    def _found(self, index: int) -> dict[int, Reduction]:
-        splits, read = range(self.results.units[index].n_splits), self.results.reductions
-        return {split: read[index, split] for split in splits if (index, split) in read}
+def _pair(arm: Arm) -> str:
+    return f"{slug(arm.dataset)}/{slug(arm.method)}"
 
 
-def _pair(unit: Unit) -> str:
-    return f"{slug(unit.dataset)}/{slug(unit.method)}"
+def _title(arm: Arm) -> str:
+    return f"{arm.dataset} · {arm.method}"
 
 
-def _title(unit: Unit) -> str:
-    return f"{unit.dataset} · {unit.method}"
+def _tags(arm: Arm, kind: str) -> dict[str, str]:
+    """The tag `pair` is safe to use in a filter, whatever the names hold."""
+    return {"kind": kind, "dataset": arm.dataset, "method": arm.method, "pair": _pair(arm)}
 
 
-def _tags(unit: Unit, kind: str) -> dict[str, str]:
-    """`pair` is safe in a filter, whatever the names."""
-    return {"kind": kind, "dataset": unit.dataset, "method": unit.method, "pair": _pair(unit)}
-
-
-def _sizes(each: Reduction) -> dict[str, float]:
+def _sizes(reduction: Reduction) -> dict[str, float]:
     names = {"n_members", "n_parameters", "fit_seconds"}
-    return values.finite(each.facts.model_dump(include=names))
+    return values.finite(reduction.facts.model_dump(include=names))
 
 
 def _provenance(splits: Sequence[Reduction]) -> dict[str, str]:
-    """Splits that were run by different versions list them all."""
+    """Where different versions ran the splits, a tag lists them all."""
     fields = {"code_version": "version", "code_digest": "code", "commit": "commit"}
     tags = {
-        tag: ", ".join(sorted({getattr(each.facts.provenance, name) for each in splits} - {""}))
+        tag: ", ".join(sorted({getattr(split.facts.provenance, name) for split in splits} - {""}))
         for tag, name in fields.items()
     }
     return {tag: value for tag, value in tags.items() if value}

@@ -39,7 +39,7 @@ class Store:
 
     @classmethod
     def of(cls, folder: Path) -> Self:
-        """The store that MLFLOW_TRACKING_URI names, or else the results folder's own."""
+        """The store that MLFLOW_TRACKING_URI names, or else the results folder's database."""
         uri = os.environ.get("MLFLOW_TRACKING_URI")
         if not uri:
             return cls.at(folder / "mlflow.db")
@@ -56,7 +56,7 @@ class Store:
 
     @contextmanager
     def opened(self) -> Iterator[MlflowClient]:
-        """A client, for one process at a time. The system frees the lock if its holder dies."""
+        """Give a client to one process at a time. The system frees the lock if its holder dies."""
         try:
             with FileLock(self.lock):
                 if self.database:
@@ -76,23 +76,23 @@ class Store:
             ) from error
 
     def experiment(self, client: MlflowClient, name: str, identity: str) -> str:
-        """The id of this record's experiment. A name that another has, or had, gets a number."""
+        """Find or create this record's experiment and give its id. A taken name gets a number."""
         ours = client.search_experiments(
             filter_string=f"tags.`{IDENTITY}` = '{identity}'", order_by=["creation_time ASC"]
         )
         if ours:
             return ours[0].experiment_id
         search = client.search_experiments
-        taken = {each.name for each in pages(search, view_type=ViewType.ALL)}
+        taken = {experiment.name for experiment in pages(search, view_type=ViewType.ALL)}
         names = (name[:480] + (f" ({number})" if number > 1 else "") for number in count(1))
         return client.create_experiment(
-            next(each for each in names if each not in taken),
+            next(free for free in names if free not in taken),
             (self.artifacts / identity).as_uri() if self.artifacts else None,
             {IDENTITY: identity, "mlflow.experimentKind": "custom_model_development"},
         )
 
     def _create(self, database: Path) -> None:
-        """MLflow cannot finish a schema that it left half made, so that is never in place."""
+        """Build the database under another name, as MLflow cannot finish a half-made schema."""
         if database.exists():
             return
         for left in database.parent.glob(".mlflow-*.part*"):
@@ -129,11 +129,11 @@ class Store:
 def pages(search: Callable[..., PagedList[_Item]], *args: Any, **options: Any) -> list[_Item]:
     """Every result of one of the client's searches."""
     page = search(*args, **options)
-    found = list(page)
+    items = list(page)
     while page.token:
         page = search(*args, **options, page_token=page.token)
-        found += page
-    return found
+        items += page
+    return items
 
 
 def _sqlite(database: Path) -> str:

@@ -15,9 +15,9 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
 from pipeline.record.store import Record
-from pipeline.report.results import Results
+from pipeline.results.frames import Results
 from pipeline.tracking.model import StoredModel
-from pipeline.tracking.runs import Run, planned_runs
+from pipeline.tracking.runs import PlannedRun, planned_runs
 from pipeline.tracking.store import Store, pages
 from pipeline.tracking.views import VIEW, View, planned_views
 
@@ -48,10 +48,10 @@ def synchronise(folder: Path, store: Store, identity: str) -> Tracked:
         ids: dict[str, str] = {}
         for run in runs:
             parent = ids.get(run.parent)
-            if found := kept.get(run.key):
-                ids[run.key] = found.info.run_id
-                if parent and found.data.tags.get(MLFLOW_PARENT_RUN_ID) != parent:
-                    client.set_tag(found.info.run_id, MLFLOW_PARENT_RUN_ID, parent)
+            if logged := kept.get(run.key):
+                ids[run.key] = logged.info.run_id
+                if parent and logged.data.tags.get(MLFLOW_PARENT_RUN_ID) != parent:
+                    client.set_tag(logged.info.run_id, MLFLOW_PARENT_RUN_ID, parent)
             else:
                 ids[run.key] = _log(client, experiment, run, parent)
         views = planned_views(record.plan, runs)
@@ -70,38 +70,38 @@ def synchronise(folder: Path, store: Store, identity: str) -> Tracked:
 
 
 def _prune(
-    client: MlflowClient, store: Store, experiment: str, wanted: dict[str, Run]
+    client: MlflowClient, store: Store, experiment: str, wanted: dict[str, PlannedRun]
 ) -> tuple[dict[str, entities.Run], set[str]]:
-    """Delete our runs that do not match the record. Gives the others, and the deleted keys."""
+    """Delete our runs that do not match the record. Return the rest and the deleted keys."""
     kept: dict[str, entities.Run] = {}
     dropped = set()
-    for found in pages(client.search_runs, [experiment], max_results=_RUNS_A_PAGE):
-        key = found.data.tags.get(KEY)
+    for logged in pages(client.search_runs, [experiment], max_results=_RUNS_A_PAGE):
+        key = logged.data.tags.get(KEY)
         if key is None:
             continue
-        if key in wanted and key not in kept and _is_current(found, wanted[key], store):
-            kept[key] = found
+        if key in wanted and key not in kept and _is_current(logged, wanted[key], store):
+            kept[key] = logged
         else:
-            client.delete_run(found.info.run_id)
+            client.delete_run(logged.info.run_id)
             dropped.add(key)
-    owners = {found.info.run_id for found in kept.values()}
+    owners = {logged.info.run_id for logged in kept.values()}
     for model in pages(client.search_logged_models, [experiment]):
         if KEY in model.tags and model.source_run_id not in owners:
             client.delete_logged_model(model.model_id)
     return kept, dropped
 
 
-def _is_current(found: entities.Run, run: Run, store: Store) -> bool:
-    if found.info.status != "FINISHED" or found.data.tags.get(DIGEST) != run.digest:
+def _is_current(logged: entities.Run, run: PlannedRun, store: Store) -> bool:
+    if logged.info.status != "FINISHED" or logged.data.tags.get(DIGEST) != run.digest:
         return False
-    if store.database and found.info.artifact_uri.startswith("file:"):
+    if store.database and logged.info.artifact_uri.startswith("file:"):
         # The database may have been copied without its artifacts.
-        artifacts = Path(local_file_uri_to_path(found.info.artifact_uri))
+        artifacts = Path(local_file_uri_to_path(logged.info.artifact_uri))
         return all((artifacts / path).exists() for path in run.files)
     return True
 
 
-def _log(client: MlflowClient, experiment: str, run: Run, parent: str | None) -> str:
+def _log(client: MlflowClient, experiment: str, run: PlannedRun, parent: str | None) -> str:
     tags = run.tags | {KEY: run.key, DIGEST: run.digest}
     tags |= {MLFLOW_PARENT_RUN_ID: parent} if parent else {}
     run_id = client.create_run(experiment, tags=tags, run_name=run.name[:_NAME_LENGTH]).info.run_id
@@ -110,7 +110,7 @@ def _log(client: MlflowClient, experiment: str, run: Run, parent: str | None) ->
     client.log_batch(
         run_id,
         [Metric(name, value, now, step) for name in points for step, value in points[name]],
-        [Param(*each) for each in run.params.items()],
+        [Param(*item) for item in run.params.items()],
         synchronous=True,
     )
     if run.files:
@@ -127,7 +127,7 @@ def _log(client: MlflowClient, experiment: str, run: Run, parent: str | None) ->
 
 
 def _log_model(
-    client: MlflowClient, experiment: str, run_id: str, run: Run, model: StoredModel
+    client: MlflowClient, experiment: str, run_id: str, run: PlannedRun, model: StoredModel
 ) -> None:
     tags = {name: run.tags[name] for name in ("dataset", "method", "pair")} | {KEY: run.key}
     model_id = client.create_logged_model(experiment, "model", run_id, tags).model_id
@@ -139,11 +139,11 @@ def _log_model(
 
 
 def _save_views(client: MlflowClient, experiment: str, views: list[View]) -> None:
-    found = client.get_experiment(experiment).tags
+    saved = client.get_experiment(experiment).tags
     wanted = {view.tag: view.saved for view in views}
-    for tag in found:
+    for tag in saved:
         if tag.startswith(VIEW) and tag not in wanted:
             client.delete_experiment_tag(experiment, tag)
     for tag, value in wanted.items():
-        if found.get(tag) != value:
+        if saved.get(tag) != value:
             client.set_experiment_tag(experiment, tag, value)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from pipeline.record.files import slug
-from pipeline.record.schema import Dimension, Trial, Unit
-from pipeline.report.reduction import TERMS, Reduction, Row
+from pipeline.record.schema import Arm, Dimension, Trial
+from pipeline.results.reduction import ENDS, TERMS, Reduction, Row
 
 History = list[tuple[int, float]]  # (step, value)
 
@@ -19,26 +19,24 @@ _TEXT_LENGTH = 6000  # the longest value that MLflow stores
 
 
 def as_params(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    """MLflow's keys refuse most punctuation, so a name that is no identifier becomes a slug."""
-    return {
-        prefix + (name if re.fullmatch(r"\w{1,200}", name) else slug(name)): _text(value)
-        for name, value in values.items()
-    }
+    return {prefix + _key(name): _text(value) for name, value in values.items()}
 
 
-def protocol(unit: Unit) -> dict[str, str]:
+def protocol(arm: Arm) -> dict[str, str]:
     """What was searched, and how it was tuned and resampled."""
-    params = as_params({name: _span(each) for name, each in unit.search.items()}, "search.")
-    if unit.n_trials:
-        params |= as_params(unit.tuning.model_dump() | {"trials": unit.n_trials}, "tuning.")
-    resampling = unit.resampling.model_dump(include={"repeats", "scheme", "checkpoints"})
-    if unit.resampling.scheme == "subsample":
-        resampling["share"] = unit.resampling.share
-    return params | (as_params(resampling, "resampling.") if unit.resampling.repeats else {})
+    params = as_params(
+        {name: _span(dimension) for name, dimension in arm.search.items()}, "search."
+    )
+    if arm.n_trials:
+        params |= as_params(arm.tuning.model_dump() | {"trials": arm.n_trials}, "tuning.")
+    resampling = arm.resampling.model_dump(include={"repeats", "scheme", "checkpoints"})
+    if arm.resampling.scheme == "subsample":
+        resampling["share"] = arm.resampling.share
+    return params | (as_params(resampling, "resampling.") if arm.resampling.repeats else {})
 
 
 def finite(metrics: Mapping[str, float | None]) -> dict[str, float]:
-    """Without what is undefined. MLflow would store an infinity as 1.8e308."""
+    """Drop the undefined values. MLflow would store an infinity as 1.8e308."""
     return {
         name: float(value)
         for name, value in metrics.items()
@@ -46,31 +44,32 @@ def finite(metrics: Mapping[str, float | None]) -> dict[str, float]:
     }
 
 
-def terms(each: Reduction, *, intervals: bool = False) -> dict[str, float]:
-    """The decompositions of one split. The resamples' `mse` is renamed: the final fit has one."""
-    ends = ("", "_low", "_high") if intervals else ("",)
+def terms(reduction: Reduction, *, intervals: bool = False) -> dict[str, float]:
+    """The terms of one split. `mse` becomes `resampled_mse`, as the final fit has an `mse`."""
     squared = {
-        _term_name(name) + end: each.decomposition.get(name + end)
+        _term_name(name) + end: reduction.decomposition.get(name + end)
         for name in (*TERMS, "noise")
-        for end in ends
+        for end in (ENDS if intervals else [""])
     }
-    others = {f"{row['loss']}/{row['term']}": row["value"] for row in each.diversity}
-    return finite(squared | others | {"variance_estimate": each.variance_estimate})
+    others = {f"{row['loss']}/{row['term']}": row["value"] for row in reduction.diversity}
+    return finite(squared | others | {"variance_estimate": reduction.variance_estimate})
 
 
 def means(rows: Iterable[Mapping[str, float]]) -> dict[str, float]:
-    """Each name's mean over the rows that have it."""
-    found: dict[str, list[float]] = {}
+    """Average each name over the rows that have it. Another order of sums would replace runs."""
+    by_name: dict[str, list[float]] = {}
     for row in rows:
         for name, value in row.items():
-            found.setdefault(name, []).append(value)
-    return finite({name: sum(values) / len(values) for name, values in found.items()})
+            by_name.setdefault(name, []).append(value)
+    return finite({name: sum(values) / len(values) for name, values in by_name.items()})
 
 
-def learning_curves(each: Reduction, prefix: str = "") -> dict[str, History]:
+def learning_curves(reduction: Reduction, prefix: str = "") -> dict[str, History]:
     """At most `CURVE_POINTS` evenly spaced checks, the first and the last among them."""
-    count = len(each.history)
-    kept = each.history[np.linspace(0, count - 1, min(count, CURVE_POINTS)).round().astype(int)]
+    count = len(reduction.history)
+    kept = reduction.history[
+        np.linspace(0, count - 1, min(count, CURVE_POINTS)).round().astype(int)
+    ]
     return _histories(
         (f"{prefix}curve/{name}", row[0], row[column])
         for column, name in ((1, "training"), (2, "validation"))
@@ -80,11 +79,11 @@ def learning_curves(each: Reduction, prefix: str = "") -> dict[str, History]:
 
 def checkpoint_histories(splits: Sequence[Reduction]) -> dict[str, History]:
     """Each term's mean over these splits, at the steps that all of them have."""
-    each = [{(row["term"], row["step"]): row["value"] for row in s.checkpoints} for s in splits]
+    tables = [{(row["term"], row["step"]): row["value"] for row in s.checkpoints} for s in splits]
     return _histories(
-        (f"checkpoints/{_term_name(term)}", step, sum(one[term, step] for one in each) / len(each))
-        for term, step in (each[0] if each else ())
-        if all((term, step) in one for one in each)
+        (f"checkpoints/{_term_name(term)}", step, sum(t[term, step] for t in tables) / len(tables))
+        for term, step in (tables[0] if tables else ())
+        if all((term, step) in terms for terms in tables)
     )
 
 
@@ -94,18 +93,14 @@ def trial_histories(trials: Sequence[Trial]) -> dict[str, History]:
     points: list[tuple[str, float, float]] = []
     for trial, value, best in zip(trials, values, np.fmin.accumulate(values), strict=True):
         points += [("trials/value", trial.number, value), ("trials/best", trial.number, best)]
-        points += [
-            (key, trial.number, setting)
-            for key, setting in zip(
-                as_params(trial.params, "trials/params."), trial.params.values(), strict=True
-            )
-            if isinstance(setting, int | float)
-        ]
+        for name, setting in trial.params.items():
+            if isinstance(setting, int | float):
+                points.append((f"trials/params.{_key(name)}", trial.number, setting))
     return _histories(points)
 
 
 def table(rows: Sequence[Row]) -> bytes:
-    """In the form of `mlflow.log_table`, which would round the numbers."""
+    """Write the format of `mlflow.log_table`, which would itself round the numbers."""
     columns = list(dict.fromkeys(name for row in rows for name in row))
     data = [[row.get(name) for name in columns] for row in rows]
     plain = json.loads(json.dumps(data), parse_constant=lambda _: None)
@@ -114,11 +109,16 @@ def table(rows: Sequence[Row]) -> bytes:
 
 def _histories(points: Iterable[tuple[str, float, float]]) -> dict[str, History]:
     """A gap stays in its history as NaN. A history of nothing but gaps is left out."""
-    found: dict[str, History] = {}
+    by_name: dict[str, History] = {}
     for name, step, value in points:
         point = int(step), float(value) if math.isfinite(value) else math.nan
-        found.setdefault(name, []).append(point)
-    return {name: each for name, each in found.items() if any(math.isfinite(v) for _, v in each)}
+        by_name.setdefault(name, []).append(point)
+    return {name: line for name, line in by_name.items() if any(math.isfinite(v) for _, v in line)}
+
+
+def _key(name: str) -> str:
+    """MLflow's keys refuse most punctuation, so a name that is not an identifier is a slug."""
+    return name if re.fullmatch(r"\w{1,200}", name) else slug(name)
 
 
 def _term_name(term: str) -> str:

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
+from pipeline.analysis.metrics import METRICS
 from pipeline.record.files import digest, slug
 from pipeline.record.schema import Plan
-from pipeline.report.reduction import METRICS
-from pipeline.tracking.runs import Run
+from pipeline.results.standings import deciding_metric
+from pipeline.tracking.runs import PlannedRun
 from pipeline.tracking.values import as_params
 
 VIEW = "mlflow.sharedViewState.nclbench-"
 
-_ERRORS = tuple(metrics[0] for metrics in METRICS.values())
 _TERMS = ("bias2", "variance", "covariance", "ambiguity")
 _CLASS_TERMS = tuple(f"cross_entropy/{term}" for term in ("bias", "variance", "diversity"))
 _COUNTS = ("n_splits", "n_diverged", "n_missing")
@@ -73,9 +73,9 @@ class View:
         return f"{address}/#/experiments/{experiment}/runs?{urlencode(query)}"
 
 
-def planned_views(plan: Plan, runs: Sequence[Run]) -> list[View]:
-    """The methods, the splits, each pair's trials, and each sweep on each dataset."""
-    groups: dict[tuple[str, ...], list[Run]] = {}
+def planned_views(plan: Plan, runs: Sequence[PlannedRun]) -> list[View]:
+    """Plan views of the methods, the splits, each method's trials and each sweep."""
+    groups: dict[tuple[str, ...], list[PlannedRun]] = {}
     for run in runs:
         tags = run.tags
         within = {"trial": ("dataset", "method"), "sweep": ("dataset", "sweep")}.get(tags["kind"])
@@ -83,8 +83,10 @@ def planned_views(plan: Plan, runs: Sequence[Run]) -> list[View]:
     return list(_views(plan, groups))
 
 
-def _views(plan: Plan, groups: dict[tuple[str, ...], list[Run]]) -> Iterator[View]:
-    searched = {(u.dataset, u.method): u.search for u in plan.units if not u.sweep}
+def _views(plan: Plan, groups: dict[tuple[str, ...], list[PlannedRun]]) -> Iterator[View]:
+    searched = {(arm.dataset, arm.method): arm.search for arm in plan.arms if not arm.sweep}
+    decisive = {deciding_metric(dataset).name for dataset in plan.datasets.values()}
+    errors = [name for name in METRICS if name in decisive]
     for (kind, *names), runs in groups.items():
         search = f"tags.kind = '{kind}'"
         if kind == "trial":
@@ -103,7 +105,7 @@ def _views(plan: Plan, groups: dict[tuple[str, ...], list[Run]]) -> Iterator[Vie
             dataset, sweep = names
             grid = as_params(plan.sweeps[sweep].grid)
             settings = [x for x in grid if any(x in run.params for run in runs)][:_MOST_SETTINGS]
-            metrics = _present(runs, (*_ERRORS, *_TERMS[:3], *_CLASS_TERMS))
+            metrics = _present(runs, (*errors, *_TERMS[:3], *_CLASS_TERMS))
             yield View(
                 kind,
                 f"Sweep {sweep} on {dataset}",
@@ -113,14 +115,14 @@ def _views(plan: Plan, groups: dict[tuple[str, ...], list[Run]]) -> Iterator[Vie
                 _charts(settings, metrics),
             )
         else:
-            errors = [name + end for name in _ERRORS for end in ("", "_se")]
-            metrics = _present(runs, (*errors, "log_loss", *_TERMS, *_COUNTS))
+            scores = [name + end for name in errors for end in ("", "_se")]
+            metrics = _present(runs, (*scores, "log_loss", *_TERMS, *_COUNTS))
             title = "One row a dataset and method" if kind == "method" else "One row a split"
             yield View(kind, title, search, "tags.`pair`", _columns("metrics", metrics))
 
 
-def _present(runs: Sequence[Run], metrics: Sequence[str]) -> list[str]:
-    return [name for name in metrics if any(name in run.metrics for run in runs)]
+def _present(runs: Sequence[PlannedRun], metrics: Sequence[str]) -> list[str]:
+    return [name for name in dict.fromkeys(metrics) if any(name in run.metrics for run in runs)]
 
 
 def _columns(group: str, names: Sequence[str]) -> tuple[str, ...]:

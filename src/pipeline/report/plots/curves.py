@@ -2,25 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pipeline.analysis.significance import mean_interval
+from pipeline.display import style
+from pipeline.display.blocks import FigureBlock
+from pipeline.display.words import joined, label, number, squared
 from pipeline.record.files import slug
 from pipeline.record.schema import Dataset, Sweep
-from pipeline.report import style
-from pipeline.report.blocks import Figure
-from pipeline.report.formats import number
-from pipeline.report.reduction import METRICS, Reduction
-from pipeline.report.results import Results, is_number, value_order
+from pipeline.results.arms import ArmResult
+from pipeline.results.settings import is_number, ordered
+from pipeline.results.standings import deciding_metric
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure as Drawing
-
-Looks = dict[str, style.Look]
 MOST_FIGURES = 12  # for one sweep, dataset and axis
 _MOST_LINES = 8
 _DASHES = ("-", "--", "-.", ":")
@@ -31,56 +27,45 @@ _TERMS = {
 }
 
 
-class Point(NamedTuple):
-    value: float
-    half_width: float
-    diverged: bool
+class Band(NamedTuple):
+    """A mean over splits, with the half-width of its uncertainty."""
+
+    value: float = np.nan
+    half_width: float = np.nan
+    diverged: bool = False
 
 
 class Line(NamedTuple):
     method: str
     variant: int  # which combination of the other settings
-    points: dict[Any, dict[str, Point]]  # by x, then by term
+    points: dict[Any, dict[str, Band]]  # by x, then by term
 
 
-def over_splits(terms: Sequence[tuple[float, float, float]], *, diverged: bool) -> Point:
-    """From each split's (value, low, high). Given the splits, their resamples are independent."""
-    values, lows, highs = np.array(terms, dtype=float).reshape(-1, 3).T
-    if not len(values):
-        return Point(np.nan, np.nan, diverged)
+def _over_splits(terms: Sequence[Sequence[float]], *, diverged: bool) -> Band:
+    """Average each split's (value, low, high), taking the splits' resamples as independent."""
+    values, lows, highs = np.array(terms, dtype=float).T
     with np.errstate(over="ignore", invalid="ignore"):
-        return Point(values.mean(), np.linalg.norm(highs - lows) / 2 / len(values), diverged)
+        return Band(values.mean(), np.linalg.norm(highs - lows) / 2 / len(values), diverged)
 
 
-def unit_points(results: Results, index: int) -> dict[str, Point]:
-    """One grid point's terms. It has none unless every split is there, so that points compare."""
-    unit = results.units[index]
-    task = results.plan.datasets[unit.dataset].task
-    read = [results.reductions.get((index, split)) for split in range(unit.n_splits)]
-    found = [each for each in read if each]
-    if len(found) < len(read):
+def arm_bands(result: ArmResult) -> dict[str, Band]:
+    """One grid point's scores and terms. It has none if a split is missing, to stay comparable."""
+    if result.absent:
         return {}
-    points = {}
-    for metric in METRICS[task]:
-        with np.errstate(over="ignore", invalid="ignore"):
-            estimate = mean_interval([each.scores[metric] for each in found])
-        lost = any(each.n_diverged for each in found)
-        points[f"test_{metric}"] = Point(estimate.mean, estimate.se, lost)
-    lost = any(each.resamples.get("n_diverged") for each in found)
-    for term in (*_TERMS[task], "ambiguity") if unit.resampling.repeats else ():
-        points[term] = over_splits([_term(each, term) for each in found], diverged=lost)
-    return points
-
-
-def _term(each: Reduction, name: str) -> tuple[Any, ...]:
-    for row in each.diversity:
-        if (row["loss"], row["term"]) == ("cross_entropy", name):
-            return row["value"], row["low"], row["high"]
-    return tuple(each.decomposition.get(name + end, np.nan) for end in ("", "_low", "_high"))
+    bands = {
+        f"test_{metric}": Band(diverged=True) if result.n_diverged else Band(mean, se)
+        for metric, (mean, se, *_) in result.estimates.items()
+    }
+    for term in (
+        (*_TERMS[result.dataset.task], "ambiguity") if result.arm.resampling.repeats else ()
+    ):
+        by_split = [reduction.term(term) for reduction in result.splits.values()]
+        bands[term] = _over_splits(by_split, diverged=result.n_diverged_resamples > 0)
+    return bands
 
 
 def sweep_axes(sweep: Sweep) -> list[str]:
-    """λ where it varies; else M and hidden units; else the setting with the most values."""
+    """Choose λ if it varies, else M and the hidden units, else the setting with most values."""
     varied = [name for name in _FIRST_AXES if len(sweep.grid.get(name, ())) > 2]
     if varied:
         return varied[:1] if varied[0] in ("lam", "gamma") else varied
@@ -88,42 +73,41 @@ def sweep_axes(sweep: Sweep) -> list[str]:
     return [max(names, key=lambda name: len(sweep.grid[name]))]
 
 
-def sweep_figures(results: Results, indices: list[int], axis: str, looks: Looks) -> list[Figure]:
-    """From one sweep's units on one dataset. Too many lines for one figure make several."""
-    first = results.units[indices[0]]
-    sweep, dataset = results.plan.sweeps[first.sweep], results.plan.datasets[first.dataset]
-    series: dict[tuple[str, str], dict[Any, dict[str, Point]]] = defaultdict(dict)
-    for index in indices:
-        unit = results.units[index]
-        others = sorted(name for name in unit.point if name != axis and len(sweep.grid[name]) > 1)
-        text = ", ".join(f"{style.label(name)} = {number(unit.point[name])}" for name in others)
-        x = _key(unit.point[axis]) if axis in unit.point else ...
-        series[unit.method, text][x] = unit_points(results, index)
-    series = {key: own for key, own in series.items() if any(own.values())}
+def sweep_figures(
+    sweep: Sweep, arms: list[ArmResult], axis: str, looks: style.Looks
+) -> list[FigureBlock]:
+    """Draw one sweep's arms on one dataset, in several figures if there are too many lines."""
+    first, dataset = arms[0].arm, arms[0].dataset
+    series: dict[tuple[str, str], dict[Any, dict[str, Band]]] = defaultdict(dict)
+    for result in arms:
+        point = result.arm.point
+        others = sorted(name for name in point if name != axis and len(sweep.grid[name]) > 1)
+        text = ", ".join(f"{label(name)} = {number(point[name])}" for name in others)
+        x = _key(point[axis]) if axis in point else ...
+        series[result.arm.method, text][x] = arm_bands(result)
+    series = {key: points for key, points in series.items() if any(points.values())}
     if not series:
         return []
     methods = sorted({method for method, _ in series})
     variants = list(dict.fromkeys(text for _, text in series if text)) or [""]
     size = max(1, _MOST_LINES // len(methods)) if methods[1:] else _MOST_LINES
     groups = [variants[start : start + size] for start in range(0, len(variants), size)]
-    resampled = any(results.units[index].resampling.repeats for index in indices)
-    finals = [f"test_{METRICS[dataset.task][0]}"]
-    finals += ["test_log_loss"] if dataset.task == "classification" else []
+    resampled = any(result.arm.resampling.repeats for result in arms)
+    metrics = [deciding_metric(dataset).name, *(["log_loss"] if dataset.n_classes else [])]
+    finals = [f"test_{metric}" for metric in dict.fromkeys(metrics)]
     terms = list(_TERMS[dataset.task]) if resampled else finals
     if resampled and (first.n_splits > 1 or dataset.task == "classification"):
         terms = [*finals, *terms, "ambiguity"][:6]
-    schemes = sorted({results.units[index].resampling.scheme for index in indices})
-    xs = sorted({_key(each) for each in sweep.grid[axis]}, key=value_order)
+    schemes = sorted({result.arm.resampling.scheme for result in arms})
+    xs = ordered(map(_key, sweep.grid[axis]))
 
-    def figure(part: int, group: list[str]) -> Figure:
-        lines = {
-            ", ".join(filter(None, [method if methods[1:] or not text else "", text])): Line(
-                method, group.index(text) if text else 0, own
-            )
-            for (method, text), own in series.items()
-            if not text or text in group
-        }
-        caption = f"Sweep {sweep.name} on {dataset.name}, against {style.label(axis)}"
+    def figure(part: int, group: list[str]) -> FigureBlock:
+        lines = {}
+        for (method, text), points in series.items():
+            if not text or text in group:
+                name = joined(method if methods[1:] or not text else "", text)
+                lines[name] = Line(method, group.index(text) if text else 0, points)
+        caption = f"Sweep {sweep.name} on {dataset.name}, against {label(axis)}"
         caption += " (the axis is stretched near 1)." if axis == "lam" else "."
         if resampled:
             caption += f" {_band_note(dataset)} Resampling: {', '.join(schemes)}."
@@ -133,58 +117,48 @@ def sweep_figures(results: Results, indices: list[int], axis: str, looks: Looks)
         if any(... in line.points for line in lines.values()):
             caption += " A level line is a method without this setting."
         stem = f"sweep_{slug(sweep.name)}.{slug(dataset.name)}.{slug(axis)}"
-        return Figure(
-            stem + (f".{part + 1}" if groups[1:] else ""),
-            caption + _divergence_note(lines),
-            lambda: _draw(lines, terms, axis, xs, dataset, looks),
-            dataset.name,
-            tuple(methods),
-        )
+        stem += f".{part + 1}" if groups[1:] else ""
+        draw = partial(_draw, lines, terms, axis, xs, dataset, looks)
+        return FigureBlock(stem, caption + _divergence_note(lines), draw, dataset.name, methods)
 
     return [figure(part, group) for part, group in enumerate(groups)]
 
 
-def checkpoint_figure(
-    dataset: Dataset, frame: pd.DataFrame, names: dict[int, str], looks: Looks, *, sweep: str = ""
-) -> list[Figure]:
-    """From one dataset's rows of `Results.checkpoints`. `names` says what to call each unit."""
+def checkpoint_figures(
+    arms: list[ArmResult], frame: pd.DataFrame, looks: style.Looks
+) -> list[FigureBlock]:
+    """Draw the rows of `Results.checkpoints` that belong to one dataset and one sweep, or none."""
+    dataset, sweep = arms[0].dataset, arms[0].arm.sweep
+    names = {result.index: joined(result.arm.method, result.point_text) for result in arms}
     lines: dict[str, Line] = {}
-    for index, own in frame.groupby("unit"):
+    for index, rows in frame.groupby("arm"):
         # Tuning can give splits different budgets. Their checkpoints then do not line up.
-        if own.groupby("step")["split"].nunique().min() < own["split"].nunique():
-            own = own[own["split"] == own["split"].min()]
-        points: dict[Any, dict[str, Point]] = defaultdict(dict)
-        rows = defaultdict(list)
-        for row in own.itertuples():
-            rows[row.step, row.term].append(row)
-        for (step, term), found in rows.items():
-            lost = any(row.n_diverged for row in found)
-            triples = [(row.value, row.low, row.high) for row in found]
-            points[step][term] = over_splits(triples, diverged=lost)
-        method = own["method"].iloc[0]
+        if rows.groupby("step")["split"].nunique().min() < rows["split"].nunique():
+            rows = rows[rows["split"] == rows["split"].min()]
+        points: dict[Any, dict[str, Band]] = defaultdict(dict)
+        values, lost = rows[["value", "low", "high"]].to_numpy(), rows["n_diverged"].to_numpy()
+        for (step, term), at in rows.groupby(["step", "term"]).indices.items():
+            points[int(step)][term] = _over_splits(values[at], diverged=lost[at].any())
+        method = rows["method"].iloc[0]
         variant = sum(line.method == method for line in lines.values())
         lines[names[index]] = Line(method, variant, points)
     extra = ("ambiguity", "ensemble_variance", "variance_estimate")
     terms = [term for term in (*_TERMS[dataset.task], *extra) if term in set(frame["term"])]
-    items = list(lines.items())
-
-    def figure(part: int, shown: dict[str, Line]) -> Figure:
+    caption = (
+        f"The decomposition during training on {dataset.name}. {_band_note(dataset)} Where "
+        "splits took different numbers of steps, only the first is shown."
+    )
+    figures = []
+    for part, start in enumerate(range(0, len(lines), _MOST_LINES)):
+        shown = dict(list(lines.items())[start : start + _MOST_LINES])
         steps = sorted({step for line in shown.values() for step in line.points})
         stem = f"checkpoints_{slug(dataset.name)}" + (f".{slug(sweep)}" if sweep else "")
-        caption = (
-            f"The decomposition during training on {dataset.name}. {_band_note(dataset)} Where "
-            "splits took different numbers of steps, only the first is shown."
-        )
-        return Figure(
-            stem + (f"+{part + 1}" if part else ""),
-            caption + _divergence_note(shown),
-            lambda: _draw(shown, terms, "step", steps, dataset, looks),
-            dataset.name,
-            tuple(sorted({line.method for line in shown.values()})),
-        )
-
-    starts = range(0, len(items), _MOST_LINES)
-    return [figure(part, dict(items[at : at + _MOST_LINES])) for part, at in enumerate(starts)]
+        stem += f"+{part + 1}" if part else ""
+        draw = partial(_draw, shown, terms, "step", steps, dataset, looks)
+        methods = sorted({line.method for line in shown.values()})
+        note = _divergence_note(shown)
+        figures.append(FigureBlock(stem, caption + note, draw, dataset.name, methods))
+    return figures
 
 
 def _key(value: Any) -> Any:
@@ -197,16 +171,19 @@ def _band_note(dataset: Dataset) -> str:
 
 
 def _divergence_note(lines: dict[str, Line]) -> str:
-    points = (
-        each for line in lines.values() for at in line.points.values() for each in at.values()
-    )
-    lost = any(each.diverged for each in points)
+    points = (point for line in lines.values() for point in line.points.values())
+    lost = any(band.diverged for point in points for band in point.values())
     return " A cross at the top marks fits that diverged." if lost else ""
 
 
 def _draw(
-    lines: dict[str, Line], terms: list[str], axis: str, xs: list[Any], data: Dataset, looks: Looks
-) -> "Drawing":
+    lines: dict[str, Line],
+    terms: list[str],
+    axis: str,
+    xs: list[Any],
+    data: Dataset,
+    looks: style.Looks,
+) -> "style.Figure":
     columns = {4: 2, 7: 4}.get(len(terms), 3)
     figure, panels = style.panels(len(terms), columns=columns, height=1.75 if terms[2:] else 2.1)
     numeric = all(map(is_number, xs))
@@ -220,11 +197,10 @@ def _draw(
             colour = _shade(look.color, line.variant, n_variants)
             dash = _DASHES[line.variant % len(_DASHES)]
             level = ... in line.points
-            own = xs if level else [x for x in xs if x in line.points]
-            absent = Point(np.nan, np.nan, False)
-            points = [line.points[... if level else x].get(term, absent) for x in own]
-            at, (y, half, lost) = np.array([places[x] for x in own]), np.array(points, float).T
-            marker = "" if (level and xs[1:]) or len(own) > 16 else look.marker
+            shown = xs if level else [x for x in xs if x in line.points]
+            bands = [line.points[... if level else x].get(term, Band()) for x in shown]
+            at, (y, half, lost) = np.array([places[x] for x in shown]), np.array(bands, float).T
+            marker = "" if (level and xs[1:]) or len(shown) > 16 else look.marker
             if numeric or level:
                 axes.fill_between(at, y - half, y + half, color=colour, alpha=0.16, lw=0)
             else:
@@ -242,7 +218,7 @@ def _draw(
 
 
 def _shade(colour: str, variant: int, count: int) -> Any:
-    """One method's lines keep its hue, from light to dark."""
+    """The lines of one method share its hue, and run from light to dark."""
     from matplotlib.colors import to_rgb
 
     amount = 0.0 if count == 1 else 0.3 - 0.85 * variant / (count - 1)
@@ -250,8 +226,8 @@ def _shade(colour: str, variant: int, count: int) -> Any:
     return tuple(rgb + amount * (1 - rgb if amount > 0 else rgb))
 
 
-def _x_axis(axes: "Axes", axis: str, xs: list[Any], *, numeric: bool) -> None:
-    axes.set_xlabel(style.short(style.label(axis)))
+def _x_axis(axes: "style.Axes", axis: str, xs: list[Any], *, numeric: bool) -> None:
+    axes.set_xlabel(style.short(label(axis)))
     if not numeric:
         slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len(xs) > 3 else {}
         axes.set_xticks(range(len(xs)), [style.short(number(x), 12) for x in xs], **slant)
@@ -270,10 +246,10 @@ def _x_axis(axes: "Axes", axis: str, xs: list[Any], *, numeric: bool) -> None:
             axes.locator_params(axis="x", nbins=4, integer=all(type(x) is int for x in xs))
 
 
-def _y_axis(axes: "Axes", term: str, values: np.ndarray, dataset: Dataset) -> None:
-    words = style.label(term.removeprefix("test_"), dataset)
+def _y_axis(axes: "style.Axes", term: str, values: np.ndarray, dataset: Dataset) -> None:
+    words = label(term.removeprefix("test_"), dataset)
     if term == "variance_estimate":
-        words = style.squared(words, dataset)
+        words = squared(words, dataset)
     words = style.short(f"test {words}" if term.startswith("test_") else words, 24)
     axes.grid(axis="y")
     sizes = np.abs(values[values != 0])

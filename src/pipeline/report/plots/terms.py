@@ -1,17 +1,16 @@
 """An error as the sum of its terms, in bars that reach left of zero for a negative share."""
 
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pipeline.display import style
+from pipeline.display.blocks import FigureBlock
+from pipeline.display.words import squared
 from pipeline.record.files import slug
 from pipeline.record.schema import Dataset
-from pipeline.report import style
-from pipeline.report.blocks import Figure
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure as Drawing
 
 # Paul Tol's light colours, which no method has.
 _COLOURS = {
@@ -24,8 +23,8 @@ _COLOURS = {
 _LOSSES = {"squared": "MSE", "cross_entropy": "cross-entropy", "zero_one": "vote error rate"}
 
 
-def squared_shares(frame: pd.DataFrame) -> pd.DataFrame:
-    """From one dataset's decomposition: by method, mean shares that sum to `total`.
+def _squared_shares(frame: pd.DataFrame) -> pd.DataFrame:
+    """Give each method's mean shares of the MSE on one dataset, which sum to `total`.
 
     M differs between splits, so each split's terms are weighted before the mean is taken.
     """
@@ -42,8 +41,8 @@ def squared_shares(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(shares).groupby(frame["method"]).mean()
 
 
-def diversity_shares(frame: pd.DataFrame) -> pd.DataFrame:
-    """The same from one dataset's diversity terms of one loss. Diversity is subtracted."""
+def _diversity_shares(frame: pd.DataFrame) -> pd.DataFrame:
+    """Give each method's mean shares of one loss on one dataset. Diversity is negative."""
     terms = frame.assign(term=frame["term"].str.removesuffix("_effect"))
     wide = terms.pivot(index=["method", "split"], columns="term", values="value")
     wide = wide.reindex(columns=["noise", "bias", "variance", "diversity", "expected_loss"])
@@ -51,8 +50,8 @@ def diversity_shares(frame: pd.DataFrame) -> pd.DataFrame:
     return shares.assign(diversity=-shares["diversity"])
 
 
-def decomposition_figure(dataset: Dataset, frame: pd.DataFrame) -> list[Figure]:
-    shares = squared_shares(frame)
+def decomposition_figure(dataset: Dataset, frame: pd.DataFrame) -> list[FigureBlock]:
+    shares = _squared_shares(frame)
     if shares.empty:
         return []
     names = {
@@ -65,16 +64,13 @@ def decomposition_figure(dataset: Dataset, frame: pd.DataFrame) -> list[Figure]:
         f"Bias, variance and covariance on {dataset.name}, as means over splits "
         f"({', '.join(sorted(set(frame['scheme'])))} resampling). A share left of zero is negative."
     )
-
-    def draw() -> "Drawing":
-        return _bars(shares, names, style.squared("share of MSE", dataset))
-
+    draw = partial(_bars, shares, names, squared("share of MSE", dataset))
     stem = f"decomposition_{slug(dataset.name)}"
-    return [Figure(stem, caption, draw, dataset.name, tuple(shares.index))]
+    return [FigureBlock(stem, caption, draw, dataset.name, tuple(shares.index))]
 
 
-def diversity_figure(dataset: Dataset, loss: str, frame: pd.DataFrame) -> Figure:
-    shares = diversity_shares(frame)
+def diversity_figure(dataset: Dataset, loss: str, frame: pd.DataFrame) -> FigureBlock:
+    shares = _diversity_shares(frame)
     effect = " effect" if loss == "zero_one" else ""
     bias = "bias" if loss != "squared" else "bias² + noise" if dataset.noise is None else "bias²"
     names = {
@@ -88,15 +84,12 @@ def diversity_figure(dataset: Dataset, loss: str, frame: pd.DataFrame) -> Figure
         f"Bias, variance and diversity of the {_LOSSES[loss]} on {dataset.name}, as means over "
         "splits. Diversity is what combining the members takes off their mean loss."
     )
-
-    def draw() -> "Drawing":
-        return _bars(shares, names, style.squared(axis, dataset) if loss == "squared" else axis)
-
+    draw = partial(_bars, shares, names, squared(axis, dataset) if loss == "squared" else axis)
     stem = f"diversity_{loss}_{slug(dataset.name)}"
-    return Figure(stem, caption, draw, dataset.name, tuple(shares.index))
+    return FigureBlock(stem, caption, draw, dataset.name, tuple(shares.index))
 
 
-def _bars(shares: pd.DataFrame, names: dict[str, str], axis: str) -> "Drawing":
+def _bars(shares: pd.DataFrame, names: dict[str, str], axis: str) -> "style.Figure":
     methods, rows = list(shares.index), np.arange(len(shares))
     figure, (axes,) = style.panels(height=0.6 + (0.04 + style.row_height(methods)) * len(rows))
     right, left = np.zeros(len(rows)), np.zeros(len(rows))
@@ -110,9 +103,8 @@ def _bars(shares: pd.DataFrame, names: dict[str, str], axis: str) -> "Drawing":
     (handles["their sum"],) = axes.plot(shares["total"], rows, "d", color="black", ms=4)
     axes.axvline(0, color="black", lw=0.6)
     axes.use_sticky_edges = False
-    style.method_rows(axes, methods)
+    style.name_rows(axes, methods)
     axes.set_xlabel(axis)
     axes.locator_params(axis="x", nbins=5)
-    axes.grid(axis="x")
     style.legend(figure, handles)
     return figure

@@ -1,0 +1,49 @@
+"""What training hands to analysis."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from pipeline.record.schema import PredictionKind
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Several fits' outputs on the same rows. An ensemble's output is the mean over its members.
+
+    "points" are `(repeat, member, row)` in the target's units, and "logits" are
+    `(repeat, member, row, class)`. A fit that diverged is NaN throughout.
+    """
+
+    kind: PredictionKind
+    values: np.ndarray
+
+    @classmethod
+    def stack(cls, predictions: Iterable[Self]) -> Self:
+        """Join their repeats. Where the number of members varies, each counts as one predictor."""
+        parts = list(predictions)
+        arrays = [part.values for part in parts]
+        if len({array.shape[1] for array in arrays}) > 1:
+            arrays = [array.mean(axis=1, keepdims=True) for array in arrays]
+        return cls(parts[0].kind, np.concatenate(arrays))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[Self]:
+        """One repeat at a time."""
+        return (self.take([repeat]) for repeat in range(len(self)))
+
+    def take(self, repeats: list[int] | np.ndarray) -> Self:
+        return replace(self, values=self.values[repeats])
+
+    @property
+    def diverged(self) -> np.ndarray:
+        """`(repeat,)`"""
+        return ~np.isfinite(self.values).all(axis=tuple(range(1, self.values.ndim)))
+
+    def sound(self) -> Self:
+        """Without the fits that diverged."""
+        return self.take(~self.diverged)

@@ -1,0 +1,24 @@
+"""Where datasets come from. To add a place, write a Source and list it here."""
+
+from pipeline.data.sources.file import FILE
+from pipeline.data.sources.source import Request
+from pipeline.data.sources.synthetic import GENERATED
+from pipeline.data.sources.uci import UCI
+from pipeline.data.table import Table
+from pipeline.errors import InputError, unknown
+from pipeline.record.schema import Dataset
+
+SOURCES = {source.name: source for source in (FILE, GENERATED, UCI)}
+
+
+def describe_dataset(request: Request) -> tuple[Dataset, Table | None]:
+    """The table comes too where describing the dataset meant reading it."""
+    sources = [source for source in SOURCES.values() if source.key in request.options]
+    if sources and request.base:
+        raise InputError(f"give `base` or `{sources[0].key}`, not both")
+    sources += [source for source in SOURCES.values() if request.source_name in source.names]
+    if not sources and "target" not in request.options:
+        names = [name for source in SOURCES.values() for name in source.names]
+        mistake = unknown("dataset", request.source_name, names)
+        raise InputError(f"{mistake} A file of your own needs `path` and `target`")
+    return (sources[0] if sources else FILE).describe(request)

@@ -1,0 +1,39 @@
+"""What the rest of the package may ask of a place that datasets come from."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.data.table import Table
+from pipeline.record.schema import Dataset, Splits
+
+
+@dataclass(frozen=True)
+class Request:
+    """One dataset of an experiment file."""
+
+    name: str
+    base: str | None
+    options: dict[str, Any]  # the keys that are the source's to check
+    other_keys: Collection[str]  # to offer in place of a misspelt option
+    splits: Splits
+    folder: Path  # of the experiment file
+
+    @property
+    def source_name(self) -> str:
+        return self.base or self.name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """A source either reads its table in `describe`, or can `fetch` it later, or `draw`s rows."""
+
+    name: str
+    names: Collection[str] = ()  # of the datasets that it knows
+    key: str = ""  # the option that asks for it, whatever the dataset's name
+    describe: Callable[[Request], tuple[Dataset, Table | None]]
+    fetch: Callable[[Dataset], Table] | None = None
+    draw: Callable[[Dataset, int, np.random.Generator], Table] | None = None

@@ -1,0 +1,24 @@
+"""The catalogue of UCI datasets. Each is described without a download, and fetched by a job."""
+
+from pipeline.data.catalogue import CATALOGUE
+from pipeline.data.sources.source import Request, Source
+from pipeline.data.table import Table
+from pipeline.record.schema import Dataset
+from pipeline.validation import Frozen, validated
+
+
+def _describe(request: Request) -> tuple[Dataset, None]:
+    validated(Frozen, request.options, also=request.other_keys)
+    entry = CATALOGUE[request.source_name]
+    facts = {key: value for key, value in vars(entry).items() if key in Dataset.model_fields}
+    facts |= {"name": request.name, "source": entry.name, "key": entry.fingerprint()[:16]}
+    return Dataset(kind=UCI.name, splits=request.splits, **facts), None
+
+
+def _fetch(dataset: Dataset) -> Table:
+    from pipeline.data.fetching import cache_folder, load_catalogue
+
+    return load_catalogue(dataset.source, cache_folder())
+
+
+UCI: Source = Source(name="catalogue", names=CATALOGUE, describe=_describe, fetch=_fetch)

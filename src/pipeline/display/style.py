@@ -1,0 +1,245 @@
+"""How every figure looks: colours, sizes, legends and scales."""
+
+import io
+import math
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import product
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pipeline.seeds import seed_from
+
+# Matplotlib is slow to import, so it is loaded only to draw. Other modules take these types here.
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
+
+COLUMN, PAGE = 3.4, 7.0  # inches
+DPI = 170
+GREY = "#777777"
+
+# Okabe and Ito's colours, then Paul Tol's muted ones.
+_BUILT_IN = {
+    "ncl": ("#D55E00", "o"),
+    "bagging": ("#0072B2", "s"),
+    "independent": ("#009E73", "^"),
+    "single": ("#333333", "D"),
+    "adaboost": ("#CC79A7", "v"),
+    "pairwise": ("#E69F00", "P"),
+    "rosen": ("#56B4E9", "X"),
+}
+_SPARE_COLOURS = ("#332288", "#882255", "#999933", "#AA4499", "#44AA99", "#CC6677")
+_SPARE_MARKERS = ("<", ">", "p", "h", "*", "d")
+
+_RC: dict[Any, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "xtick.labelsize": 7.5,
+    "ytick.labelsize": 7.5,
+    "legend.fontsize": 7.5,
+    "legend.frameon": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-4, 6),
+    "axes.titley": 1.0,
+    "grid.color": "#E6E6E6",
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3.5,
+    "text.parse_math": False,
+    "pdf.fonttype": 42,
+}
+
+
+class Look(NamedTuple):
+    """`axes.plot(x, y, **look._asdict())` draws a method."""
+
+    color: str
+    marker: str
+
+
+Looks = Mapping[str, Look]
+
+
+def looks(methods: Iterable[str]) -> Looks:
+    """A look for each of a plan's methods, chosen by its name unless another method took it."""
+    names = sorted(methods)
+    chosen = {name: Look(*_BUILT_IN[name]) for name in names if name in _BUILT_IN}
+    colours, markers = zip(*_BUILT_IN.values(), strict=True)
+    for name in names:
+        if name not in chosen:
+            used = list(chosen.values())
+            options = product(
+                _turned(_SPARE_COLOURS, name) + colours, _turned(_SPARE_MARKERS, name) + markers
+            )
+            chosen[name] = min((Look(*option) for option in options), key=_crowding(used))
+    return chosen
+
+
+def series_looks(names: Iterable[str]) -> Looks:
+    """Distinct looks, in the order given, for lines that are not methods."""
+    order = ("ncl", "bagging", "independent", "adaboost", "single", "pairwise", "rosen")
+    colours, markers = zip(*(_BUILT_IN[name] for name in order), strict=True)
+    return {
+        name: Look(colours[at % len(order)], markers[(at + at // len(order)) % len(order)])
+        for at, name in enumerate(dict.fromkeys(names))
+    }
+
+
+def short(name: str, width: int = 26) -> str:
+    """A user's name, wrapped to fit in a figure."""
+    return textwrap.fill(name, width, max_lines=3, placeholder="…")
+
+
+def row_height(names: Iterable[str], *, width: int = 18) -> float:
+    """Inches for a row that is labelled by any of these names."""
+    return 0.22 + 0.1 * max(short(name, width).count("\n") for name in names)
+
+
+def name_rows(axes: "Axes", names: Sequence[str], *, width: int = 18, margin: float = 0.55) -> None:
+    """Label the rows y = 0, 1, … from the top, and draw a grid across them."""
+    axes.set_yticks(range(len(names)), [short(name, width) for name in names])
+    axes.set_ylim(len(names) - 1 + margin, -margin)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="x")
+
+
+def bars(value: ArrayLike, low: ArrayLike, high: ArrayLike) -> np.ndarray:
+    """Intervals as `errorbar` takes them. One that is NaN is not drawn."""
+    return np.abs(np.array([low, high], dtype=float) - np.array(value, dtype=float))
+
+
+def dodge(position: int, count: int, width: float = 0.6) -> float:
+    """The offset of one of several marks that share a place."""
+    return width * ((position + 0.5) / count - 0.5)
+
+
+def panels(
+    count: int = 1, *, columns: int = 3, height: float = 2.2, **options: Any
+) -> tuple["Figure", list["Axes"]]:
+    """One panel at column width, or a grid at page width. `options` go to `Figure.subplots`."""
+    from matplotlib.figure import Figure
+
+    columns = min(count, columns)
+    rows = math.ceil(count / columns)
+    size = (COLUMN if columns == 1 else PAGE, rows * height + 0.3)
+    figure = Figure(figsize=size, layout="constrained")
+    grid = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+    for unused in grid[count:]:
+        unused.remove()
+    return figure, grid[:count]
+
+
+def legend_line(**properties: Any) -> Any:
+    """A line that is drawn only in a legend."""
+    from matplotlib.lines import Line2D
+
+    return Line2D([], [], **properties)
+
+
+def handles(looks: Looks, names: Iterable[str] = (), **properties: Any) -> dict[str, Any]:
+    """Legend lines for these names, or for all the looks."""
+    return {name: legend_line(**looks[name]._asdict(), **properties) for name in names or looks}
+
+
+def legend(figure: "Figure", handles: dict[str, Any]) -> None:
+    """Draw one legend under all the panels."""
+    labels = [short(name, 34) for name in handles]
+    longest = max((min(len(label), 34) for label in labels), default=0)
+    columns = max(1, int(figure.get_figwidth() / (0.5 + 0.06 * longest)))
+    extra_rows = max(0, math.ceil(len(labels) / columns) - 1)
+    figure.set_figheight(figure.get_figheight() + 0.17 * extra_rows)
+    figure.legend(
+        handles.values(), labels, loc="outside lower center", ncols=columns, columnspacing=1.2
+    )
+
+
+def lambda_axis(axes: "Axes", values: Iterable[float]) -> None:
+    """Put λ on x, stretched near 1 on both sides. Up to 1 the scale is −log(1.01 − λ)."""
+
+    def forward(lam: np.ndarray) -> np.ndarray:
+        return np.sign(lam - 1) * np.log1p(np.abs(lam - 1) / 0.01)
+
+    def inverse(position: np.ndarray) -> np.ndarray:
+        return 1 + np.sign(position) * 0.01 * np.expm1(np.abs(position))
+
+    axes.set_xscale("function", functions=(forward, inverse))
+    given = sorted({float(value) for value in values})
+    low, high = forward(np.array([given[0], given[-1]]))
+    span = high - low or 1.0
+    ticks: list[float] = []
+    for tick in [1.0, 0.0, 0.9, 0.99, given[0], given[-1], 0.5, 0.7, 1.1, 2.0, *given]:
+        apart = np.abs(forward(np.array(ticks)) - forward(np.array(tick))) > 0.125 * span
+        if given[0] <= tick <= given[-1] and apart.all():
+            ticks.append(tick)
+    axes.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
+    axes.set_xlim(*inverse(np.array([low - 0.04 * span, high + 0.04 * span])))
+
+
+def diagonal(axes: "Axes", values: ArrayLike) -> None:
+    """Draw y = x on equal axes that span `values`, and are logarithmic if all are positive."""
+    shown = np.asarray(values, dtype=float)
+    shown = shown[np.isfinite(shown)]
+    low, high = shown.min(), shown.max()
+    if low > 0:
+        axes.set(xscale="log", yscale="log")
+        ends = (low / 1.3, high * 1.3)
+    else:
+        margin = 0.08 * (high - low) or 1.0
+        ends = (low - margin, high + margin)
+    axes.plot(ends, ends, color=GREY, linewidth=0.7, zorder=1)
+    axes.set(xlim=ends, ylim=ends)
+
+
+def render(draw: Callable[[], "Figure"]) -> tuple[bytes, bytes]:
+    """Draw a figure in the report's style, whatever the user's settings, as PNG and PDF."""
+    import matplotlib.style
+
+    png, pdf = io.BytesIO(), io.BytesIO()
+    with matplotlib.style.context(["default", _RC]):
+        figure = draw()
+        for axes in figure.axes:
+            _plain_log_ticks(axes.xaxis)
+            _plain_log_ticks(axes.yaxis)
+        # Laying out takes most of the time, so it is done once for both files.
+        figure.set_dpi(DPI)
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+        figure.set_layout_engine(None)
+        figure.savefig(png, format="png", dpi=DPI, metadata={"Software": None})
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return png.getvalue(), pdf.getvalue()
+
+
+def _plain_log_ticks(axis: "Axis") -> None:
+    """The default labels of a log axis are mathtext, which is switched off."""
+    from matplotlib import ticker
+
+    if not isinstance(axis.get_major_formatter(), ticker.LogFormatterMathtext):
+        return
+    axis.set_major_formatter(lambda value, _: f"{value:g}")
+    axis.set_minor_locator(ticker.NullLocator())
+    if axis.get_scale() == "log":
+        low, high = sorted(axis.get_view_interval())
+        if high < 4 * low:
+            axis.set_major_locator(ticker.MaxNLocator(4))
+        else:
+            steps = (1, 2, 5) if high < 30 * low else (1, 3) if high < 200 * low else (1,)
+            axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6))
+
+
+def _turned(options: tuple[str, ...], name: str) -> tuple[str, ...]:
+    start = seed_from(name, *options) % len(options)
+    return options[start:] + options[:start]
+
+
+def _crowding(used: list[Look]) -> Callable[[Look], tuple[int, int, int]]:
+    colours, markers = [look.color for look in used], [look.marker for look in used]
+    return lambda look: (used.count(look), colours.count(look.color), markers.count(look.marker))

@@ -1,0 +1,140 @@
+"""Numbers and names as text, for cells, labels and sentences."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pipeline.analysis.metrics import METRICS, Metric
+from pipeline.record.schema import Dataset
+from pipeline.results.settings import is_number
+
+ABSENT = "–"
+_NAMES = {
+    "bias2": "bias²",
+    "lam": "λ",
+    "gamma": "γ",
+    "n_members": "members M",
+    "n_hidden": "hidden units",
+    "n_layers": "hidden layers",
+    "q": "Q statistic",
+    "kohavi_wolpert": "Kohavi-Wolpert variance",
+    "variance_estimate": "one-fit estimate",
+}
+_SQUARED = ("bias2", "noise", "variance", "covariance", "ambiguity", "ensemble_variance")
+_SPACED = (
+    *("ensemble_variance", "member_error", "expected_loss", "variance_effect", "diversity_effect"),
+    *("good_diversity", "bad_diversity", "double_fault", "coincident_failure"),
+    *("generalised_diversity", "learning_rate", "weight_decay", "batch_size"),
+)
+
+
+class Direction(NamedTuple):
+    """The words that compare two scores of one metric."""
+
+    best: str
+    better: str
+    worse: str
+    ahead: str
+    behind: str
+
+
+def direction(metric: Metric) -> Direction:
+    if metric.higher_is_better:
+        return Direction("highest", "higher", "lower", "above", "below")
+    return Direction("lowest", "lower", "higher", "below", "above")
+
+
+def label(name: str, dataset: Dataset | None = None) -> str:
+    """A metric, term or setting in words. Given a dataset, the label includes the unit."""
+    words, unit = _NAMES.get(name, name.replace("_", " ") if name in _SPACED else name), ""
+    if name in METRICS:
+        words, unit = METRICS[name].label, METRICS[name].unit
+    if dataset is None:
+        return words
+    if dataset.task == "regression":
+        words = "bias² + noise" if name in ("bias2", "bias") and dataset.noise is None else words
+        if unit == "target²" or name in _SQUARED:
+            return squared(words, dataset)
+    unit = dataset.unit if unit == "target" else unit
+    return f"{words} ({unit})" if unit else words
+
+
+def squared(words: str, dataset: Dataset) -> str:
+    """Add the square of the target's unit, if it has one."""
+    if not dataset.unit:
+        return words
+    return f"{words} ({dataset.unit}²)" if dataset.unit.isalpha() else f"{words}, ({dataset.unit})²"
+
+
+def number(value: Any) -> str:
+    """Format any cell for reading. A float gets four digits."""
+    if value is None or value is pd.NA or value != value:
+        return ABSENT
+    if isinstance(value, float | np.floating):
+        return format(value, ".0f" if 1e3 <= math.fabs(value) < 1e7 else ".4g").replace("-", "−")
+    return str(value)
+
+
+def rounded(value: float, uncertainty: float) -> str:
+    """Round at the uncertainty's second digit, or to four digits if there is no uncertainty."""
+    if not (math.isfinite(value) and 0 < uncertainty < math.inf):
+        return number(value)
+    places = 1 - int(f"{uncertainty:.1e}".split("e")[1])
+    if not -5 <= places <= 8 or abs(value) >= 1e9:
+        return number(value)
+    return f"{round(value, places) + 0.0:.{max(places, 0)}f}".replace("-", "−")
+
+
+def plus_minus(mean: float, se: float) -> str:
+    return rounded(mean, se) + (f" ± {rounded(se, se)}" if math.isfinite(se) else "")
+
+
+def interval(low: float, high: float) -> str:
+    if not math.isfinite(high - low):
+        return ABSENT
+    return f"{rounded(low, (high - low) / 2)} to {rounded(high, (high - low) / 2)}"
+
+
+def p_value(p: float) -> str:
+    return ABSENT if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def listed(names: Iterable[str], *, most: int = 12) -> str:
+    """As in "a, b and c"."""
+    items = list(names)
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1} more"]
+    return f"{', '.join(items[:-1])} and {items[-1]}" if items[1:] else "".join(items)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + ("" if count == 1 else "s")
+
+
+def joined(*parts: str) -> str:
+    """Join the parts that are not empty with commas."""
+    return ", ".join(filter(None, parts))
+
+
+def span(values: Iterable[float], form: str = ".4g") -> str:
+    """As in "1 to 2", or "1" where the ends read the same. NaN is left out."""
+    known = [value for value in values if not np.isnan(value)]
+    low, high = format(min(known), form), format(max(known), form)
+    return low if low == high else f"{low} to {high}"
+
+
+def with_interval(value: float, low: float, high: float, form: str = ".2f") -> str:
+    ends = "no interval" if np.isnan(low) else f"{low:{form}} to {high:{form}}"
+    return f"{value:{form}} ({ends})"
+
+
+def described(settings: Mapping[str, Any]) -> str:
+    """As in "M = 4, λ = 0.5"."""
+    return ", ".join(
+        f"{'M' if name == 'n_members' else label(name)} = "
+        f"{format(value, 'g') if is_number(value) else value}"
+        for name, value in settings.items()
+    )

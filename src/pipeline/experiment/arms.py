@@ -1,0 +1,202 @@
+"""A method on a dataset as arms: its headline result, and the points of each sweep."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+from pipeline.errors import InputError, at, unknown
+from pipeline.experiment.config import Config, MethodEntry, ResamplingKeys, SweepEntry, merged
+from pipeline.experiment.costs import row_counts
+from pipeline.experiment.keys import with_keys
+from pipeline.methods import RECIPES, spaces
+from pipeline.methods.method import Method, Parsed, Preview
+from pipeline.models.settings import DEFAULTS, lam_from_gamma
+from pipeline.plugins.loading import CodeFolder
+from pipeline.record.schema import Arm, Cost, Dataset, Dimension, Params, Resampling, Tuning
+from pipeline.validation import validated
+
+if TYPE_CHECKING:
+    from pipeline.studies import Study
+
+MOST_POINTS = 10_000
+LARGEST_LAM = 1 + 1e-9
+# Grid keys that belong to the resampling, and not to a method.
+RESAMPLING_KEYS = ("scheme", "share")
+KNOWN_SETTINGS = spaces.NETWORK_SETTINGS.union(
+    *(recipe.fitting.options for recipe in RECIPES.values() if recipe.fitting)
+)
+
+_NO_SWEEP = SweepEntry.model_construct(grid={}, splits="all")
+
+
+def study_of(entry: SweepEntry) -> "Study | None":
+    if entry.analysis is None:
+        return None
+    from pipeline.studies import STUDIES
+
+    offered = [name for name, study in STUDIES.items() if study.on_request]
+    if entry.analysis not in offered:
+        raise InputError(f"analysis: should be {', '.join(offered)}, got {entry.analysis!r}")
+    return STUDIES[entry.analysis]
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """One method and one dataset. What is left out is explained in `notes`."""
+
+    config: Config
+    dataset: Dataset
+    method: Method
+    code: CodeFolder
+    notes: set[str]
+
+    @property
+    def name(self) -> str:
+        return self.method.spec.name
+
+    @property
+    def entry(self) -> MethodEntry:
+        return self.config.methods.get(self.name, MethodEntry())
+
+    def headline(self) -> Arm:
+        space = self._space()
+        with at(f"methods.{self.name}"):
+            self._refuse_unbounded(space)
+            return self._arm(space, "", _NO_SWEEP, {})
+
+    def sweep(self, name: str, entry: SweepEntry) -> list[Arm]:
+        vocabulary, space = self.method.vocabulary, self._space()
+        grid = {
+            key: spaces.distinct(values)
+            for key, values in sorted(entry.grid.items())
+            if key in vocabulary.open or key in RESAMPLING_KEYS
+        }
+        with at(f"sweeps.{name}, method {self.name}"):
+            if math.prod(map(len, grid.values())) > MOST_POINTS:
+                raise InputError(f"its grid has more than {MOST_POINTS:,} points")
+            tuned, arms = spaces.parse_space(vocabulary, entry.tune), []
+            for values in product(*grid.values()):
+                point = dict(zip(grid, values, strict=True))
+                given = {k: v for k, v in (entry.fixed | point).items() if k in vocabulary.open}
+                whole = spaces.overlay(vocabulary, space, given := given | tuned)
+                rest = {key: value for key, value in whole.items() if key not in given}
+                at_point = spaces.unsearched(vocabulary, rest) | given
+                if {"lam", "gamma", "lam_start"} & set(tuned):
+                    at_point = self._without_unbounded_choices(at_point, name)
+                    self._refuse_unbounded(at_point)
+                arms.append(self._arm(at_point, name, entry, point))
+            return arms
+
+    def _space(self) -> Parsed:
+        """The defaults, then what the experiment and the dataset set, then the method's own."""
+        config, vocabulary = self.config, self.method.vocabulary
+        with at(f"methods.{self.name}.space"):
+            for name in sorted(self.entry.space.keys() - vocabulary.open):
+                if name in KNOWN_SETTINGS and vocabulary.shared:
+                    raise InputError(f"{name} does not apply to this method")
+                raise unknown("setting", name, vocabulary.open)
+            given = spaces.parse_space(vocabulary, self.entry.space)
+        where = config.model_dump(include={"engine", "device"}, exclude_none=True)
+        layers = [where, config.space, config.datasets[self.dataset.name].space]
+        return spaces.overlay(vocabulary, self.method.inherited_space(layers), given)
+
+    def _largest_lams(self, space: Parsed) -> dict[str, float]:
+        """The largest λ that each setting allows. What is no number is refused elsewhere."""
+
+        def numbers(name: str) -> list[Any]:
+            given = None if name in self.method.vocabulary.arguments else space.get(name)
+            return [value for value in spaces.extremes(given) if type(value) in (int, float)]
+
+        largest = {name: max(numbers(name)) for name in ("lam", "lam_start") if numbers(name)}
+        if numbers("gamma"):
+            members = max([1, *(numbers("n_members") or [DEFAULTS["n_members"]])])
+            largest["gamma"] = lam_from_gamma(max(numbers("gamma")), members)
+        return largest
+
+    def _refuse_unbounded(self, space: Parsed) -> None:
+        for name, largest in self._largest_lams(space).items():
+            if largest > LARGEST_LAM:
+                raise InputError(
+                    f"{name} lets λ reach {largest:g}. Above 1 the objective has no lower bound "
+                    "and the members run apart, so only a sweep's grid may go there"
+                )
+
+    def _without_unbounded_choices(self, space: Parsed, sweep: str) -> Parsed:
+        """One list of γ can serve every M, although its bound depends on M."""
+        choices = gamma.choices if isinstance(gamma := space.get("gamma"), Dimension) else ()
+        lams = [self._largest_lams(space | {"gamma": choice}).get("gamma", 0) for choice in choices]
+        kept = [choice for choice, lam in zip(choices, lams, strict=True) if lam <= LARGEST_LAM]
+        if kept and len(kept) < len(choices):
+            self.notes.add(f"In the sweep {sweep}, values of gamma that mean λ > 1 are not tried.")
+            return space | spaces.parse_space(self.method.vocabulary, {"gamma": kept})
+        return space
+
+    def _arm(self, space: Parsed, sweep: str, entry: SweepEntry, point: Params) -> Arm:
+        config, dataset, study = self.config, self.dataset, study_of(entry)
+        fixed, search = spaces.separate(space | self.method.vocabulary.forced)
+        previews, total = self._previews(fixed | search), dataset.splits.total
+        if entry.splits != "all" and entry.splits > total:
+            raise InputError(f"splits is {entry.splits}, and {dataset.name} has only {total}")
+        layers = (config, config.datasets[dataset.name], self.entry, entry)
+        tuning = merged(*(layer.tuning for layer in layers))
+        if tuning["validation"] == "early_stopping":
+            if previews[0].stops_early is None:
+                tuning["validation"] = "holdout"
+            elif search and not all(preview.stops_early for preview in previews):
+                raise InputError("tuning.validation `early_stopping` needs `early_stopping: true`")
+        swept = validated(ResamplingKeys, {k: v for k, v in point.items() if k in RESAMPLING_KEYS})
+        resampling = merged(*(layer.resampling for layer in layers), swept)
+        resampling["estimate_variance"] |= bool(study and study.estimate_variance)
+        costs = [dict(preview.cost) for preview in previews]
+        dearest = {name: max(cost[name] for cost in costs) for name in costs[0]}
+        arm = Arm(
+            dataset=dataset.name,
+            method=self.name,
+            sweep=sweep,
+            point=point,
+            fixed=fixed,
+            search=search,
+            settings=self.method.resolve(fixed, search),
+            n_splits=total if entry.splits == "all" else entry.splits,
+            n_trials=int(min(tuning["trials"], spaces.grid_size(search))) if search else 0,
+            tuning=Tuning(**tuning),
+            resampling=self._settled(resampling, previews),
+            analysis=entry.analysis,
+            holds_out=bool(study and study.holds_out),
+            refits=study.refits if study else 0,
+            cost=Cost(**dearest | {"threaded": all(cost["threaded"] for cost in costs)}),
+            tune_key="",
+            fit_key="",
+        )
+        return with_keys(arm, config.seed, dataset, self.method.spec, self.code)
+
+    def _previews(self, space: Parsed) -> list[Preview]:
+        """Tries the ends of every range and every choice, so that no job meets a mistake."""
+        for name, argument in self.method.vocabulary.arguments.items():
+            if argument.default is argument.empty and name not in space:
+                raise InputError(f"its parameter {name!r} has no default: give it under `space`")
+        n_rows, _ = row_counts(self.dataset)
+        return [
+            self.method.preview(params, self.dataset, n_rows) for params in spaces.corners(space)
+        ]
+
+    def _settled(self, keys: dict[str, Any], previews: list[Preview]) -> Resampling:
+        """With a definite scheme, and without what this method or task cannot give."""
+        dataset, place = self.dataset, f"{self.name} on {self.dataset.name}"
+        if keys["scheme"] == "fresh" and not dataset.generated:
+            raise InputError(f"the scheme `fresh` needs synthetic data, and {dataset.name} is real")
+        if keys["scheme"] == "auto":
+            keys["scheme"] = "fresh" if dataset.generated else "bootstrap"
+        for preview in previews:
+            if preview.warning:
+                self.notes.add(f"{place} {preview.warning}")
+            if keys["checkpoints"] and not preview.has_checkpoints:
+                self.notes.add(f"{self.name} has no checkpoints: it is not trained in one pass.")
+                keys["checkpoints"] = 0
+            if keys["estimate_variance"] and preview.require_variance:
+                preview.require_variance()
+            elif keys["estimate_variance"]:
+                self.notes.add(f"{place} has no one-fit estimate of variance.")
+                keys["estimate_variance"] = False
+        return Resampling(**keys)

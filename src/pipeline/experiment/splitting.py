@@ -1,0 +1,103 @@
+"""The rows of one split: what each fit trains on, and what it predicts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipeline.data.encoding import Encoder
+from pipeline.data.sources import SOURCES
+from pipeline.data.splits import folds, holdout, outer_split, resample_rows, rotating_split
+from pipeline.data.table import Indices, Table
+from pipeline.methods.method import Sample
+from pipeline.record.schema import Arm, Dataset, Resampling
+from pipeline.seeds import generator, seed_from
+
+
+def _sample(rows: Table, seed: int, origin: Indices | None) -> Sample:
+    """Each fit learns its encoding from its own rows."""
+    encode = Encoder.fit(rows).transform
+    return Sample(encode(rows.x), rows.y, np.arange(len(rows.classes)), seed, origin, encode)
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Its seeds come from names and never from the method, so that comparisons are paired."""
+
+    dataset: Dataset
+    index: int
+    seed: int
+    train: Table
+    test: Table
+    test_rows: Indices | None
+    held: Table | None = None  # training rows that are kept from every fit
+
+    @property
+    def parts(self) -> list[str]:
+        """The parts of nclbench that decide its rows: see record/versions.py."""
+        return ["splits", "encoding", *[self.dataset.kind] * self.dataset.generated]
+
+    def final(self, initialisation: int) -> Sample:
+        return _sample(self.train, seed_from(self.seed, "final", initialisation), self.train.groups)
+
+    def validations(self, arm: Arm) -> list[tuple[Sample, Table]]:
+        """Every trial gets the same rows and starting weights, so luck decides fewer of them."""
+        rng, tuning = generator(self.seed, "folds"), arm.tuning
+        if tuning.validation == "folds":
+            pairs = folds(self.train, tuning.folds, rng)
+        else:
+            pairs = [holdout(self.train, tuning.holdout_fraction, rng)]
+        parts = [(self.train.take(fit), self.train.take(judge)) for fit, judge in pairs]
+        return [
+            (_sample(fit, seed_from(self.seed, "fold", fold), fit.groups), judge)
+            for fold, (fit, judge) in enumerate(parts)
+        ]
+
+    def resamples(self, resampling: Resampling, purpose: str = "repeat") -> Iterator[Sample]:
+        train, scheme = self.train, resampling.scheme
+        for repeat in range(resampling.repeats):
+            seed = seed_from(self.seed, purpose, repeat)
+            rng = generator(seed, "rows")
+            if scheme == "fresh":
+                yield _sample(_draw(self.dataset, len(train), rng), seed, None)
+                continue
+            rows = resample_rows(
+                len(train), scheme=scheme, rng=rng, share=resampling.share, groups=train.groups
+            )
+            yield _sample(
+                train.take(rows), seed, rows if train.groups is None else train.groups[rows]
+            )
+
+
+def make_split(dataset: Dataset, table: Table | None, arm: Arm, index: int, seed: int) -> Split:
+    """`table` is None for a synthetic task. The rows depend on `splits.seed`, and not on `seed`."""
+    train, test, test_rows = _rows(dataset, table, index)
+    split = Split(dataset, index, seed_from(seed, dataset.name, index), train, test, test_rows)
+    if not arm.holds_out:
+        return split
+    kept, held = holdout(train, arm.tuning.holdout_fraction, generator(split.seed, "held"))
+    return replace(split, train=train.take(kept), held=train.take(held))
+
+
+def _rows(dataset: Dataset, table: Table | None, index: int) -> tuple[Table, Table, Indices | None]:
+    splits, synthetic = dataset.splits, table is None
+    sample, fold = divmod(index, splits.folds or 1)
+    if table is None:
+        names = (splits.seed, dataset.source, sample)
+        table = _draw(dataset, dataset.options["n_train"], generator(*names, "train"))
+        if not splits.folds:
+            return table, _draw(dataset, dataset.options["n_test"], generator(*names, "test")), None
+    if splits.folds:
+        seed = seed_from(splits.seed, sample)
+        train, test = rotating_split(table, fold, count=splits.folds, seed=seed)
+    else:
+        train, test = outer_split(
+            table, index, test_fraction=splits.test_fraction, seed=splits.seed
+        )
+    return table.take(train), table.take(test), None if synthetic else test
+
+
+def _draw(dataset: Dataset, n_rows: int, rng: np.random.Generator) -> Table:
+    draw = SOURCES[dataset.kind].draw
+    assert draw
+    return draw(dataset, n_rows, rng)

@@ -1,0 +1,34 @@
+"""The ways of training that an experiment compares. To add one, write its file and list it here."""
+
+from pipeline.errors import InputError, at, unknown
+from pipeline.methods.adaboost import ADABOOST
+from pipeline.methods.bagging import BAGGING
+from pipeline.methods.estimator import EstimatorMethod
+from pipeline.methods.independent import INDEPENDENT
+from pipeline.methods.method import Method, Space
+from pipeline.methods.ncl import NCL, PAIRWISE, ROSEN
+from pipeline.methods.ncl_auto import NCL_AUTO
+from pipeline.methods.networks import NetworkMethod
+from pipeline.methods.single import SINGLE
+from pipeline.plugins.loading import CodeFolder
+from pipeline.record.schema import MethodSpec
+
+RECIPES = {
+    recipe.name: recipe
+    for recipe in (NCL, INDEPENDENT, BAGGING, SINGLE, PAIRWISE, ROSEN, ADABOOST, NCL_AUTO)
+}
+
+
+def make_method(spec: MethodSpec, code: CodeFolder, space: Space) -> Method:
+    """`space` is the method's own, which may name arguments that its code does not list."""
+    if spec.estimator:
+        if spec.loss or spec.base or spec.network:
+            raise InputError("`estimator` goes with none of `loss`, `network` and `base`")
+        with at("estimator"):
+            return EstimatorMethod(spec, code, space)
+    own_code = (spec.loss or spec.network) and spec.name not in RECIPES
+    base = spec.base or (NCL.name if own_code else spec.name)
+    if base not in RECIPES:
+        hint = " A method of your own needs `base`, `loss`, `network` or `estimator`"
+        raise InputError(f"{unknown('method', base, RECIPES)}{'' if spec.base else hint}")
+    return NetworkMethod(RECIPES[base], spec, code, space)

@@ -1,0 +1,105 @@
+"""Any scikit-learn estimator as a Method. It gets standardised inputs."""
+
+import json
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pipeline.analysis.prediction import Prediction
+from pipeline.errors import InputError
+from pipeline.methods.method import (
+    Parsed,
+    Preview,
+    Sample,
+    Space,
+    Trained,
+    Vocabulary,
+    named_parameters,
+)
+from pipeline.plugins.loading import CodeFolder, users_code
+from pipeline.record.schema import Cost, Dataset, MethodSpec, Params
+from pipeline.seeds import seed_from
+
+SECONDS_A_CELL = 1e-4
+LIKELY_MEMBERS = 100
+
+
+def reseeded(estimator: Any, seed: int, *, keep: Container[str] = ()) -> Any:
+    """Sets every `random_state` in it, however deep, from this seed and the parameter's name."""
+    names = [name for name in estimator.get_params() if name.rpartition("__")[2] == "random_state"]
+    seeds = {name: seed_from(seed, name) % 2**32 for name in names if name not in keep}
+    return estimator.set_params(**seeds)
+
+
+def train_estimator(estimator: Any, sample: Sample) -> Trained:
+    from pipeline.methods.members import class_logits, member_outputs
+
+    classes = sample.classes
+    fitted = estimator.fit(sample.x, classes[sample.y] if len(classes) else sample.y)
+
+    def predict(rows: Any) -> Prediction:
+        x = sample.encode(rows)
+        outputs = class_logits(fitted, x, classes) if len(classes) else member_outputs(fitted, x)
+        if not np.isfinite(outputs).all():
+            outputs = np.full(outputs.shape, np.nan)
+        return Prediction("logits" if len(classes) else "points", outputs[None])
+
+    return Trained(predict=predict, engine="scikit-learn", parts=["estimator"], settings={})
+
+
+class EstimatorMethod:
+    def __init__(self, spec: MethodSpec, code: CodeFolder, space: Space) -> None:
+        from sklearn.base import is_classifier, is_regressor
+
+        self.spec, self.create = spec, code.load(spec.estimator)
+        arguments = named_parameters(self.create)
+        required = [name for name, given in arguments.items() if given.default is given.empty]
+        with users_code(f"creating {spec.estimator}"):
+            example = self.create(**{name: space[name] for name in required if name in space})
+            tests = {"regression": is_regressor, "classification": is_classifier}
+            self.tasks = tuple(task for task, suits in tests.items() if suits(example))
+        if not self.tasks:
+            raise InputError(
+                f"{spec.estimator} is neither a scikit-learn regressor nor a classifier"
+            )
+        counts = (name for name, given in arguments.items() if not isinstance(given.default, float))
+        self.vocabulary = Vocabulary(
+            open=frozenset(arguments), arguments=arguments, counts=frozenset(counts)
+        )
+
+    def inherited_space(self, layers: Sequence[Space]) -> Parsed:
+        return {}
+
+    def resolve(self, fixed: Params, searched: Iterable[str]) -> Params:
+        return {}
+
+    def preview(self, params: Params, dataset: Dataset, n_rows: int) -> Preview:
+        with users_code(f"creating {self.spec.estimator}"):
+            if hasattr(estimator := self.create(**params), "_parameter_constraints"):
+                estimator._validate_params()
+        seconds = 0.2 + n_rows * dataset.n_features * SECONDS_A_CELL
+        return Preview(Cost(seconds=seconds, n_members=LIKELY_MEMBERS))
+
+    def warm_up(self, params: Params, sample: Sample) -> None:
+        """Its class was imported when the method was made."""
+
+    def train(
+        self, requests: Iterable[tuple[Params, Sample]], *, checkpoints: int = 0, threads: int = 1
+    ) -> Iterator[Trained]:
+        return (self._fit(*request) for request in requests)
+
+    def _fit(self, params: Params, sample: Sample) -> Trained:
+        from sklearn.pipeline import make_pipeline
+        from sklearn.preprocessing import StandardScaler
+
+        with users_code(f"fitting {self.spec.estimator} with {params}"):
+            estimator = reseeded(self.create(**params), sample.seed, keep=params)
+            trained = train_estimator(make_pipeline(StandardScaler(), estimator), sample)
+        settings = json.loads(
+            json.dumps(estimator.get_params(deep=False), default=repr, skipkeys=True)
+        )
+        return replace(
+            trained, predict=users_code("predicting")(trained.predict), settings=settings
+        )

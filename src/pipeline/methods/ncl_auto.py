@@ -1,0 +1,38 @@
+"""NCL that sets its own λ and weight decay in place of a search. See models/steering.py."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from pipeline.methods.method import Trained
+from pipeline.methods.recipe import PENALTY_SETTINGS, REGRESSION, OwnFitting, Recipe
+from pipeline.methods.spaces import unsearched
+from pipeline.models.problem import Problem
+from pipeline.models.steering import checked_target, fit_steered
+from pipeline.record.schema import Params
+
+_TARGETS = ("variance_target", "covariance_target")
+
+
+def _fit(problem: Problem, params: Params, wrap: Callable[..., Trained], threads: int) -> Trained:
+    targets = {name: params.get(name) for name in _TARGETS}
+    (steered,) = fit_steered([problem], threads=threads, **targets)
+    chosen = {"lam": float(steered.lam), "weight_decay": float(steered.weight_decay)}
+    final = replace(problem, settings=problem.settings.model_copy(update=chosen))
+    trained = wrap(final, replace(steered.fit, steps=steered.steps))
+    return replace(trained, chosen=chosen, parts=[*trained.parts, "steering"])
+
+
+NCL_AUTO = Recipe(
+    "ncl-auto",
+    closed=PENALTY_SETTINGS | {"weight_decay", "bootstrap"},
+    tasks=REGRESSION,
+    baseline="ncl",
+    adapt_space=lambda vocabulary, space, layers: unsearched(vocabulary, space),
+    fitting=OwnFitting(
+        chooses=("lam", "weight_decay"),
+        options=frozenset(_TARGETS),
+        check=lambda params: checked_target(*map(params.get, _TARGETS)),
+        fit=_fit,
+        n_fits=10,
+    ),
+)

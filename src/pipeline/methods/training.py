@@ -1,0 +1,70 @@
+"""Trains ensembles of networks on samples, for experiments and for `resample_predictions` alike."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import tee
+from typing import Any
+
+import numpy as np
+
+from pipeline.analysis.prediction import Prediction
+from pipeline.methods.method import Sample, Trained
+from pipeline.models.ensemble import Ensemble
+from pipeline.models.fitting import fit_many
+from pipeline.models.loop import Fit
+from pipeline.models.problem import Problem, prepare, validation_mask
+from pipeline.models.settings import USER_CODE, Settings
+from pipeline.models.variance import estimate_variance
+
+
+def train_networks(
+    requests: Iterable[tuple[Settings, Sample]], *, checkpoints: int = 0, threads: int = 1
+) -> Iterator[Trained]:
+    """One fit a request, in order. Requests are read as the engines have room for them."""
+    ahead, behind = tee((as_problem(*request, checkpoints), request[1]) for request in requests)
+    fits = fit_many((problem for problem, _ in ahead), threads=threads)
+    for fit, (problem, sample) in zip(fits, behind, strict=True):
+        yield as_trained(sample, problem, fit)
+
+
+def as_problem(settings: Settings, sample: Sample, checkpoints: int = 0) -> Problem:
+    n_classes = len(sample.classes)
+    return Problem(
+        settings, sample.x, sample.y, sample.seed, n_classes, None, sample.origin, checkpoints
+    )
+
+
+def as_trained(sample: Sample, problem: Problem, fit: Fit) -> Trained:
+    settings, final = problem.settings, fit.ensemble
+
+    def predict(ensemble: Ensemble, rows: Any) -> Prediction:
+        outputs = ensemble.predict_averaged(sample.encode(rows))
+        if fit.diverged or not np.isfinite(outputs).all():
+            members = 1 if settings.boosting else settings.n_members
+            outputs = np.full((members, *outputs.shape[1:]), np.nan)
+        return Prediction(ensemble.head.prediction, outputs[None])
+
+    def mean_variance(rows: Any, step: int | None) -> float:
+        if fit.diverged:
+            return np.nan
+        ensemble, x = final if step is None else fit.checkpoints[step], sample.encode(rows)
+        return float(estimate_variance(prepare(problem), ensemble, x, step=step).mean())
+
+    held = np.flatnonzero(validation_mask(problem)) if settings.early_stopping else None
+    n_rows = len(sample.y) - (0 if held is None else len(held))
+    parts = ["training", f"engine {fit.engine}", f"head {final.output}"]
+    parts += [f"architecture {final.architecture.name}"]
+    return Trained(
+        predict=partial(predict, final),
+        engine=fit.engine,
+        parts=parts + ["noise"] * bool(settings.noisy or settings.loss or settings.network),
+        settings={name: value for name, value in settings if name not in USER_CODE},
+        n_members=settings.n_members,
+        n_parameters=len(final.weights) * int(final.architecture.trained.sum()),
+        work=fit.steps * settings.n_starts * n_rows // settings.steps_per_epoch(n_rows),
+        history=fit.history,
+        checkpoints={step: partial(predict, kept) for step, kept in fit.checkpoints.items()},
+        stopping_rows=held,
+        estimate_variance=mean_variance,
+        model=None if fit.diverged else final.to_arrays,
+    )

@@ -1,0 +1,63 @@
+"""What the rest of the package may ask of an engine, without importing torch or Numba."""
+
+from collections.abc import Callable, Container, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from pipeline.models.architectures import Architecture
+from pipeline.models.batch import Batch, Stepper
+from pipeline.models.problem import Prepared
+from pipeline.models.settings import Settings
+from pipeline.record.schema import Cost
+
+# The loop and the preparation of a fit see to these, so that every engine supports them.
+LOOP_SETTINGS = {
+    *("init_scale", "n_starts", "standardize", "boosting", "repeat_rows", "loss_params"),
+    *("learning_rate", "schedule", "shuffle", "epochs", "steps", "engine", "chunk_size"),
+    *("early_stopping", "validation_fraction", "patience", "stop_rule", "check_every"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Engine:
+    name: str
+    # The settings that may leave their defaults, each with its values or None for any. An engine
+    # with no such list supports everything.
+    supports: Mapping[str, Container[object] | None] | None
+    start: Callable[[Batch], AbstractContextManager[Stepper]]
+    # How many fits share a batch, from one of them, their number and the threads.
+    chunk_size: Callable[[Prepared, int, int], int]
+    pads: Callable[[Settings], bool]  # whether fits with unequal numbers of rows share a batch
+    spares: Callable[[Prepared], int] = lambda item: 0  # copies of a fit to end each batch with
+    threaded: bool = False  # whether batches may run side by side
+    # Cautious times: for one step, and for one weight and one row in it.
+    step_seconds: float
+    weight_seconds: float
+    most_rows: float = float("inf")  # that it has in memory at a time
+
+    def unsupported(self, settings: Settings) -> list[str]:
+        if self.supports is None:
+            return []
+        supports = dict.fromkeys(LOOP_SETTINGS) | dict(self.supports)
+        return [
+            name
+            for name, value in settings.changed.items()
+            if (values := supports.get(name, ())) is not None and value not in values
+        ]
+
+    def cost(self, settings: Settings, architecture: Architecture, n_rows: int) -> Cost:
+        members, rows = settings.n_members, min(settings.batch_size or n_rows, n_rows)
+        weights, steps = members * architecture.trained.size, settings.total_steps(n_rows)
+        if settings.optimizer == "lbfgs":
+            steps *= 8  # A line search evaluates the objective several times.
+        turns = members if settings.sequential else 1
+        step_seconds = turns * self.step_seconds + self.weight_seconds * weights * rows
+        activations = members * architecture.n_units * min(rows, self.most_rows)
+        outputs = members * architecture.n_outputs * n_rows
+        return Cost(
+            seconds=settings.n_starts * steps * step_seconds,
+            working_bytes=4 * (16 * weights + 6 * activations + 8 * outputs),
+            n_members=members,
+            gpu=settings.device != "cpu",
+            threaded=self.threaded,
+        )

@@ -1,0 +1,44 @@
+"""The fused CPU engine: one hidden layer, with each ensemble's whole step in cache."""
+
+from contextlib import nullcontext
+from math import ceil
+
+from pipeline.models.batch import Batch, Stepper
+from pipeline.models.engines.engine import Engine
+from pipeline.models.engines.fused.layout import TILE
+from pipeline.models.problem import Prepared
+
+CHUNK_OUTPUTS = 1 << 17  # that the loop looks at in one check
+
+
+def _start(batch: Batch) -> nullcontext[Stepper]:
+    from pipeline.models.engines.fused.stepper import FusedStepper
+
+    return nullcontext(FusedStepper(batch))
+
+
+def _chunk_size(item: Prepared, count: int, threads: int) -> int:
+    """Any size gives the same numbers. This one gives every thread an equal number of chunks."""
+    outputs = item.settings.n_members * item.architecture.n_outputs * len(item.train)
+    rounds = ceil(count / max(1, CHUNK_OUTPUTS // outputs) / threads)
+    return ceil(count / (rounds * threads))
+
+
+FUSED = Engine(
+    name="fused",
+    supports={
+        **dict.fromkeys(("n_members", "n_hidden", "lam", "lam_start", "bootstrap")),
+        **dict.fromkeys(("momentum", "batch_size", "weight_decay")),
+        "activation": ("sigmoid", "tanh", "relu"),
+        "output": ("linear", "softmax"),
+        "penalty": ("ncl", "pairwise", "rosen"),
+        "optimizer": ("sgd", "momentum", "nesterov", "adam"),
+    },
+    start=_start,
+    chunk_size=_chunk_size,
+    pads=lambda settings: False,
+    threaded=True,  # The kernel releases the GIL.
+    step_seconds=3e-6,
+    weight_seconds=1e-10,
+    most_rows=TILE,
+)

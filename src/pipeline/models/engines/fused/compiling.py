@@ -1,0 +1,51 @@
+"""How the kernels are compiled, and where the machine code is kept."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+import platformdirs
+from llvmlite import binding
+
+from pipeline.models.engines.fused.lanes import HOST_FEATURES
+
+# Kernels allocate nothing, so reference counting is switched off: its atomic operations would cost
+# more than a one-row step. NumPy's error model leaves out the test for zero before each division.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_INTERNAL: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
+
+inlined = numba.njit(forceinline=True, **_INTERNAL)
+subroutine = numba.njit(**_INTERNAL)
+
+
+def cache_folder() -> Path:
+    """A folder outside the installation, for exactly these sources on exactly this processor.
+
+    Numba notices changes only in the file that holds a cached function. It also numbers the
+    variants in one folder as they come, which two different nodes could do at the same moment.
+    """
+    digest = hashlib.sha256(
+        f"{numba.__version__} {binding.get_host_cpu_name()} {HOST_FEATURES}".encode()
+    )
+    here = Path(__file__).parent
+    for source in [*sorted(here.glob("*.py")), here.parents[1] / "settings.py"]:
+        digest.update(source.read_bytes())
+    base = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("nclbench")
+    return Path(base) / "kernels" / digest.hexdigest()[:16]
+
+
+def entry_point(function: Callable[..., None]) -> Any:
+    """Compile on first use. Where no cache can be written, every process compiles for itself."""
+    folder = cache_folder()
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    config: Any = numba.config
+    previous, config.CACHE_DIR = config.CACHE_DIR, str(folder)
+    try:
+        return numba.njit(cache=os.access(folder, os.W_OK), **_OPTIONS)(function)
+    finally:
+        config.CACHE_DIR = previous

@@ -1,0 +1,76 @@
+"""The compiled entry points. Each takes one ensemble at a time through all of its work."""
+
+import numpy as np
+
+from pipeline.models.engines.fused.compiling import entry_point, inlined
+from pipeline.models.engines.fused.functions import update
+from pipeline.models.engines.fused.lanes import load_one, store
+from pipeline.models.engines.fused.layout import TILE, Data, Model, Work
+from pipeline.models.engines.fused.single import row_gradient
+from pipeline.models.engines.fused.tiles import backward, clear_padding, copy_row, forward
+
+
+@entry_point
+def run_steps(
+    model: Model,
+    batch: Data,
+    work: Work,
+    states: np.ndarray,  # (ensemble, 3, line, unit)
+    active: np.ndarray,  # the ensembles to train
+    order: np.ndarray,  # (ensemble, epoch, row)
+    rates: np.ndarray,  # (ensemble, step)
+    lams: np.ndarray,  # (ensemble, step)
+    decays: np.ndarray,  # (ensemble,)
+    first_step: int,
+) -> None:
+    n_rows = batch.x.shape[1]
+    for ensemble in active:
+        data, state = _rows_of(batch, ensemble), states[ensemble]
+        weights = state[0]
+        epoch = start = 0
+        for step in range(rates.shape[1]):
+            count = min(model.batch_size, n_rows - start)
+            if step == 0 or model.batch_size < n_rows:  # A full batch is laid out once.
+                share = np.float32(1 / count)
+                for place in range(count):
+                    copy_row(model, data, work, order[ensemble, epoch, start + place], place, share)
+                if model.batch_size > 1:
+                    clear_padding(work, count)
+            lam = lams[ensemble, step]
+            if model.batch_size == 1:
+                row_gradient(model, weights, work, lam)
+            else:
+                for tile in range((count + TILE - 1) // TILE):
+                    rows = min(TILE, count - tile * TILE)
+                    forward(model, weights, work, tile, rows)
+                    backward(model, weights, work, tile, rows, lam)
+            rate, decay = rates[ensemble, step], decays[ensemble]
+            update(model, state, work.gradient, rate, decay, first_step + step)
+            start += count
+            if start == n_rows:
+                epoch, start = epoch + 1, 0
+
+
+@entry_point
+def write_outputs(
+    model: Model, batch: Data, work: Work, states: np.ndarray, outputs: np.ndarray
+) -> None:
+    """Fill `outputs`, `(ensemble, slot, row)`."""
+    n_rows, tile = batch.x.shape[1], np.intp(0)
+    for ensemble in range(len(states)):
+        data = _rows_of(batch, ensemble)
+        for start in range(0, n_rows, TILE):
+            count = min(TILE, n_rows - start)
+            for place in range(count):
+                for feature in range(model.n_inputs):
+                    store(work.x, (0, feature, place), load_one(data.x, (start + place, feature)))
+            forward(model, states[ensemble, 0], work, tile, count)
+            for slot in range(outputs.shape[1]):
+                for place in range(count):
+                    value = load_one(work.outputs, (slot, place))
+                    store(outputs, (ensemble, slot, start + place), value)
+
+
+@inlined
+def _rows_of(batch: Data, ensemble: int) -> Data:
+    return Data(batch.x[ensemble], batch.y[ensemble], batch.weights[ensemble])

@@ -1,0 +1,172 @@
+"""The forward and backward pass over a tile of rows, with a vector's lanes across the rows."""
+
+from typing import Any
+
+import numpy as np
+
+from pipeline.models.engines.fused.compiling import inlined, subroutine
+from pipeline.models.engines.fused.functions import activate, output_errors, times_slope
+from pipeline.models.engines.fused.lanes import (
+    WIDE,
+    WIDTH,
+    add_totals,
+    load,
+    load_one,
+    load_wide,
+    multiply_add,
+    store,
+    total,
+    zeros,
+    zeros_wide,
+)
+from pipeline.models.engines.fused.layout import INPUT_BLOCK, TILE, UNIT_BLOCK, Data, Model, Work
+
+
+@inlined
+def copy_row(model: Model, data: Data, work: Work, row: int, place: int, share: float) -> None:
+    """Put a row of the data at this place of the tiles."""
+    tile, column = place // TILE, place % TILE
+    for feature in range(model.n_inputs):
+        store(work.x, (tile, feature, column), load_one(data.x, (row, feature)))
+    for output in range(model.n_outputs):
+        store(work.y, (tile, output, column), load_one(data.y, (row, output)))
+    for member in range(len(data.weights)):
+        store(work.shares, (tile, member, column), load_one(data.weights, (member, row)) * share)
+
+
+@inlined
+def clear_padding(work: Work, count: int) -> None:
+    """Passes run over whole vectors. The places beyond `count` rows get no say."""
+    for place in range(count, (count + WIDE - 1) // WIDE * WIDE):
+        for member in range(work.shares.shape[1]):
+            store(work.shares, (place // TILE, member, place % TILE), 0.0)
+
+
+@inlined
+def _add_input(weights: np.ndarray, line: int, unit: int, inputs: Any, sums: Any) -> Any:
+    return (
+        multiply_add(load_one(weights, (line, unit)), inputs, sums[0]),
+        multiply_add(load_one(weights, (line, unit + 1)), inputs, sums[1]),
+        multiply_add(load_one(weights, (line, unit + 2)), inputs, sums[2]),
+        multiply_add(load_one(weights, (line, unit + 3)), inputs, sums[3]),
+    )
+
+
+@subroutine
+def forward(model: Model, weights: np.ndarray, work: Work, tile: int, n_rows: int) -> None:
+    """Fill `work.hidden` and `work.outputs`."""
+    bias, count = model.n_inputs, model.n_outputs
+    for member in range(model.n_members):
+        for output in range(count):
+            start = zeros_wide() + load_one(weights, (bias + 1 + count + output, member))
+            for row in range(0, n_rows, WIDE):
+                store(work.outputs, (member * count + output, row), start)
+    for unit in range(0, model.n_members * model.n_hidden, UNIT_BLOCK):
+        # Four units share each load of an input.
+        for row in range(0, n_rows, WIDE):
+            sums = (
+                zeros_wide() + load_one(weights, (bias, unit)),
+                zeros_wide() + load_one(weights, (bias, unit + 1)),
+                zeros_wide() + load_one(weights, (bias, unit + 2)),
+                zeros_wide() + load_one(weights, (bias, unit + 3)),
+            )
+            for feature in range(model.n_inputs):
+                inputs = load_wide(work.x, (tile, feature, row))
+                sums = _add_input(weights, feature, unit, inputs, sums)
+            for offset in range(UNIT_BLOCK):
+                store(work.block, (offset, row), sums[offset])
+        for offset in range(UNIT_BLOCK):
+            _finish_unit(model, weights, work, unit + offset, offset, n_rows)
+
+
+@inlined
+def _finish_unit(
+    model: Model, weights: np.ndarray, work: Work, unit: int, place: int, n_rows: int
+) -> None:
+    """Activate the unit and add it to its member's outputs, while it is in the nearest cache."""
+    line, slot = model.n_inputs + 1, work.owners[unit]
+    weight = load_one(weights, (line, unit))
+    for row in range(0, n_rows, WIDE):
+        hidden = activate(load_wide(work.block, (place, row)), model.activation)
+        store(work.hidden, (unit, row), hidden)
+        _add_to(work.outputs, slot, row, hidden, weight)
+    for output in range(1, model.n_outputs):
+        weight = load_one(weights, (line + output, unit))
+        for row in range(0, n_rows, WIDE):
+            _add_to(work.outputs, slot + output, row, load_wide(work.hidden, (unit, row)), weight)
+
+
+@inlined
+def _add_to(outputs: np.ndarray, slot: int, row: int, hidden: Any, weight: float) -> None:
+    store(outputs, (slot, row), multiply_add(hidden, weight, load_wide(outputs, (slot, row))))
+
+
+@subroutine
+def backward(
+    model: Model, weights: np.ndarray, work: Work, tile: int, n_rows: int, lam: float
+) -> None:
+    """Add this tile's part to `work.gradient`."""
+    count = model.n_outputs
+    for row in range(0, n_rows, WIDE):
+        output_errors(model, work, tile, row, lam, load_wide)
+    for member in range(model.n_members):
+        for output in range(count):
+            summed = zeros_wide()
+            for row in range(0, n_rows, WIDE):
+                summed = summed + load_wide(work.errors, (member * count + output, row))
+            work.gradient[model.n_inputs + 1 + count + output, member] += total(summed)
+    for unit in range(0, model.n_members * model.n_hidden, UNIT_BLOCK):
+        for offset in range(UNIT_BLOCK):
+            _unit_deltas(model, weights, work, unit + offset, offset, n_rows)
+        for feature in range(0, model.n_inputs + 1, INPUT_BLOCK):
+            _input_gradients(work, tile, unit, feature, n_rows)
+
+
+@inlined
+def _unit_deltas(
+    model: Model, weights: np.ndarray, work: Work, unit: int, place: int, n_rows: int
+) -> None:
+    """One pass gives the gradient of a unit's output weight and of its weighted sum."""
+    for output in range(model.n_outputs):
+        line, slot = model.n_inputs + 1 + output, work.owners[unit] + output
+        weight, summed = load_one(weights, (line, unit)), zeros_wide()
+        for row in range(0, n_rows, WIDE):
+            hidden = load_wide(work.hidden, (unit, row))
+            errors = load_wide(work.errors, (slot, row))
+            summed = summed + errors * hidden
+            deltas = times_slope(errors, hidden, model.activation) * weight
+            if output > 0:
+                deltas = deltas + load_wide(work.block, (place, row))
+            store(work.block, (place, row), deltas)
+        work.gradient[line, unit] += total(summed)
+
+
+@inlined
+def _add_products(deltas: Any, inputs: Any, sums: Any) -> Any:
+    return (
+        multiply_add(deltas, inputs[0], sums[0]),
+        multiply_add(deltas, inputs[1], sums[1]),
+        multiply_add(deltas, inputs[2], sums[2]),
+    )
+
+
+@inlined
+def _input_gradients(work: Work, tile: int, unit: int, feature: int, n_rows: int) -> None:
+    """Twelve sums, three inputs and one unit's deltas at a time fill the sixteen registers.
+
+    The last block may reach two lines past the biases. Those inputs are zero, and add nothing.
+    """
+    first = second = third = fourth = (zeros(), zeros(), zeros())
+    for row in range(0, n_rows, WIDTH):
+        inputs = (
+            load(work.x, (tile, feature, row)),
+            load(work.x, (tile, feature + 1, row)),
+            load(work.x, (tile, feature + 2, row)),
+        )
+        first = _add_products(load(work.block, (0, row)), inputs, first)
+        second = _add_products(load(work.block, (1, row)), inputs, second)
+        third = _add_products(load(work.block, (2, row)), inputs, third)
+        fourth = _add_products(load(work.block, (3, row)), inputs, fourth)
+    add_totals(work.gradient, (feature, unit), (first[0], second[0], third[0], fourth[0]))
+    add_totals(work.gradient, (feature + 1, unit), (first[1], second[1], third[1], fourth[1]))
+    add_totals(work.gradient, (feature + 2, unit), (first[2], second[2], third[2], fourth[2]))

@@ -1,0 +1,103 @@
+"""Random numbers in a training step. Each fit draws them from a stream of its own seed."""
+
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from pipeline.seeds import generator
+
+# Held while a user's code has the use of something that all threads share.
+GLOBAL_STATE = threading.RLock()
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Lends torch's global generators to a user's code, one thread at a time, and restores them."""
+    lent = [torch.default_generator]
+    if device is not None and device.type == "cuda":
+        lent.append(torch.cuda.default_generators[device.index or torch.cuda.current_device()])
+    with GLOBAL_STATE:
+        states = [source.get_state() for source in lent]
+        try:
+            for source in lent:
+                source.manual_seed(seed)
+            yield
+        finally:
+            for source, state in zip(lent, states, strict=True):
+                source.set_state(state)
+
+
+class Noise:
+    """The streams of one batch. In every shape here, the first axis is divided among the fits."""
+
+    def __init__(self, seeds: Sequence[int], dropout: float, device: torch.device) -> None:
+        self.streams = [generator(seed, "noise") for seed in seeds]
+        self.dropout, self.device = dropout, device
+        self.apart: set[str] = set()  # the user's functions that need a call for each fit
+
+    def normal(self, shape: Sequence[int]) -> Tensor:
+        return self._draw(np.random.Generator.standard_normal, shape, self.streams)
+
+    def mask(self, shape: Sequence[int], rate: float, fit: int | None = None) -> Tensor:
+        """Dropout's factors: 0, or 1 over the share that is kept. With `fit`, for it alone."""
+        streams = self.streams if fit is None else [self.streams[fit]]
+        return self._draw(np.random.Generator.random, shape, streams).ge_(rate).div_(1 - rate)
+
+    def dropped(self, values: Tensor) -> Tensor:
+        return values * self.mask(values.shape, self.dropout) if self.dropout else values
+
+    def map(self, name: str, function: Callable[..., tuple[Tensor, ...]], *tensors: Tensor) -> Any:
+        """Calls a user's `function(fit, *tensors)` for every fit, and stacks what it returns.
+
+        That is one call under torch.vmap, unless the function draws from torch's global generator.
+        Then each fit has a call of its own, with the generator seeded from its stream.
+        """
+        if name not in self.apart:
+            fits = torch.arange(len(self.streams), device=self.device)
+            try:
+                return torch.vmap(function, randomness="error")(fits, *tensors)
+            except RuntimeError:  # A real mistake is raised again below.
+                self.apart.add(name)
+        results = []
+        for fit, (stream, *arguments) in enumerate(zip(self.streams, *tensors, strict=True)):
+            with seeded(int(stream.integers(2**63)), self.device):
+                results.append(function(fit, *arguments))
+        return tuple(map(torch.stack, zip(*results, strict=True)))
+
+    def _draw(self, draw: Any, shape: Sequence[int], streams: list[np.random.Generator]) -> Tensor:
+        values = np.empty((len(streams), math.prod(shape) // len(streams)), np.float32)
+        for stream, part in zip(streams, values, strict=True):
+            draw(stream, dtype=np.float32, out=part)
+        return torch.from_numpy(values).view(*shape).to(self.device)
+
+
+class BatchedDropout(TorchFunctionMode):
+    """Takes a module's dropout from the fits' streams, so that it needs no call for each fit.
+
+    It is entered under torch.vmap, where `member` and perhaps `fit` stand for all their values.
+    """
+
+    def __init__(self, noise: Noise, fit: int | Tensor, member: Tensor, n_members: int) -> None:
+        super().__init__()
+        self.noise, self.fit, self.member, self.n_members = noise, fit, member, n_members
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        options = kwargs or {}
+        if func is not torch.nn.functional.dropout or not (
+            options["training"] and 0 < options["p"] < 1
+        ):
+            return func(*args, **options)
+        (values,), noise = args, self.noise
+        shape = (self.n_members, *values.shape)
+        if isinstance(self.fit, int):
+            mask = noise.mask(shape, options["p"], self.fit)[self.member]
+        else:
+            mask = noise.mask((len(noise.streams), *shape), options["p"])[self.fit, self.member]
+        return values.mul_(mask) if options["inplace"] else values * mask

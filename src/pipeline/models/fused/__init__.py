@@ -1,1 +1,0 @@
-"""The fused CPU engine: one hidden layer, with each ensemble's whole step in cache."""

@@ -1,0 +1,39 @@
+"""The scaling of inputs and targets, learnt from the training rows."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """`(value − shift) / scale`, a column at a time."""
+
+    shift: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def fit(
+        cls,
+        values: np.ndarray,
+        weights: np.ndarray,
+        kind: bool | Literal["range"],
+        *,
+        low: float = 0.0,
+    ) -> Self:
+        """From values `(row, column)`. The kind "range" maps them onto [low, 1]."""
+        least, span = values.min(axis=0), np.ptp(values, axis=0)
+        if not kind:
+            return cls(np.zeros_like(least), np.ones_like(least))
+        if kind == "range":
+            scale = span / (1 - low)
+            shift = least - low * scale
+        else:
+            shift = np.average(values, axis=0, weights=weights)
+            scale = np.sqrt(np.average((values - shift) ** 2, axis=0, weights=weights))
+        # A constant column's deviation is rounding error, so it is told by its span.
+        return cls(shift, np.where(span > 0, scale, 1.0))
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.shift) / self.scale

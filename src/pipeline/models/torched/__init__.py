@@ -1,1 +1,0 @@
-"""The torch engine: any network, any loss, any device."""

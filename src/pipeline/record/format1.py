@@ -1,0 +1,99 @@
+"""Reads format 1 as format 2. It states what that release did, so it imports none of today's."""
+
+from typing import Any
+
+from pipeline.record.schema import Arm, Params, Plan
+
+# What each network setting meant when it was first released. A new setting joins with the value
+# that changes nothing. Keys leave these values out, so that it retrains no earlier result.
+FIRST_VALUES: Params = {
+    **{"n_members": 6, "n_hidden": 6, "n_layers": 1, "activation": "tanh", "output": "auto"},
+    **{"init_scale": None, "n_starts": 1, "standardize": True},
+    **{"lam": 0.5, "lam_start": None, "penalty": "ncl"},
+    **{"bootstrap": False, "boosting": False, "repeat_rows": False},
+    **{"optimizer": "adam", "learning_rate": 0.03, "momentum": 0.9, "schedule": "cosine"},
+    **{"batch_size": None, "shuffle": True},
+    **{"weight_decay": 1e-4, "dropout": 0.0, "input_noise": 0.0, "augment": None},
+    **{"epochs": 500, "steps": None, "gradient_tolerance": None, "early_stopping": False},
+    **{"validation_fraction": 0.2, "patience": 50, "stop_rule": "patience", "check_every": None},
+    **{"engine": "auto", "device": "cpu", "chunk_size": None},
+}
+_REPLACED_BY_A_LOSS = {"lam", "lam_start", "penalty"}
+_BASELINES = {"ncl": "independent", "ncl-auto": "ncl"}
+_FUSED = {
+    "engine": ("auto", "fused"),
+    "device": ("cpu",),
+    "n_layers": (1,),
+    "activation": ("sigmoid", "tanh", "relu"),
+    "output": ("auto", "linear", "softmax"),
+    "optimizer": ("sgd", "momentum", "nesterov", "adam"),
+    "gradient_tolerance": (None,),
+}
+
+
+def upgrade_plan(plan: dict[str, Any]) -> dict[str, Any]:
+    """Its arms keep their format 1 keys, which name the folders that their results are in."""
+    methods, arms = {}, []
+    for name, method in plan["methods"].items():
+        methods[name] = {key: value for key, value in method.items() if key != "kind"} | {
+            "baseline": "" if method["loss"] else _BASELINES.get(method["base"], ""),
+            "chooses": ["lam", "weight_decay"] if method["kind"] == "steered" else [],
+        }
+    for arm in plan["units"]:
+        method, fixed = methods[arm["method"]], arm["fixed"]
+        unknown = {*arm["search"], *method["chooses"]}
+        if method["loss"]:
+            unknown |= _REPLACED_BY_A_LOSS
+        if "gamma" in unknown or ("gamma" in fixed and "n_members" in unknown):
+            unknown.add("lam")
+        settings = {} if method["estimator"] else _resolved(fixed, unknown)
+        needs = {
+            "holds_out": arm["analysis"] == "measures",
+            "refits": 4 if arm["analysis"] == "variance" else 0,
+        }
+        arms.append(arm | needs | {"settings": settings})
+    kept = {key: value for key, value in plan.items() if key != "units"}
+    return kept | {"methods": methods, "arms": arms}
+
+
+def upgrade_trial(trial: dict[str, Any], arm: Arm, plan: Plan) -> dict[str, Any]:
+    if "versions" in trial:
+        return trial
+    return trial | {"versions": _versions(arm.fixed | trial["params"], arm, plan)}
+
+
+def upgrade_facts(facts: dict[str, Any], arm: Arm, plan: Plan) -> dict[str, Any]:
+    if "versions" in facts:
+        return facts
+    params, regression = facts["params"], plan.datasets[arm.dataset].task == "regression"
+    unknown = _REPLACED_BY_A_LOSS if plan.methods[arm.method].loss else set()
+    return facts | {
+        "settings": (_resolved(params, unknown) if arm.settings else {}) | params,
+        "versions": _versions(params, arm, plan),
+        "prediction": "points" if regression else "logits",
+    }
+
+
+def _resolved(params: Params, unknown: set[str]) -> Params:
+    settings = {name: (FIRST_VALUES | params)[name] for name in FIRST_VALUES}
+    if "gamma" in params and "lam" not in unknown:
+        settings["lam"] = 2 * params["gamma"] * (1 - 1 / settings["n_members"])
+    return {name: value for name, value in settings.items() if name not in unknown}
+
+
+def _versions(params: Params, arm: Arm, plan: Plan) -> dict[str, int]:
+    """Every part was at version 1."""
+    dataset, method = plan.datasets[arm.dataset], plan.methods[arm.method]
+    used = {"splits": True, "encoding": True, "synthetic": dataset.generated, "search": arm.search}
+    if method.estimator:
+        used["estimator"] = True
+    else:
+        settings = FIRST_VALUES | params
+        noisy = any(settings[name] for name in ("dropout", "input_noise", "augment"))
+        fused = all(settings[name] in values for name, values in _FUSED.items())
+        engine = "fused" if fused and not (noisy or method.loss) else "torch"
+        head = settings["output"].replace("auto", "softmax" if dataset.n_classes else "linear")
+        used |= dict.fromkeys(["training", "architecture mlp", f"engine {engine}"], True)
+        used |= {f"head {head}": True, "noise": noisy, "steering": method.chooses}
+        used["variance estimate"] = arm.resampling.estimate_variance
+    return {part: 1 for part in sorted(used) if used[part]}

@@ -1,0 +1,29 @@
+"""The version of each part of nclbench that decides stored numbers.
+
+A result stores the versions of the parts that made it, such as "engine fused" or "splits". A part
+starts at version 1, and rises only when its numbers change. tests/record/test_versions.py fails
+when they change and it has not.
+"""
+
+from collections.abc import Iterable, Mapping
+
+# By part: its version, and what that version changed.
+RISEN: dict[str, tuple[int, str]] = {
+    "noise": (2, "each fit now draws its dropout and other noise from its own seed"),
+}
+
+
+def current_versions(parts: Iterable[str]) -> dict[str, int]:
+    return {part: RISEN[part][0] if part in RISEN else 1 for part in sorted(parts)}
+
+
+def outdated_parts(versions: Mapping[str, int]) -> list[str]:
+    """The parts that have risen since they had these versions."""
+    return [
+        part for part, version in current_versions(versions).items() if versions[part] < version
+    ]
+
+
+def oldest(versions: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    """For what several results went into: each part's lowest version among them."""
+    return dict(sorted((pair for given in versions for pair in given.items()), reverse=True))

@@ -1,0 +1,89 @@
+"""One arm's results over all of its splits."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pipeline.analysis.metrics import metrics_of
+from pipeline.analysis.significance import Estimate, Paired, mean_interval, paired_test
+from pipeline.record.schema import Arm, Dataset, MethodSpec, Params, Trial
+from pipeline.results.reduction import Reduction
+
+Scores = Mapping[int, float]  # by split
+
+
+@dataclass(frozen=True, eq=False)
+class ArmResult:
+    """The dicts are keyed by split unless they say otherwise."""
+
+    index: int  # the arm's position in the plan
+    arm: Arm
+    dataset: Dataset
+    method: MethodSpec
+    splits: dict[int, Reduction]  # the outcomes that can be read
+    absent: dict[int, str]  # why each of the others cannot
+    searches: dict[int, list[Trial]]  # empty if the arm searches nothing
+
+    @cached_property
+    def scores(self) -> dict[str, Scores]:
+        """By metric, the splits that have a score.
+
+        A metric that does not accept the arm's predictions is left out. While the arm has no
+        result, every metric of its task is there.
+        """
+        scored = {name for reduction in self.splits.values() for name in reduction.scores}
+        return {
+            metric.name: {
+                split: score
+                for split, reduction in self.splits.items()
+                if not np.isnan(score := reduction.scores.get(metric.name, np.nan))
+            }
+            for metric in metrics_of(self.dataset.task)
+            if metric.name in scored or not self.splits
+        }
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        """By metric, the mean of `scores`."""
+        overlap = self.dataset.overlap
+        return {name: mean_of(scores.values(), overlap) for name, scores in self.scores.items()}
+
+    @cached_property
+    def params(self) -> dict[int, Params]:
+        """The fixed and chosen settings, with the stored ones first and in their stored order."""
+        stored = {split: reduction.facts.params for split, reduction in self.splits.items()}
+        return {split: params | self.arm.fixed | params for split, params in stored.items()}
+
+    @property
+    def settings(self) -> Params:
+        """The settings that are known before any search, including the defaults."""
+        return self.arm.settings | self.arm.fixed
+
+    @property
+    def point_text(self) -> str:
+        return ", ".join(f"{name}={self.arm.point[name]}" for name in sorted(self.arm.point))
+
+    @property
+    def n_diverged(self) -> int:
+        """The number of splits on which a final fit diverged."""
+        return sum(reduction.n_diverged > 0 for reduction in self.splits.values())
+
+    @property
+    def n_diverged_resamples(self) -> int:
+        return sum(reduction.n_diverged_resamples for reduction in self.splits.values())
+
+
+def mean_of(values: Iterable[float], overlap: float = 0.0) -> Estimate:
+    """Call `mean_interval` without a warning for values that overflow when squared."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return mean_interval(list(values), overlap=overlap)
+
+
+def paired(first: Scores, second: Scores, overlap: float) -> Paired:
+    """Test `first` minus `second` on the splits that both have."""
+    shared = [split for split in first if split in second]
+    left, right = ([scores[split] for split in shared] for scores in (first, second))
+    with np.errstate(over="ignore", invalid="ignore"):
+        return paired_test(left, right, overlap=overlap)

@@ -1,0 +1,294 @@
+"""A record's results as tidy DataFrames and standings. Each stored file is read once."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pipeline.analysis.metrics import Metric, metrics_of
+from pipeline.record.files import DamagedError
+from pipeline.record.schema import Arm, Outcome, Trial
+from pipeline.record.store import Record
+from pipeline.record.versions import RISEN, outdated_parts
+from pipeline.results.arms import ArmResult
+from pipeline.results.reduction import ENDS, TERMS, Reduction, Row, reduce_outcome
+from pipeline.results.settings import value_order
+from pipeline.results.standings import Contest, Standing, deciding_metric
+from pipeline.results.tuning import edges
+
+KEYS = ("arm", "sweep", "dataset", "method")
+DECOMPOSITION = (
+    *("n_members", "scheme", "repeats", "mse", "bias2", "noise", "variance", "covariance"),
+    "ambiguity",
+    *(term + end for term in TERMS[:5] for end in ENDS[1:]),
+    *(term + end for term in TERMS[5:] for end in ENDS),
+    "n_diverged",
+)
+_TERM = ("loss", "term", "value", "low", "high", "repeats", "n_diverged")
+
+
+class Results:
+    """Every frame starts with the columns `arm`, `sweep`, `dataset` and `method`.
+
+    `arm` is a position in `plan.arms`, and `sweep` is empty for a headline arm. Rows are sorted
+    by sweep, dataset, method, grid point and split. Everything is cached, so do not change it.
+    """
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.plan = record.plan
+
+    @cached_property
+    def searches(self) -> dict[int, dict[int, list[Trial]]]:
+        """By arm and split, the trials within the budget."""
+        files: dict[Path, list[Trial]] = {}
+        searches: dict[int, dict[int, list[Trial]]] = {}
+        for index, arm in enumerate(self.plan.arms):
+            searches[index] = {}
+            for split in range(arm.n_splits if arm.n_trials else 0):
+                if (path := self.record.trials_path(arm, split)) not in files:
+                    files[path] = self.record.read_trials(arm, split, limited=False)
+                searches[index][split] = files[path][: arm.n_trials]
+        return searches
+
+    @cached_property
+    def arms(self) -> list[ArmResult]:
+        """Every planned arm, in the order of the frames' rows."""
+        files: dict[Path, Reduction | str] = {}
+        arms = []
+        for index, arm in sorted(enumerate(self.plan.arms), key=lambda item: _order(item[1])):
+            splits, absent = {}, {}
+            for split in range(arm.n_splits):
+                if (path := self.record.outcome_path(arm, split)) not in files:
+                    files[path] = self._reduce(arm, split)
+                if isinstance(read := files[path], str):
+                    absent[split] = read
+                else:
+                    splits[split] = read
+            about = index, arm, self.plan.datasets[arm.dataset], self.plan.methods[arm.method]
+            arms.append(ArmResult(*about, splits, absent, self.searches[index]))
+        return arms
+
+    @cached_property
+    def sweeps(self) -> dict[str, dict[str, list[ArmResult]]]:
+        """The arms by sweep and dataset. The headline arms are under the empty name."""
+        names = ("", *self.plan.sweeps)
+        sweeps: dict[str, dict[str, list[ArmResult]]] = {name: {} for name in names}
+        for result in self.arms:
+            sweeps[result.arm.sweep].setdefault(result.arm.dataset, []).append(result)
+        return sweeps
+
+    @cached_property
+    def reductions(self) -> list[Reduction]:
+        return [reduction for result in self.arms for reduction in result.splits.values()]
+
+    def serving(self, study: str) -> list[ArmResult]:
+        """The arms of the sweeps that ask for this study."""
+        return [result for result in self.arms if result.arm.analysis == study]
+
+    def outcomes(self, result: ArmResult) -> Iterator[tuple[int, Outcome]]:
+        """Read an arm's outcomes again, by split, for the predictions that no frame holds."""
+        for split in result.splits:
+            if outcome := self.record.read_outcome(result.arm, split):
+                yield split, outcome
+
+    @cached_property
+    def standings(self) -> list[Standing]:
+        """One for each dataset and each metric that decides it or that its results have."""
+        standings = []
+        for arms in self.sweeps[""].values():
+            dataset, by_method = arms[0].dataset, {result.arm.method: result for result in arms}
+            begun = [result for result in arms if result.splits] or arms
+            names = {deciding_metric(dataset).name}.union(*(result.scores for result in begun))
+            metrics = (metric for metric in metrics_of(dataset.task) if metric.name in names)
+            standings += [Standing(dataset, metric, by_method) for metric in metrics]
+        return standings
+
+    @cached_property
+    def contests(self) -> list[Contest]:
+        """The standings that name the winners, grouped by their metric, regression first."""
+        by_metric: dict[Metric, list[Standing]] = {}
+        for standing in self.standings:
+            if standing.metric == deciding_metric(standing.dataset):
+                by_metric.setdefault(standing.metric, []).append(standing)
+        tasks, contests = [metric.task for metric in by_metric], []
+        for metric in sorted(by_metric, key=lambda metric: metric.task != "regression"):
+            name = metric.task + (f"_{metric.name}" if tasks.count(metric.task) > 1 else "")
+            contests.append(Contest(name, metric, by_metric[metric]))
+        return contests
+
+    @cached_property
+    def fits(self) -> pd.DataFrame:
+        """One row for each outcome. `n_diverged` counts final fits, and `test_set` is a digest."""
+        facts = ("n_members", "n_parameters", "n_train", "work", "best_trial", "engine")
+        frame = self._by_split(
+            (*facts, "n_diverged", "variance_estimate", "test_set", "n_diverged_resamples"),
+            lambda _, reduction: [
+                vars(reduction.facts)
+                | vars(reduction)
+                | {"n_diverged_resamples": reduction.n_diverged_resamples}
+            ],
+        )
+        return frame.astype({"n_parameters": "Int64", "best_trial": "Int64"})
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """The final fits' mean test score on each split, or NaN if one of them diverged."""
+        return self._by_split(
+            ("metric", "value", "n_diverged"),
+            lambda _, reduction: [
+                {"metric": name, "value": value, "n_diverged": reduction.n_diverged}
+                for name, value in reduction.scores.items()
+            ],
+        )
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """Means over the `n_splits` splits that have a score, for every planned arm.
+
+        `n_diverged` and `n_missing` count the other splits. `low` and `high` allow for overlap.
+        """
+        return self._by_arm(
+            ("metric", "mean", "se", "n_splits", "n_diverged", "n_missing", "low", "high"),
+            lambda result: [
+                (metric, mean, se, count, result.n_diverged, len(result.absent), low, high)
+                for metric, (mean, se, low, high, count) in result.estimates.items()
+            ],
+        )
+
+    @cached_property
+    def decomposition(self) -> pd.DataFrame:
+        """Regression outcomes that were resampled. `repeats` leaves out the `n_diverged`."""
+        return self._by_split(
+            DECOMPOSITION,
+            lambda arm, reduction: (
+                [decomposition_row(arm, reduction)] if reduction.decomposition else []
+            ),
+        )
+
+    @cached_property
+    def diversity(self) -> pd.DataFrame:
+        """One row for each term. The vote's terms and the ten measures have the loss `zero_one`."""
+        return self._by_split(
+            _TERM, lambda _, reduction: [row | reduction.resamples for row in reduction.diversity]
+        )
+
+    @cached_property
+    def checkpoints(self) -> pd.DataFrame:
+        """One row for each step and term of the squared error or the cross-entropy."""
+        return self._by_split(("step", *_TERM), lambda _, reduction: reduction.checkpoints)
+
+    @cached_property
+    def reliability(self) -> pd.DataFrame:
+        """The occupied confidence bins of each final classifier."""
+        columns = ("bin", "confidence", "accuracy", "rows")
+        return self._by_split(columns, lambda _, reduction: reduction.reliability)
+
+    @cached_property
+    def best_params(self) -> pd.DataFrame:
+        """`params` holds a dict of the fixed and chosen settings; see `spread_params`."""
+        return self._by_arm(("split", "params"), lambda result: result.params.items())
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """`params` holds a dict of the searched settings. `value` is NaN if a fit diverged."""
+        return self._by_arm(
+            ("split", "number", "value", "work", "params"),
+            lambda result: [
+                (split, trial.number, trial.value, trial.work, trial.params)
+                for split, trials in result.searches.items()
+                for trial in trials
+            ],
+        ).astype({"value": float})
+
+    @cached_property
+    def edges(self) -> pd.DataFrame:
+        """The searched settings that were chosen at one end of their range on half the splits."""
+        return self._by_arm(("setting", "edge", "bound", "n_at_edge", "n_splits"), edges)
+
+    @cached_property
+    def timing(self) -> pd.DataFrame:
+        """Times in seconds. Where arms share their work, each shows all of it."""
+        columns = ("engine", "fit_seconds", "resample_seconds")
+        frame = self._by_split(columns, lambda _, reduction: [vars(reduction.facts)])
+        searches = (self.searches[row.arm].get(row.split, []) for row in frame.itertuples())
+        seconds = [sum((trial.seconds for trial in trials), 0.0) for trials in searches]
+        return frame.assign(tune_seconds=seconds)
+
+    @cached_property
+    def missing(self) -> pd.DataFrame:
+        """Planned outcomes that cannot be used, and outcomes whose trials are cut short."""
+        return self._by_arm(("split", "what", "cause"), _missing)
+
+    @cached_property
+    def outdated(self) -> pd.DataFrame:
+        """One row for each outcome and each part of nclbench whose version has since risen."""
+        return self._by_split(
+            ("part", "reason"),
+            lambda _, reduction: [
+                {"part": part, "reason": RISEN[part][1]}
+                for part in outdated_parts(reduction.facts.versions)
+            ],
+        )
+
+    def _reduce(self, arm: Arm, split: int) -> Reduction | str:
+        """The reduction, or the reason that there is none."""
+        try:
+            outcome = self.record.read_outcome(arm, split)
+        except DamagedError:
+            return "its file is cut short or altered"
+        except OSError as error:
+            return f"its file cannot be read: {error.strerror}"
+        if outcome is None:
+            return "not run, or its job failed"
+        return reduce_outcome(outcome, self.plan.datasets[arm.dataset])
+
+    def _by_arm(
+        self, columns: Sequence[str], rows_of: Callable[[ArmResult], Iterable[Sequence[Any]]]
+    ) -> pd.DataFrame:
+        rows = [
+            (result.index, result.arm.sweep, result.arm.dataset, result.arm.method, *row)
+            for result in self.arms
+            for row in rows_of(result)
+        ]
+        return pd.DataFrame(rows, columns=[*KEYS, *columns])
+
+    def _by_split(
+        self, columns: Sequence[str], rows_of: Callable[[Arm, Reduction], Iterable[Row]]
+    ) -> pd.DataFrame:
+        return self._by_arm(
+            ("split", *columns),
+            lambda result: [
+                (split, *(row.get(name, np.nan) for name in columns))
+                for split, reduction in result.splits.items()
+                for row in rows_of(result.arm, reduction)
+            ],
+        )
+
+
+def decomposition_row(arm: Arm, reduction: Reduction) -> Row:
+    """The `DECOMPOSITION` columns that this outcome has."""
+    row = {"n_members": reduction.facts.n_members, "repeats": 0, "n_diverged": 0}
+    scheme = {"scheme": arm.resampling.scheme} if reduction.resamples else {}
+    return row | scheme | reduction.resamples | reduction.decomposition
+
+
+def headline(frame: pd.DataFrame) -> pd.DataFrame:
+    """The rows that belong to no sweep, without the columns `arm` and `sweep`."""
+    return frame[frame["sweep"] == ""].drop(columns=["arm", "sweep"]).reset_index(drop=True)
+
+
+def _missing(result: ArmResult) -> list[tuple[int, str, str]]:
+    rows = [(split, "fits", cause) for split, cause in result.absent.items()]
+    for split, trials in result.searches.items():
+        if split in result.splits and len(trials) < (planned := result.arm.n_trials):
+            rows.append((split, "trials", f"only {len(trials)} of {planned} can be read"))
+    return sorted(rows)
+
+
+def _order(arm: Arm) -> tuple[Any, ...]:
+    point = [(name, value_order(arm.point[name])) for name in sorted(arm.point)]
+    return arm.sweep, arm.dataset, arm.method, point

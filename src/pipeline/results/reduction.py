@@ -1,0 +1,167 @@
+"""One outcome's predictions, reduced to the few numbers that the views need."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pipeline.analysis.diversity import Loss, decompose_diversity
+from pipeline.analysis.measures import vote_terms
+from pipeline.analysis.metrics import METRICS, reliability, scores
+from pipeline.analysis.prediction import Prediction
+from pipeline.analysis.squared import decompose
+from pipeline.record.files import digest
+from pipeline.record.schema import Dataset, Facts, Outcome
+
+Row = dict[str, Any]
+
+TERMS = ("mse", "bias2", "variance", "covariance", "ambiguity", "ensemble_variance", "member_error")
+ENDS = ("", "_low", "_high")  # the suffixes of a term's value and of its interval
+_ABOUT_MEMBERS = ("covariance", "ambiguity", "member_error", "diversity", "diversity_effect")
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    facts: Facts  # without the model
+    test_set: str  # a digest of the test rows and their targets
+    scores: dict[str, float]  # means over the final fits; NaN if one of them diverged
+    n_diverged: int  # among the final fits
+    variance_estimate: float
+    resamples: Row  # repeats (those that did not diverge) and n_diverged; empty without resampling
+    decomposition: Row  # empty without resampling, and for classification
+    diversity: list[Row]
+    checkpoints: list[Row]
+    reliability: list[Row]
+    history: np.ndarray  # (check, 3)
+
+    @property
+    def n_diverged_resamples(self) -> int:
+        return self.resamples.get("n_diverged", 0)
+
+    def term(self, name: str) -> tuple[float, ...]:
+        """A term of the squared error or the cross-entropy as (value, low, high), or NaNs."""
+        for row in self.diversity:
+            if (row["loss"], row["term"]) == ("cross_entropy", name):
+                return row["value"], row["low"], row["high"]
+        return tuple(self.decomposition.get(name + end, np.nan) for end in ENDS)
+
+
+def reduce_outcome(outcome: Outcome, dataset: Dataset) -> Reduction:
+    final = Prediction(outcome.facts.prediction, outcome.final)
+    regression, estimates = dataset.task == "regression", outcome.variance_estimates
+    rows = {"y": outcome.y} | ({} if outcome.test_rows is None else {"rows": outcome.test_rows})
+    kept, resamples = _sound_repeats(outcome, outcome.resampled)
+    # A fit on its way to diverging can be finite and still overflow when squared.
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean_scores, n_diverged = _mean_scores(final, outcome.y)
+        return Reduction(
+            facts=outcome.facts.model_copy(update={"model": None}),
+            test_set=digest(dataset.digest, rows),
+            scores=mean_scores,
+            n_diverged=n_diverged,
+            variance_estimate=np.nan if estimates is None else float(estimates.mean()),
+            resamples=resamples,
+            decomposition=_squared(kept, outcome, dataset) if regression and resamples else {},
+            diversity=[] if kept is None else _diversity(kept, outcome, dataset),
+            checkpoints=_checkpoints(outcome, dataset),
+            reliability=_reliability(final, outcome.y) if final.kind == "logits" else [],
+            history=outcome.history,
+        )
+
+
+def _mean_scores(final: Prediction, y: np.ndarray) -> tuple[dict[str, float], int]:
+    """Also count the fits that diverged, which include those with an infinite score."""
+    names = [name for name, metric in METRICS.items() if final.kind in metric.accepts]
+    fits = [scores(fit, y) for fit in final.sound()]
+    if n_diverged := len(final) - sum(not np.isinf([*fit.values()]).any() for fit in fits):
+        return dict.fromkeys(names, np.nan), n_diverged
+    return {name: float(np.mean([fit[name] for fit in fits])) for name in names}, 0
+
+
+def _sound_repeats(outcome: Outcome, values: np.ndarray | None) -> tuple[np.ndarray | None, Row]:
+    """The repeats that did not diverge (None if too few for a variance), and their counts."""
+    if values is None:
+        return None, {}
+    kept = Prediction(outcome.facts.prediction, values).sound().values
+    counts = {"repeats": len(kept), "n_diverged": len(values) - len(kept)}
+    return kept if len(kept) > 1 else None, counts
+
+
+def _target(outcome: Outcome, dataset: Dataset) -> tuple[np.ndarray, float | None]:
+    """The noiseless targets and the noise variance where both are known, else the test targets."""
+    if outcome.truth is None or dataset.noise is None:
+        return outcome.y, None
+    return outcome.truth, dataset.noise
+
+
+def _unknown_terms(outcome: Outcome) -> tuple[str, ...]:
+    """An ensemble that is not a mean is stored as one predictor, so its members are unknown."""
+    return _ABOUT_MEMBERS if outcome.final.shape[1] < outcome.facts.n_members else ()
+
+
+def _squared(kept: np.ndarray | None, outcome: Outcome, dataset: Dataset) -> Row:
+    target, noise = _target(outcome, dataset)
+    row: Row = {"noise": np.nan if noise is None else float(noise)}
+    if kept is not None:
+        terms = decompose(kept, target, noise=noise)
+        for name in TERMS:
+            if name not in _unknown_terms(outcome):
+                row[name] = getattr(terms, name)
+                row[f"{name}_low"], row[f"{name}_high"] = terms.intervals[name]
+    return row
+
+
+def _loss_terms(kept: np.ndarray, outcome: Outcome, dataset: Dataset, loss: Loss) -> list[Row]:
+    target, noise = _target(outcome, dataset) if loss == "squared" else (outcome.y, None)
+    result = decompose_diversity(kept, target, loss=loss, noise=noise)
+    rows = [
+        _term(loss, name, value, *result.intervals[name])
+        for name, value in result.terms.items()
+        if name not in _unknown_terms(outcome)
+    ]
+    return rows if noise is None else [*rows, _term(loss, "noise", float(noise))]
+
+
+def _diversity(kept: np.ndarray, outcome: Outcome, dataset: Dataset) -> list[Row]:
+    if dataset.task == "regression":
+        return _loss_terms(kept, outcome, dataset, "squared")
+    rows = _loss_terms(kept, outcome, dataset, "cross_entropy")
+    rows += _loss_terms(kept, outcome, dataset, "zero_one")
+    votes = {} if _unknown_terms(outcome) else vote_terms(kept, outcome.y)
+    return rows + [_term("zero_one", name, *term) for name, term in votes.items()]
+
+
+def _checkpoints(outcome: Outcome, dataset: Dataset) -> list[Row]:
+    if outcome.checkpoint_steps is None:
+        return []
+    loss: Loss = "squared" if dataset.task == "regression" else "cross_entropy"
+    rows = []
+    for index, step in enumerate(outcome.checkpoint_steps.tolist()):
+        terms, counts = list[Row](), {"repeats": 0, "n_diverged": 0}
+        if outcome.checkpoints is not None:
+            kept, counts = _sound_repeats(outcome, outcome.checkpoints[index])
+            if loss == "squared":
+                row = _squared(kept, outcome, dataset)
+                names = (name for name in TERMS if name not in _unknown_terms(outcome))
+                for name in names:
+                    terms.append(_term(loss, name, *(row.get(name + end, np.nan) for end in ENDS)))
+            elif kept is None:
+                terms = [_term(loss, "expected_loss", np.nan)]
+            else:
+                terms = _loss_terms(kept, outcome, dataset, loss)
+        if outcome.checkpoint_estimates is not None:
+            terms.append(_term(loss, "variance_estimate", outcome.checkpoint_estimates[index]))
+        rows += [{"step": int(step), **term, **counts} for term in terms]
+    return rows
+
+
+def _reliability(final: Prediction, y: np.ndarray) -> list[Row]:
+    return [
+        {"bin": at, "confidence": confidence[at], "accuracy": accuracy[at], "rows": count[at]}
+        for confidence, accuracy, count in (reliability(fit, y) for fit in final.sound())
+        for at in np.flatnonzero(count)
+    ]
+
+
+def _term(loss: str, term: str, value: float, low: float = np.nan, high: float = np.nan) -> Row:
+    return {"loss": loss, "term": term, "value": float(value), "low": low, "high": high}

@@ -1,0 +1,33 @@
+"""Sorting and tabulating the values of settings, which may be of any type."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def value_order(value: Any) -> tuple[bool, float, str]:
+    """A sort key that puts numbers first, by size, and then other values by their text."""
+    return (False, value, "") if is_number(value) else (True, 0.0, str(value))
+
+
+def ordered(values: Iterable[Any]) -> list[Any]:
+    """The distinct values, sorted."""
+    return sorted({value_order(value): value for value in values}.values(), key=value_order)
+
+
+def spread_params(frame: pd.DataFrame) -> pd.DataFrame:
+    """Replace the dicts in `params` by a column for each setting, in order of name.
+
+    Values keep their types, and a setting that does not apply is None. One that has the name of
+    another column gets the prefix `setting_`.
+    """
+    columns = {}
+    for name in sorted({name for params in frame["params"] for name in params}):
+        values = pd.Series([params.get(name) for params in frame["params"]], frame.index, object)
+        columns[f"setting_{name}" if name in frame else name] = values
+    return pd.concat([frame.drop(columns="params"), pd.DataFrame(columns, frame.index)], axis=1)

@@ -1,0 +1,144 @@
+"""Who is ahead: paired differences within a dataset, and ranks across datasets."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.analysis.metrics import Metric, metrics_of
+from pipeline.analysis.significance import Estimate, Ranking, holm, rank_methods
+from pipeline.record.schema import Dataset
+from pipeline.results.arms import ArmResult, Scores, mean_of, paired
+
+ALPHA = 0.05
+
+
+def deciding_metric(dataset: Dataset) -> Metric:
+    """The metric that names the winner on this dataset."""
+    return metrics_of(dataset.task)[0]
+
+
+def has_target_units(metric: Metric) -> bool:
+    """Such a metric is ranked by its logarithm, so that units do not weight the datasets."""
+    return metric.unit.startswith("target")
+
+
+class Difference(NamedTuple):
+    """One method's score minus another's, on the splits that both have."""
+
+    difference: float
+    low: float
+    high: float
+    p: float
+    p_holm: float  # corrected for all the dataset's pairs of methods
+    n_splits: int
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """The headline results of one dataset by one metric. Every dict is keyed by method."""
+
+    dataset: Dataset
+    metric: Metric
+    results: dict[str, ArmResult]
+
+    @cached_property
+    def scores(self) -> dict[str, Scores]:
+        name = self.metric.name
+        return {method: result.scores.get(name, {}) for method, result in self.results.items()}
+
+    def estimate(self, method: str) -> Estimate:
+        return self.results[method].estimates.get(self.metric.name) or mean_of([])
+
+    @cached_property
+    def pairs(self) -> dict[tuple[str, str], Difference]:
+        """Every pair of methods, in both orders."""
+        tests = {
+            (method, other): paired(self.scores[method], self.scores[other], self.dataset.overlap)
+            for method, other in combinations(self.results, 2)
+        }
+        pairs = {}
+        adjusted = holm([test.p for test in tests.values()]).tolist()
+        for (pair, (mean, low, high, p, n)), p_holm in zip(tests.items(), adjusted, strict=True):
+            pairs[pair] = Difference(mean, low, high, p, p_holm, n)
+            pairs[pair[1], pair[0]] = Difference(0 - mean, 0 - high, 0 - low, p, p_holm, n)
+        return pairs
+
+    def lead(self, method: str, other: str) -> Difference:
+        """The difference, signed so that it is positive where `method` is the better one."""
+        return self.pairs[(method, other) if self.metric.higher_is_better else (other, method)]
+
+    @cached_property
+    def placed(self) -> list[str]:
+        """The methods that have a score on every split that any method has, best first.
+
+        The others are left out because means over different splits cannot be compared.
+        """
+        scored = {split for scores in self.scores.values() for split in scores}
+        placed = [name for name, scores in self.scores.items() if scored and set(scores) == scored]
+        return sorted(placed, key=lambda method: self.metric.as_error(self.estimate(method).mean))
+
+    @cached_property
+    def best(self) -> list[str]:
+        means = {method: self.estimate(method).mean for method in self.placed}
+        return [name for name in means if np.isclose(means[name], means[self.placed[0]], 1e-12, 0)]
+
+    @cached_property
+    def tied(self) -> list[str]:
+        """The methods that are placed behind the best, but not distinguishable from it."""
+        behind = self.placed[len(self.best) :]
+        return [name for name in behind if not self.pairs[self.placed[0], name].p_holm < ALPHA]
+
+    def has(self, method: str) -> bool:
+        """Whether the method is planned on this dataset, and the metric accepts its predictions."""
+        return method in self.results and self.metric.name in self.results[method].scores
+
+    def is_partial(self, method: str) -> bool:
+        n_splits = self.results[method].arm.n_splits
+        return len(self.scores[method]) < n_splits or method not in self.placed
+
+    @property
+    def most_trials(self) -> int:
+        return max(result.arm.n_trials for result in self.results.values())
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """The datasets that one metric decides, and the methods' ranks across them."""
+
+    name: str  # the task, followed by the metric if the task has several contests
+    metric: Metric
+    standings: list[Standing]
+
+    @cached_property
+    def methods(self) -> list[str]:
+        scored = (filter(standing.has, standing.results) for standing in self.standings)
+        return sorted(set().union(*scored))
+
+    @cached_property
+    def ranked(self) -> dict[str, list[float]]:
+        """By dataset, the methods' errors. Datasets with results missing are left out."""
+        errors = {
+            standing.dataset.name: [_ranked_error(standing, method) for method in self.methods]
+            for standing in self.standings
+        }
+        return {name: row for name, row in errors.items() if row and not np.isnan(row).any()}
+
+    @cached_property
+    def ranking(self) -> Ranking | None:
+        return rank_methods(list(self.ranked.values()), alpha=ALPHA) if self.ranked else None
+
+
+def _ranked_error(standing: Standing, method: str) -> float:
+    """A method that diverged on any split ranks last."""
+    if standing.has(method) and standing.results[method].n_diverged:
+        return np.inf
+    if not standing.has(method) or standing.is_partial(method):
+        return np.nan
+    mean, metric = standing.estimate(method).mean, standing.metric
+    if has_target_units(metric):
+        return metric.as_error(float(np.log(mean)) if mean else -np.inf)
+    # Equal counts of errors must tie, in whatever order they were added.
+    return metric.as_error(round(mean, 12))

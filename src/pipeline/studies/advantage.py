@@ -1,0 +1,128 @@
+"""NCL's advantage over the independent ensemble, at each point of the sweeps that hold both."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from pipeline.analysis.significance import paired_test
+from pipeline.display import style
+from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Text
+from pipeline.display.words import counted, described, joined, label, with_interval
+from pipeline.record.schema import Plan
+from pipeline.results.frames import Results
+from pipeline.results.reduction import Row
+from pipeline.results.settings import is_number, ordered, spread_params
+from pipeline.studies.comparing import PLAIN_ERROR, Pair, is_ncl, pairs
+
+_SHARES = ("share", "share_low", "share_high")
+_SERIES = ["sweep", "dataset", "method", "baseline"]
+
+
+def sections(results: Results) -> list[Section]:
+    arms = (result for result in results.arms if result.arm.point and is_ncl(result.method))
+    frame = pd.DataFrame([_row(pair) for pair in pairs(results, arms, PLAIN_ERROR)])
+    if frame.empty:
+        return []
+    blocks: list[Block] = [Text(_finding(rows)) for _, rows in frame.groupby(_SERIES, sort=False)]
+    caption = (
+        "How much lower NCL's test error is, as a share of the independent ensemble's mean error. "
+        "Bars are 95% intervals of the paired difference, corrected where splits share rows, and "
+        "not for the number of points."
+    )
+    blocks.append(FigureBlock("advantage", caption, partial(_draw, results.plan, frame)))
+    caption = (
+        "Advantage is the baseline's error less the method's, paired by split. Share is that "
+        "difference over the baseline's error."
+    )
+    table = TableBlock(spread_params(frame), caption, "advantage")
+    blocks.append(Section("All points", [table], folded=True))
+    return [Section("NCL's advantage over independent training", blocks)]
+
+
+def _row(pair: Pair) -> Row:
+    arm, (error, baseline_error) = pair.result.arm, pair.means
+    test = paired_test(pair.errors[1], pair.errors[0], overlap=pair.result.dataset.overlap)
+    scale = baseline_error or np.nan
+    return {
+        "sweep": arm.sweep,
+        "dataset": arm.dataset,
+        "method": arm.method,
+        "baseline": pair.baseline.arm.method,
+        "metric": pair.metric,
+        "error": error,
+        "baseline_error": baseline_error,
+        "advantage": test.difference,
+        "low": test.low,
+        "high": test.high,
+        "p": test.p,
+        "share": test.difference / scale,
+        "share_low": test.low / scale,
+        "share_high": test.high / scale,
+        "n_splits": test.n,
+        "n_diverged": pair.n_diverged,
+        "params": arm.point,
+    }
+
+
+def _finding(rows: pd.DataFrame) -> str:
+    first = rows.iloc[0]
+    ahead, behind = (rows["low"] > 0).sum(), (rows["high"] < 0).sum()
+    text = (
+        f"On {first['dataset']}, in the sweep {first['sweep']}, {first['method']} is clearly ahead "
+        f"of {first['baseline']} at {ahead} of {counted(len(rows), 'point')}, and clearly behind "
+        f"at {behind}."
+    )
+    if rows["n_splits"].max() < 2:
+        text = (
+            f"On {first['dataset']}, the sweep {first['sweep']} has too few splits to test "
+            f"{first['method']} against {first['baseline']}."
+        )
+    known = rows.dropna(subset="share").sort_values("share", kind="stable").to_dict("records")
+    ends = [
+        f"{with_interval(row['share'], row['share_low'], row['share_high'], '.0%')} "
+        f"at {described(row['params'])}"
+        for row in known[:1] + known[1:][-1:]
+    ]
+    if ends:
+        verb = "runs from" if len(ends) > 1 else "is"
+        text += f" The advantage in {label(first['metric'])} {verb} {' to '.join(ends)}."
+    if lost := rows["n_diverged"].sum():
+        text += f" Left out, because a fit diverged: {counted(lost, 'pair')}."
+    return text
+
+
+def _draw(plan: Plan, frame: pd.DataFrame) -> "style.Figure":
+    """Sweeps over one setting share a panel where their datasets have one source."""
+    rivals = len(frame[["method", "baseline"]].drop_duplicates()) > 1
+    groups: dict[tuple[str, str], dict[str, list[Row]]] = {}
+    for _, rows in frame.groupby(_SERIES, sort=False):
+        points, (sweep, dataset, method, baseline) = list(rows["params"]), rows[_SERIES].iloc[0]
+        x = max(points[0], key=lambda name: len(ordered(point[name] for point in points)))
+        source = plan.datasets[dataset].source
+        swept = frame.loc[frame["sweep"] == sweep, "dataset"].unique()
+        alike = [name for name in swept if plan.datasets[name].source == source]
+        series = joined(sweep, dataset if alike[1:] else "", f"{method} over {baseline}" * rivals)
+        for row in rows.to_dict("records"):
+            others = described({name: value for name, value in row["params"].items() if name != x})
+            groups.setdefault((source, x), {}).setdefault(joined(series, others), []).append(row)
+
+    look = style.series_looks(sorted({name for lines in groups.values() for name in lines}))
+    figure, panels = style.panels(len(groups), columns=2 if len(groups) <= 4 else 3)
+    for axes, (source, x) in zip(panels, sorted(groups), strict=True):
+        lines = groups[source, x]
+        values = ordered(row["params"][x] for line in lines.values() for row in line)
+        for position, (name, line) in enumerate(lines.items()):
+            shift = style.dodge(position, len(lines), 0.25)
+            at = [values.index(row["params"][x]) + shift for row in line]
+            share, low, high = 100 * np.array([[row[key] for row in line] for key in _SHARES])
+            marks = look[name]._asdict()
+            axes.errorbar(at, share, yerr=style.bars(share, low, high), elinewidth=0.7, **marks)
+        axes.axhline(0, color=style.GREY, linewidth=0.7)
+        ticks = [f"{at:g}" if is_number(at) else style.short(str(at), 10) for at in values]
+        axes.set_xticks(range(len(values)), ticks)
+        metric = label(next(iter(lines.values()))[0]["metric"])
+        axes.set(title=style.short(source), xlabel=label(x), ylabel=f"{metric} saved (%)")
+        axes.grid(axis="y")
+    style.legend(figure, style.handles(look))
+    return figure

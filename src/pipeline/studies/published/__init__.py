@@ -1,0 +1,195 @@
+"""Our test errors beside those that others have published."""
+
+import math
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from pipeline.analysis.metrics import METRICS, Metric
+from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Text
+from pipeline.display.words import counted, direction, label, listed, plus_minus, span
+from pipeline.record.files import slug
+from pipeline.record.schema import Published
+from pipeline.results.arms import ArmResult
+from pipeline.results.frames import Results
+from pipeline.results.reduction import Row
+from pipeline.results.settings import is_number, spread_params
+from pipeline.studies.comparing import is_ncl
+from pipeline.studies.published.figures import PLACED, draw_curves, draw_values
+
+COLUMNS = (
+    *("dataset", "method", "n_members", "n_hidden", "metric", "ours", "se", "published", "source"),
+    *("sweep", "gamma", "published_se", "deviation", "n_splits", "n_diverged"),
+)
+
+
+def sections(results: Results) -> list[Section]:
+    if not results.plan.published:
+        return []
+    table = _table(results)
+    compared = table.dropna(subset="ours")
+    blocks: list[Block] = []
+    if compared.empty:
+        blocks.append(Text("None of the published points has a result of ours yet.", warning=True))
+    if lost := int((table["n_diverged"] > 0).sum()):
+        text = (
+            f"A fit diverged at {counted(lost, 'published point')}. Our mean there is over the "
+            "other splits, which flatters it; n_diverged counts them."
+        )
+        blocks.append(Text(text, warning=True))
+    blocks += _headline(results, table[table["sweep"] == ""])
+    blocks += _sweeps(results, table[table["sweep"] != ""])
+    caption = (
+        "Every published value. Deviation is ours / published − 1, and se is the standard "
+        "deviation over √splits. Ours is empty where we have no result."
+    )
+    blocks.append(Section("All values", [TableBlock(table, caption, "published")], folded=True))
+    return [Section("Beside published results", blocks)]
+
+
+def _table(results: Results) -> pd.DataFrame:
+    """Give a row for each published value and matching arm, or one row if no arm matches."""
+    rows = []
+    for value in results.plan.published:
+        theirs: Row = value.model_dump(exclude={"se"}) | {"published_se": value.se, "params": {}}
+        arms = results.sweeps.get(value.sweep, {}).get(value.dataset, [])
+        matches = [result for result in arms if _matches(result, value)]
+        rows += [theirs | _ours(result, value.metric) for result in matches] or [theirs]
+    numbers = ("ours", "se", "published", "gamma", "published_se")
+    counts = dict.fromkeys(("n_members", "n_hidden", "n_splits", "n_diverged"), "Int64")
+    table = pd.DataFrame(rows, columns=[*COLUMNS, "params"])
+    table = table.fillna({"n_splits": 0, "n_diverged": 0})
+    table = table.astype(dict.fromkeys(numbers, float) | counts)
+    table["deviation"] = table["ours"] / table["published"].replace(0, np.nan) - 1
+    return spread_params(table)
+
+
+def _matches(result: ArmResult, published: Published) -> bool:
+    places = [(result.settings.get(name, np.nan), getattr(published, name)) for name in PLACED]
+    return published.method in ("", result.arm.method) and all(
+        is_number(ours) and math.isclose(ours, theirs, abs_tol=1e-9)
+        for ours, theirs in places
+        if published.sweep and theirs is not None
+    )
+
+
+def _ours(result: ArmResult, metric: str) -> Row:
+    # An estimator's parameters may have these names, with other meanings.
+    settings = result.settings if result.arm.settings else {}
+    row = {name: settings[name] if is_number(settings.get(name)) else None for name in PLACED}
+    row["method"] = result.arm.method
+    row["params"] = {name: value for name, value in result.arm.point.items() if name not in PLACED}
+    if estimate := result.estimates.get(metric):
+        row |= {"ours": estimate.mean, "se": estimate.se, "n_splits": estimate.n}
+        row["n_diverged"] = result.n_diverged
+    return row
+
+
+def _headline(results: Results, table: pd.DataFrame) -> list[Block]:
+    if table.empty:
+        return []
+    compared = table.dropna(subset="ours")
+    methods = [name for name, method in results.plan.methods.items() if is_ncl(method)]
+    blocks: list[Block] = [
+        Text(_finding(method, METRICS[metric], rows))
+        for (method, metric), rows in compared.groupby(["method", "metric"], sort=False)
+        if method in methods or not methods
+    ]
+    caption = (
+        "Test error, with one standard error on each side. Filled marks are ours and hollow ones "
+        "are published; the dotted line is the lowest published value."
+    )
+    blocks.append(FigureBlock("published", caption, partial(draw_values, results.plan, table)))
+    blocks += _sizes(results)
+    return [*blocks, TableBlock(_side_by_side(table), "Mean ± standard error.", n_keys=2)]
+
+
+def _finding(method: str, metric: Metric, rows: pd.DataFrame) -> str:
+    *_, ahead, behind = direction(metric)
+    rows = rows.assign(**{name: rows[name].map(metric.as_error) for name in ("ours", "published")})
+    sentences = []
+    for source, values in rows.groupby("source", sort=False):
+        gap = values["ours"] - values["published"]
+        far = values[gap > values["se"].fillna(0)]
+        parts = [f"at or {ahead} it on {(gap <= 0).sum()} of {counted(len(values), 'dataset')}"]
+        if close := (gap > 0).sum() - len(far):
+            parts.append(f"{behind} it by at most one of our standard errors on {close}")
+        if len(far):
+            parts.append(f"further {behind} it on {listed(far['dataset'])}")
+        sentences.append(f"Against {source}: {'; '.join(parts)}.")
+    best = rows.groupby("dataset")[["ours", "published"]].min()
+    return (
+        f"The {metric.label} of {method} is {ahead} every published value on "
+        f"{(best['ours'] < best['published']).sum()} of {counted(len(best), 'dataset')}. "
+        + " ".join(sentences)
+    )
+
+
+def _sizes(results: Results) -> list[Block]:
+    """Compare the numbers of hidden units, since a larger model may win by its size alone."""
+    theirs = {
+        (value.dataset, value.n_hidden * (value.n_members or 1))
+        for value in results.plan.published
+        if value.n_hidden and not value.sweep and value.dataset in results.plan.datasets
+    }
+    if not theirs:
+        return []
+    ours = [
+        facts.n_members * facts.settings["n_hidden"] * facts.settings["n_layers"]
+        for dataset in {dataset for dataset, _ in theirs}
+        for result in results.sweeps[""].get(dataset, [])
+        for facts in (reduction.facts for reduction in result.splits.values())
+        if result.arm.settings and is_number(facts.settings.get("n_hidden"))
+    ]
+    sizes = [size for _, size in theirs]
+    text = (
+        f"The published models have {span(sizes)} hidden units. "
+        f"Our ensembles may hold more than {min(sizes)} units in all"
+    )
+    if ours:
+        text += f": those fitted here hold {span(ours)}, with a median of {np.median(ours):g}"
+    return [Text(f"{text}.")]
+
+
+def _side_by_side(table: pd.DataFrame) -> pd.DataFrame:
+    ours: dict[tuple[str, str], Row] = {}
+    for value in table.to_dict("records"):
+        row = ours.setdefault((value["dataset"], value["metric"]), {})
+        row[value["source"]] = plus_minus(value["published"], value["published_se"])
+        if not np.isnan(value["ours"]):
+            row[value["method"]] = plus_minus(value["ours"], value["se"])
+    methods = table.dropna(subset="ours")["method"]
+    columns = list(dict.fromkeys([*methods, *table["source"]]))
+    rows = [[*key, *(row.get(name, "") for name in columns)] for key, row in ours.items()]
+    return pd.DataFrame(rows, columns=["dataset", "metric", *columns])
+
+
+def _sweeps(results: Results, table: pd.DataFrame) -> list[Block]:
+    compared = table.dropna(subset="deviation")
+    by_dataset = compared.groupby("dataset", sort=False)
+    blocks: list[Block] = [Text(_agreement(dataset, rows)) for dataset, rows in by_dataset]
+    for (sweep, metric), rows in table.groupby(["sweep", "metric"], sort=False):
+        caption = (
+            f"The sweep {sweep}: our test {label(metric)} (solid) beside the published one "
+            f"(dashed), from {'; '.join(rows['source'].unique())}. Bars are 1.96 standard errors. "
+            "A cross marks a mean that leaves out splits that diverged."
+        )
+        draw = partial(draw_curves, results, sweep, metric)
+        blocks.append(FigureBlock(f"published_{slug(sweep)}_{slug(metric)}", caption, draw))
+    if len(compared):
+        deviations = compared.groupby(["dataset", "sweep", "method", "metric"])["deviation"].agg(
+            n_points="size", median="median", median_absolute=lambda gaps: gaps.abs().median()
+        )
+        caption = "The deviation, ours / published − 1, over the points that both have."
+        blocks.append(TableBlock(deviations.reset_index(), caption, "published_deviation", 4))
+    return blocks
+
+
+def _agreement(dataset: str, rows: pd.DataFrame) -> str:
+    parts = [
+        f"{gaps.abs().median():.0%} for {method} (ours is lower at {(gaps < 0).sum()} of "
+        f"{counted(len(gaps), 'point')})"
+        for method, gaps in rows.groupby("method")["deviation"]
+    ]
+    return f"On {dataset}, the median absolute deviation from the published is {listed(parts)}."

@@ -1,0 +1,110 @@
+"""A method that steers its own λ and weight decay, against NCL: its error and its cost."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from pipeline.analysis.significance import paired_test
+from pipeline.display import style
+from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Text
+from pipeline.display.words import counted, described, joined, listed, span
+from pipeline.results.arms import ArmResult
+from pipeline.results.frames import Results
+from pipeline.results.reduction import Row
+from pipeline.results.settings import spread_params
+from pipeline.studies.comparing import Pair, pairs
+
+
+def sections(results: Results) -> list[Section]:
+    steered = (result for result in results.arms if result.method.chooses)
+    frame = pd.DataFrame([_row(pair) for pair in pairs(results, steered, {"regression": "rmse"})])
+    if frame.empty:
+        return []
+    places = zip(frame["dataset"], frame["sweep"], map(described, frame["params"]), strict=True)
+    rivals = frame["method"] + " against " + frame["baseline"]
+    named = frame.assign(place=[joined(*parts) for parts in places], rivals=rivals)
+    blocks: list[Block] = [Text(_finding(rows)) for _, rows in named.groupby("rivals")]
+    caption = (
+        "The steered method over its baseline. Left: the geometric mean of the splits' RMSE "
+        "ratios, with a 95% interval corrected where splits share rows. Right: training work."
+    )
+    blocks.append(FigureBlock("steering", caption, partial(_draw, named)))
+    caption = (
+        "Work counts the training rows visited by the final fit and by every tuning trial, and "
+        "nothing else that a method computes. size_ratio compares the numbers of parameters."
+    )
+    blocks.append(TableBlock(spread_params(frame), caption, "steering", n_keys=3))
+    return [Section("Steering in place of tuning", blocks)]
+
+
+def _row(pair: Pair) -> Row:
+    arm, sides, (rmse, baseline_rmse) = pair.result.arm, (pair.result, pair.baseline), pair.means
+    with np.errstate(divide="ignore"):
+        test = paired_test(*np.log(pair.errors), overlap=pair.result.dataset.overlap)
+    work, baseline_work = (sum(_work(side, split) for split in pair.splits) for side in sides)
+    size, baseline_size = (
+        sum(side.splits[split].facts.n_parameters or 0 for split in pair.splits) for side in sides
+    )
+    return {
+        "dataset": arm.dataset,
+        "method": arm.method,
+        "baseline": pair.baseline.arm.method,
+        "rmse": rmse,
+        "baseline_rmse": baseline_rmse,
+        "rmse_ratio": np.exp(test.difference),
+        "low": np.exp(test.low),
+        "high": np.exp(test.high),
+        "work_ratio": work / (baseline_work or np.nan),
+        "size_ratio": size / (baseline_size or np.nan),
+        "n_splits": test.n,
+        "n_diverged": pair.n_diverged,
+        "sweep": arm.sweep,
+        "params": arm.point,
+    }
+
+
+def _work(result: ArmResult, split: int) -> float:
+    """The work of the search and the final fit, or NaN if some of the trials cannot be read."""
+    trials = result.searches.get(split, [])
+    if len(trials) < result.arm.n_trials:
+        return np.nan
+    return result.splits[split].facts.work + sum(trial.work for trial in trials)
+
+
+def _finding(rows: pd.DataFrame) -> str:
+    method, baseline = rows.iloc[0][["method", "baseline"]]
+    known = rows.dropna(subset="rmse_ratio")
+    if known.empty:
+        return f"{method} and {baseline} share no split on which both have an error to compare."
+    text = f"The RMSE of {method} is {span(known['rmse_ratio'], '.3f')} times that of {baseline}"
+    if len(known) > 1:
+        mean = np.exp(np.log(known["rmse_ratio"]).mean())
+        text += f", with a geometric mean of {mean:.3f} over {len(known)} comparisons"
+    if known["work_ratio"].notna().any():
+        text += f", for {span(known['work_ratio'], '.2g')} times the training work"
+    clear = {"worse": known[known["low"] > 1], "better": known[known["high"] < 1]}
+    verdicts = [f"clearly {word} on {listed(on['place'])}" for word, on in clear.items() if len(on)]
+    unclear = "No difference is clear" if known["n_splits"].max() > 1 else "One split gives no test"
+    text += f". It is {', and '.join(verdicts)}." if verdicts else f". {unclear}."
+    if lost := rows["n_diverged"].sum():
+        text += f" Left out, because a fit diverged: {counted(lost, 'pair')}."
+    return text
+
+
+def _draw(frame: pd.DataFrame) -> "style.Figure":
+    places, looks = list(frame["place"].unique()), style.series_looks(frame["rivals"])
+    height = 0.8 + 0.14 * len(places) * (1 + len(looks))
+    figure, (error, work) = style.panels(2, height=height, sharey=True)
+    for position, (name, look) in enumerate(looks.items()):
+        rows = frame[frame["rivals"] == name]
+        at = [places.index(place) + style.dodge(position, len(looks)) for place in rows["place"]]
+        errors = style.bars(rows["rmse_ratio"], rows["low"], rows["high"])
+        error.errorbar(rows["rmse_ratio"], at, xerr=errors, linestyle="", **look._asdict())
+        work.barh(at, rows["work_ratio"], 0.5 / len(looks), color=look.color)
+    for axes, words in ((error, "RMSE ratio"), (work, "training work ratio")):
+        axes.axvline(1, color=style.GREY, linewidth=0.7)
+        style.name_rows(axes, places, width=26, margin=0.6)
+        axes.set_xlabel(words)
+    style.legend(figure, style.handles(looks))
+    return figure

@@ -1,0 +1,230 @@
+"""A user's nn.Module as the member, against a plain loop of such modules under torch.optim."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from models.plain import curve, fit, make_optimizer, own_error, problem
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from torch import nn
+
+from pipeline import NCLClassifier, NCLRegressor, decompose, resample_predictions
+from pipeline.errors import InputError
+from pipeline.models.problem import prepare
+
+
+class Gated(nn.Module):
+    def __init__(self, n_inputs, n_outputs, width=5):
+        super().__init__()
+        self.value, self.gate = nn.Linear(n_inputs, width), nn.Linear(n_inputs, width)
+        self.norm, self.out = nn.LayerNorm(width), nn.Linear(width, n_outputs)
+
+    def forward(self, x):
+        return self.out(self.norm(self.value(x) * self.gate(x).sigmoid()))
+
+
+class Odd(nn.Module):
+    """A scalar, a frozen layer, random and whole-number buffers, and one layer used twice."""
+
+    def __init__(self, n_inputs, n_outputs):
+        super().__init__()
+        self.gain = nn.Parameter(torch.tensor(0.7))
+        self.frozen = nn.Linear(n_inputs, 4).requires_grad_(False)
+        self.register_buffer("phase", torch.randn(4))
+        self.register_buffer("order", torch.randperm(4))
+        self.first = self.second = nn.Linear(4, 4)
+        self.out = nn.Linear(4, n_outputs)
+
+    def forward(self, x):
+        waves = (self.frozen(x.mul_(2)) + self.phase).cos()[:, self.order]
+        return self.gain * self.out(self.second(self.first(waves).tanh()))
+
+
+def stack(n_inputs, n_outputs, middle=(), widths=(4,)):
+    layers = [nn.Linear(n_inputs, widths[0]), *(make() for make in middle), nn.Tanh()]
+    return nn.Sequential(*layers, nn.Linear(widths[0], n_outputs))
+
+
+def task_of(network, **options):
+    return problem(network=network, n_hidden=6, **options)
+
+
+def tensors(module):
+    return [*module.parameters(), *module.buffers()]
+
+
+def loop_of_modules(task):
+    item, settings = prepare(task), task.settings
+    members = [settings.network(3, item.train.y.shape[1]).double() for _ in item.start.weights]
+    for member, weights in zip(members, item.start.weights, strict=True):
+        sizes = [tensor.numel() for tensor in tensors(member)]
+        for tensor, values in zip(tensors(member), torch.tensor(weights).split(sizes), strict=True):
+            tensor.data.copy_(values.view(tensor.shape))
+    x, y, shares = (torch.tensor(array).double() for array in vars(item.train).values())
+    trained = [p for member in members for p in member.parameters() if p.requires_grad]
+    optimizer = make_optimizer(settings, trained)
+    optimizer.param_groups[0] |= {
+        "lr": settings.learning_rate,
+        "weight_decay": settings.weight_decay,
+    }
+    batches = torch.arange(len(x)).split(settings.batch_size or len(x))
+    for step in range(settings.steps):
+        optimizer.zero_grad()
+        rows = batches[step % len(batches)]
+        outputs = [member(x[rows]) for member in members]
+        if settings.loss:
+            settings.loss(torch.stack(outputs), y[rows]).mean().backward()
+        for index in range(0 if settings.loss else len(members)):
+            kind = {"penalty": settings.penalty, "kind": item.start.output}
+            errors = own_error(index, outputs, y[rows], settings.lam, **kind)
+            (shares[index % len(shares), rows] * errors).mean().backward()
+        optimizer.step()
+    return members
+
+
+def spread(outputs, target):
+    return ((outputs - target) ** 2 - 0.3 * (outputs - outputs.mean(0)).abs()).sum((0, 2))
+
+
+@pytest.mark.parametrize("network", [Gated, Odd])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"lam": 0.8},
+        {"lam": 0, "bootstrap": True, "batch_size": 16},
+        {"optimizer": "nesterov", "penalty": "pairwise", "learning_rate": 0.01},
+        {"n_classes": 3},
+        {"loss": spread},
+    ],
+    ids="-".join,
+)
+def test_it_equals_a_loop_of_modules_after_20_steps(network, options):
+    task = task_of(
+        network, steps=20, shuffle=False, schedule="constant", weight_decay=0.05, **options
+    )
+    result, members = fit(task), loop_of_modules(task)
+    assert result.engine == "autograd"
+    expected = [torch.cat([t.detach().flatten() for t in tensors(member)]) for member in members]
+    assert_allclose(result.ensemble.weights, np.array(expected), atol=1e-4)
+    x = prepare(task).train.x
+    outputs = [member(torch.tensor(x).double()).detach().T for member in members]
+    ours = result.ensemble.architecture.outputs(result.ensemble.weights, x)
+    assert_allclose(ours, np.array(outputs), atol=1e-3)
+
+
+def test_members_start_apart_and_keep_their_starts_as_more_join():
+    three, five = (prepare(task_of(Gated, n_members=count)).start.weights for count in (3, 5))
+    assert_array_equal(three, five[:3])
+    assert len({row.tobytes() for row in five}) == 5
+
+
+def test_dropout_in_a_module_drops_its_share_apart_for_each_member_and_only_in_training():
+    seen = []
+
+    class Bare(nn.Module):
+        def __init__(self, n_inputs, n_outputs):
+            super().__init__()
+            self.one, self.drop = nn.Parameter(torch.ones(1)), nn.Dropout(0.25)
+
+        def forward(self, x):
+            return self.drop(self.one.expand(len(x), 1))
+
+    def listen(outputs, target):
+        seen.append(torch._C._functorch.get_unwrapped(outputs).detach())
+        return outputs.sum((0, 2)) * 0
+
+    task = task_of(Bare, data=curve(4000), loss=listen, weight_decay=0, steps=2, chunk_size=1)
+    ensemble = fit(task).ensemble
+    values = torch.stack(seen).flatten(0, 2)[..., 0].numpy()  # (step and member, row)
+    assert_allclose(np.unique(values), [0, 4 / 3])
+    assert_allclose((values == 0).mean(axis=1), 0.25, atol=0.03)
+    assert np.abs(np.corrcoef(values) - np.eye(6)).max() < 0.07
+    assert (ensemble.architecture.outputs(ensemble.weights, task.x) == 1).all()
+
+
+def test_the_estimators_fit_pickle_clone_and_decompose(tmp_path):
+    (x, y), (x_test, y_test) = curve(200), curve(300, seed=1)
+    model = NCLRegressor(network=Gated, network_params={"width": 8}, n_members=3, epochs=200)
+    assert model.fit(x, y).score(x_test, y_test) > 0.9
+    assert [layer.shape for layer in model.layers_][:2] == [(3, 8, 3), (3, 8)]
+    for copy in (pickle.loads(pickle.dumps(model)), clone(model).fit(x, y)):
+        assert_array_equal(copy.predict(x_test), model.predict(x_test))
+    terms = decompose(resample_predictions(model, x, y, x_test, repeats=3), y_test)
+    assert 0 < terms.ensemble_variance < terms.mse < 0.3 * y_test.var()
+    labels = np.where(y > np.median(y), "high", "low")
+    classifier = NCLClassifier(network=stack, network_params={"widths": [9]}, epochs=100)
+    assert classifier.fit(x, labels).score(x, labels) > 0.85
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"optimizer": "lbfgs", "epochs": 40},
+        {"boosting": True, "lam": 0},
+        {"early_stopping": True, "n_starts": 2},
+        {"penalty": "rosen"},
+    ],
+    ids=str,
+)
+def test_every_way_of_training_takes_a_module(options):
+    model = NCLRegressor(network=Gated, n_members=5, **{"epochs": 100} | options)
+    assert model.fit(*curve(100)).score(*curve(100)) > 0.7
+
+
+def module_of(forward, **attributes):
+    class Made(nn.Linear):
+        def __init__(self, n_inputs, n_outputs):
+            super().__init__(n_inputs, n_outputs)
+            vars(self).update({name: make() for name, make in attributes.items()})
+
+        def forward(self, x):
+            return forward(self, super().forward(x))
+
+    return {"network": Made}
+
+
+def with_layer(make):
+    return {"network": stack, "network_params": {"middle": [make]}}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (with_layer(lambda: nn.BatchNorm1d(4)), "running_mean.*BatchNorm.*Use LayerNorm"),
+        (with_layer(lambda: nn.BatchNorm1d(4, track_running_stats=False)), "other rows"),
+        (with_layer(lambda: nn.LazyLinear(4)), "lazy layer"),
+        (with_layer(nn.Dropout) | {"optimizer": "lbfgs"}, "without dropout"),
+        (with_layer(lambda: nn.Linear(9, 4)), "running stack.*RuntimeError"),
+        (module_of(lambda _, y: y[:, 0]), r"shape \(7, 1\).*gave \(7,\)"),
+        (module_of(lambda _, y: y.detach()), "no gradient"),
+        (module_of(lambda _, y: y if y.sum() > -99 else -y), "torch.vmap"),
+        (module_of(lambda _, y: y + missing), r"NameError \(test_modules.py, line"),  # noqa: F821
+        (module_of(lambda m, y: y + m.shift, shift=lambda: torch.randn(1)), "register_buffer"),
+        (module_of(lambda _, y: nn.functional.dropout(y)), "only while self.training"),
+        ({"network": lambda a, b: nn.Identity()}, "no parameter"),
+        ({"network": lambda a, b: 3}, "should give an nn.Module"),
+        ({"network": Gated(3, 1)}, "the class itself"),
+        ({"network": Gated, "network_params": {"widht": 3}}, "widht"),
+        ({"network": Gated, "n_hidden": 32}, "n_hidden shapes the built-in member"),
+        ({"network": Gated, "dropout": 0.1}, "dropout shapes the built-in member"),
+        ({"network": Gated, "engine": "torch"}, 'does not cover your own network.*"autograd"'),
+        ({"network": Gated, "loss": lambda outputs, target, hidden: 0}, "cannot take `hidden`"),
+        ({"network_params": {"width": 3}}, "needs a network"),
+    ],
+)
+def test_what_cannot_work_is_refused_with_the_reason(options, message):
+    with pytest.raises(InputError, match=message):
+        NCLRegressor(epochs=1, **options).fit(*curve())
+
+
+def test_the_built_in_member_predicts_without_torch():
+    code = (
+        "import sys; from pipeline import NCLRegressor\n"
+        "NCLRegressor(epochs=1).fit([[0], [1]], [0, 1]).predict([[2]])\n"
+        "print('torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
