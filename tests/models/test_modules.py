@@ -44,6 +44,17 @@ class Odd(nn.Module):
         return self.gain * self.out(self.second(self.first(waves).tanh()))
 
 
+class Viewed(nn.Module):
+    """It relies on the order of a linear layer's output in memory."""
+
+    def __init__(self, n_inputs, n_outputs):
+        super().__init__()
+        self.first, self.out = nn.Linear(n_inputs, 6), nn.Linear(3, n_outputs, bias=False)
+
+    def forward(self, x):
+        return self.out(self.first(x).view(-1, 2).prod(1).view(len(x), 3))
+
+
 def stack(n_inputs, n_outputs, middle=(), widths=(4,)):
     layers = [nn.Linear(n_inputs, widths[0]), *(make() for make in middle), nn.Tanh()]
     return nn.Sequential(*layers, nn.Linear(widths[0], n_outputs))
@@ -90,7 +101,7 @@ def spread(outputs, target):
     return ((outputs - target) ** 2 - 0.3 * (outputs - outputs.mean(0)).abs()).sum((0, 2))
 
 
-@pytest.mark.parametrize("network", [Gated, Odd])
+@pytest.mark.parametrize("network", [Gated, Odd, Viewed])
 @pytest.mark.parametrize(
     "options",
     [

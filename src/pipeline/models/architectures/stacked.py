@@ -1,19 +1,31 @@
 """Runs one nn.Module with the weights of many members and ensembles, and refuses what cannot be."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
+from torch.overrides import TorchFunctionMode
 
 from pipeline.errors import InputError
 from pipeline.models.engines.torched.noise import GLOBAL_STATE, BatchedDropout, Noise, seeded
 from pipeline.plugins.loading import users_code
 
 _N_ROWS = 7
+
+
+class _RowsInnermost(TorchFunctionMode):
+    """Computes a linear layer transposed, which is twice as fast for members as narrow as ours."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is not nn.functional.linear or kwargs or (args[0].ndim, args[1].ndim) != (2, 2):
+            return func(*args, **(kwargs or {}))
+        x, weight, bias = (*args, None)[:3]
+        sums = weight @ x.T
+        return (sums if bias is None else sums + bias.reshape(-1, 1)).T
 
 
 class StackedModule:
@@ -26,6 +38,7 @@ class StackedModule:
         self.call = f"{getattr(network, '__name__', 'it')}({', '.join(given)})"
         self.create = lambda: network(n_inputs, n_outputs, **arguments)
         self.module = self._build(seed=0)
+        self.transposed = False
         tensors = _tensors(self.module)
         self.names, self.shapes = list(tensors), [tensor.shape for tensor in tensors.values()]
         self.dtypes = [tensor.dtype for tensor in tensors.values()]
@@ -41,7 +54,12 @@ class StackedModule:
         tensors = _tensors(self.module).values()
         layers = [tensor.detach().float().expand(2, 2, *tensor.shape) for tensor in tensors]
         with users_code(f"mapped over members by torch.vmap, {self.call}"):
-            self(layers, x.expand(2, -1, -1), Noise([0, 1], 0.0, x.device))
+            try:
+                self.transposed = True
+                self(layers, x.expand(2, -1, -1), Noise([0, 1], 0.0, x.device))
+            except RuntimeError:  # Tensor.view needs the usual order in memory.
+                self.transposed = False
+                self(layers, x.expand(2, -1, -1), Noise([0, 1], 0.0, x.device))
         return noisy
 
     def __call__(self, layers: list[Tensor], x: Tensor, noise: Noise | None) -> Tensor:
@@ -53,7 +71,11 @@ class StackedModule:
         def one_ensemble(fit: Any, x: Tensor, *layers: Tensor) -> tuple[Tensor]:
             def one_member(member: Tensor, *tensors: Tensor) -> Tensor:
                 weights = dict(zip(self.names, tensors, strict=True))
-                with BatchedDropout(noise, fit, member, len(members)) if noise else nullcontext():
+                with ExitStack() as modes:
+                    if noise:
+                        modes.enter_context(BatchedDropout(noise, fit, member, len(members)))
+                    if noise and self.transposed:
+                        modes.enter_context(_RowsInnermost())
                     return functional_call(self.module, weights, (x.clone(),))
 
             return (torch.vmap(one_member, randomness="different")(members, *layers),)
