@@ -53,7 +53,7 @@ def run(
         print(note, file=sys.stderr)
     if session.older and (retrain or any(job.pieces for job in session.waiting())):
         places = sorted({f"{arm.method} on {arm.dataset}" for arm in session.older.values()})
-        fate = "are moved to record/replaced" if retrain else "are kept until --retrain"
+        fate = "will be moved to record/replaced" if retrain else "are kept until --retrain"
         print(f"Older results {fate}: {', '.join(places)}.", file=sys.stderr)
     slurm = {"slurm_account": account, "slurm_partition": partition}
     resources = {key: value for key, value in slurm.items() if value}

@@ -7,6 +7,7 @@ from running import numbers, plan_of, run_here, write_plant
 from pipeline import load_results
 from pipeline.errors import InputError
 from pipeline.record.schema import Dimension
+from pipeline.report.findings import ncl_verdict
 from pipeline.results.frames import Results
 from pipeline.stages.verify import retrain
 from pipeline.tracking.runs import planned_runs
@@ -105,3 +106,11 @@ def test_it_takes_shared_settings_only_by_naming_them(home):
 def test_check_builds_it_and_names_what_is_wrong(home, entry, message):
     with pytest.raises(InputError, match=f"methods.mine.*{message}"):
         plan_of(home, methods={"mine": entry})
+
+
+def test_it_is_no_evidence_about_the_penalty_on_another_network_and_stands_beside_published(home):
+    methods = {"ncl": {"network": "net.py:Loose"}, "independent": {}}
+    options = {"datasets": {"boston": {"base": "friedman", "n_train": 40}}, "published": "uci"}
+    record, _ = run_here(home, methods=methods, resampling={"repeats": 0}, **options)
+    assert ncl_verdict(Results(record).standings[0]) == ""
+    assert len(load_results(record.folder)["published"])

@@ -198,6 +198,20 @@ def module_of(forward, **attributes):
     return {"network": Made}
 
 
+def from_numpy(n_inputs, n_outputs):
+    layer = nn.Linear(n_inputs, n_outputs)
+    layer.register_buffer("shift", torch.tensor(np.random.default_rng().random(1)))
+    return layer
+
+
+def test_dropout_may_work_in_place_on_the_input():
+    def network(n_inputs, n_outputs, inplace):
+        return nn.Sequential(nn.Dropout(0.3, inplace), nn.Linear(n_inputs, n_outputs))
+
+    tasks = (task_of(network, network_params=(("inplace", flag),)) for flag in (True, False))
+    assert_array_equal(*(fit(task).ensemble.weights for task in tasks))
+
+
 def with_layer(make):
     return {"network": stack, "network_params": {"middle": [make]}}
 
@@ -217,6 +231,8 @@ def with_layer(make):
         (module_of(lambda m, y: y + m.shift, shift=lambda: torch.randn(1)), "register_buffer"),
         (module_of(lambda _, y: nn.functional.dropout(y)), "only while self.training"),
         ({"network": lambda a, b: nn.Identity()}, "no parameter"),
+        ({"network": lambda a, b: torch.manual_seed(0) and nn.Linear(a, b)}, "same starting"),
+        ({"network": from_numpy}, "no seed decides"),
         ({"network": lambda a, b: 3}, "should give an nn.Module"),
         ({"network": Gated(3, 1)}, "the class itself"),
         ({"network": Gated, "network_params": {"widht": 3}}, "widht"),

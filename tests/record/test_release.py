@@ -15,8 +15,9 @@ from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
 
 import pipeline.tracking  # noqa: F401  (It must set MLflow's variables first.)
-from pipeline import load_results, resample_predictions
+from pipeline import NCLRegressor, load_results, resample_predictions
 from pipeline.errors import InputError
+from pipeline.record.format1 import upgrade_trial
 from pipeline.record.schema import FORMAT
 from pipeline.record.store import Record
 from pipeline.stages.older import older_files
@@ -149,3 +150,22 @@ def test_another_librarys_estimator_is_resampled_as_it_was():
     x, forest = EXPECTED["x"], RandomForestRegressor(3, random_state=5)
     resampled = resample_predictions(forest, x, EXPECTED["y"], x[:4], repeats=2)
     assert_allclose(resampled, EXPECTED["forest_resampled"])
+
+
+def test_a_loss_that_draws_is_older_too(home):
+    plan = Record(home / "out").plan
+    arm = next(arm for arm in plan.arms if arm.method == "mine")
+    code = {"a.py": "def loss(outputs, target):\n    return torch.randn_like(target)\n"}
+    drawing = plan.methods["mine"].model_copy(update={"loss": "a.py:loss", "code": code})
+    changed = plan.model_copy(update={"methods": {"mine": drawing}})
+    assert "noise" not in upgrade_trial({"params": {}}, arm, plan)["versions"]
+    assert upgrade_trial({"params": {}}, arm, changed)["versions"]["noise"] == 1
+
+
+def test_a_subclass_that_lists_the_options_of_its_day_still_fits():
+    class Mine(NCLRegressor):
+        def __init__(self, lam=0.3, loss_params=None):
+            super().__init__(lam=lam, loss_params=loss_params)
+
+    x, y = EXPECTED["x"], EXPECTED["y"]
+    assert_allclose(Mine().fit(x, y).predict(x), NCLRegressor(lam=0.3).fit(x, y).predict(x))

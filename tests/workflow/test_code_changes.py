@@ -11,6 +11,7 @@ from pipeline.errors import InputError
 from pipeline.experiment import identity
 from pipeline.experiment.planning import load_experiment
 from pipeline.models import settings
+from pipeline.plugins import fingerprint as fingerprinting
 from pipeline.plugins.fingerprint import fingerprint
 from pipeline.plugins.loading import CodeFolder
 from pipeline.record import versions
@@ -161,6 +162,39 @@ def test_an_edit_to_ones_own_package_during_a_run_is_refused(tmp_path, their_pac
     append(their_package / "__init__.py", "ALPHA = 5\n")
     with pytest.raises(InputError, match="the code of mine changed during the run"):
         work.run_job(session.record, session.jobs[0], 1)
+
+
+def test_a_file_inside_ones_own_package_follows_that_package(their_package):
+    (their_package / "losses.py").write_text("from their_lab import Model\ndef loss(a, b): ...\n")
+    arguments = ["their_lab/losses.py:loss"], CodeFolder(their_package.parent)
+    before = fingerprint(*arguments)
+    append(their_package / "__init__.py", "ALPHA = 5\n")
+    assert fingerprint(*arguments) != before
+
+
+def test_a_file_that_extends_the_path_has_one_digest_before_and_after_it_runs(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib" / "far_terms.py").write_text("POWER = 2\n")
+    code = f"import sys\nsys.path.append({str(tmp_path / 'lib')!r})\nimport far_terms\nf = print\n"
+    (tmp_path / "far.py").write_text(code)
+    before = fingerprint(["far.py:f"], folder := CodeFolder(tmp_path))
+    folder.load("far.py:f")
+    assert fingerprint(["far.py:f"], folder) == before
+
+
+def test_a_library_is_published_wherever_pip_put_it(tmp_path, monkeypatch):
+    (about := tmp_path / "far_library-1.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: far_library\nVersion: 1\n")
+    (about / "INSTALLER").write_text("pip\n")
+    (tmp_path / "far_library.py").write_text("f = print\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(fingerprinting, "_distributions", lambda: {"far_library": ["far_library"]})
+    assert fingerprint(["far_library.f"], CodeFolder(tmp_path)) == ""
+    (about / "direct_url.json").write_text("{}")
+    assert fingerprint(["far_library.f"], CodeFolder(tmp_path)) != ""
 
 
 def test_a_published_library_is_no_part_of_a_key(tmp_path):

@@ -199,10 +199,10 @@ def settings_of(estimator: NetworkEnsemble) -> Settings:
         for name, value in estimator.get_params(deep=False).items()
         if name in Settings.model_fields or name == "gamma"
     }
-    if values["lam"] is None:
-        del values["lam"]
+    if values.get("lam") is None:
+        values.pop("lam", None)
     for name in ("loss_params", "network_params"):
-        values[name] = tuple(sorted(dict(values[name] or {}).items()))
+        values[name] = tuple(sorted(dict(values.get(name) or {}).items()))
     return make_settings(values)
 
 

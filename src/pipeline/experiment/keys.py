@@ -27,7 +27,10 @@ def references(spec: MethodSpec, arm: Arm) -> list[str]:
 
 
 def with_keys(arm: Arm, seed: int, dataset: Dataset, spec: MethodSpec, folder: CodeFolder) -> Arm:
-    """Values at their first defaults are left out, so that a later option changes no key."""
+    """The arm with its two keys and the digest of the user's code filled in.
+
+    Values at their first defaults are left out, so that a later option changes no key.
+    """
     code = fingerprint(references(spec, arm), folder)
     settings = {
         name: float(value) if type(value) is int else value
@@ -51,7 +54,7 @@ def with_keys(arm: Arm, seed: int, dataset: Dataset, spec: MethodSpec, folder: C
 
 
 def adopted_folders(record: Record, plan: Plan) -> dict[str, str]:
-    """What `Record.adopted` becomes under a new plan, so that it finds all earlier results.
+    """Maps a new plan's folders to those that already hold their results under other names.
 
     Those of format 1 lie under keys of another form, and a renamed method's under its old name.
     """

@@ -80,7 +80,7 @@ class Method(Protocol):
         """Its default space, overlaid with those of the experiment and the dataset."""
 
     def resolve(self, fixed: Params, searched: Iterable[str]) -> Params:
-        """What `Arm.settings` holds."""
+        """Every setting that is known before the search, with the defaults filled in."""
 
     def preview(self, params: Params, dataset: Dataset, n_rows: int) -> Preview:
         """Raises an InputError for settings that would fail in a job."""

@@ -1,4 +1,4 @@
-"""A built-in method of networks is data: the settings that it forces, and those that it closes."""
+"""A built-in method of networks is data: which settings it fixes, and which do not apply."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

@@ -3,13 +3,14 @@
 import ast
 import importlib.util
 import sys
-import sysconfig
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib import metadata
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
+from pipeline.errors import InputError
 from pipeline.plugins.loading import CodeFolder, imported, names_file
 from pipeline.record.files import digest
 
@@ -19,8 +20,11 @@ _distributions = cache(metadata.packages_distributions)
 
 def fingerprint(references: Sequence[str], folder: CodeFolder) -> str:
     """Covers the files that they name, and the user's own packages that they name or import."""
-    files = folder.files(references)
-    beside = {part for name in files for part in PurePosixPath(name.removesuffix(".py")).parts}
+    files, beside = folder.files(references), set()
+    for reference in filter(names_file, references):
+        beside |= folder.modules_beside(reference)
+        with suppress(InputError):  # The file may add to sys.path the packages that it imports.
+            folder.load(reference)
     meanings = {name: _meaning(source)[0] for name, source in files.items()}
     waiting = {name for source in files.values() for name in _meaning(source)[1]} - beside
     waiting |= {ref.replace(":", ".").split(".")[0] for ref in references if not names_file(ref)}
@@ -41,19 +45,22 @@ def _package_files(package: str) -> Iterator[tuple[str, Path]]:
         return
     roots = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
     for root in map(Path, roots):
-        if root.is_relative_to(sysconfig.get_path("purelib")) and _is_published(package):
+        if _is_published(package, root):
             return
         for path in [root] if root.suffix == ".py" else root.rglob("*.py"):
             yield path.relative_to(root.parent).as_posix(), path
 
 
-def _is_published(package: str) -> bool:
-    """pip notes where a package came from, unless that was an index."""
-    return any(
-        not (installed := metadata.distribution(name)).read_text("direct_url.json")
-        or (installed.read_text("INSTALLER") or "").startswith("conda")
-        for name in _distributions().get(package, ())
-    )
+def _is_published(package: str, root: Path) -> bool:
+    """Whether conda put the package at `root`, or pip did so from an index."""
+    for installed in map(metadata.distribution, _distributions().get(package, ())):
+        installer = installed.read_text("INSTALLER") or ""
+        # pip notes where a package came from, unless that was an index.
+        from_index = installer and not installed.read_text("direct_url.json")
+        here = root.is_relative_to(str(installed.locate_file("")))
+        if here and (from_index or installer.startswith("conda")):
+            return True
+    return False
 
 
 @cache

@@ -69,6 +69,12 @@ class CodeFolder:
                         waiting += first.parent.glob(f"{module}/**/*.py")
         return dict(sorted(sources.items()))
 
+    def modules_beside(self, reference: str) -> set[str]:
+        """The names by which the file imports those of its neighbours that `files` holds."""
+        folder = PurePosixPath(_stored(reference.rpartition(":")[0])).parent
+        paths = (PurePosixPath(name).relative_to(folder) for name in self.files([reference]))
+        return {path.parts[0].removesuffix(".py") for path in paths}
+
     def _file(self, file: str) -> Path:
         return self.path / (_stored(file) if self.stored else file)
 

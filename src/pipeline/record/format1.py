@@ -1,8 +1,10 @@
 """Reads format 1 as format 2. It states what that release did, so it imports none of today's."""
 
+import ast
+import re
 from typing import Any
 
-from pipeline.record.schema import Arm, Params, Plan
+from pipeline.record.schema import Arm, MethodSpec, Params, Plan
 
 # What each network setting meant when it was first released. A new setting joins with the value
 # that changes nothing. Keys leave these values out, so that it retrains no earlier result.
@@ -20,6 +22,7 @@ FIRST_VALUES: Params = {
 }
 _REPLACED_BY_A_LOSS = {"lam", "lam_start", "penalty"}
 _BASELINES = {"ncl": "independent", "ncl-auto": "ncl"}
+_RANDOM_CALL = re.compile(r"\b(rand|dropout|normal|bernoulli|multinomial|uniform_|r?sample)\w*\(")
 _FUSED = {
     "engine": ("auto", "fused"),
     "device": ("cpu",),
@@ -94,6 +97,16 @@ def _versions(params: Params, arm: Arm, plan: Plan) -> dict[str, int]:
         engine = "fused" if fused and not (noisy or method.loss) else "torch"
         head = settings["output"].replace("auto", "softmax" if dataset.n_classes else "linear")
         used |= dict.fromkeys(["training", "architecture mlp", f"engine {engine}"], True)
-        used |= {f"head {head}": True, "noise": noisy, "steering": method.chooses}
+        used |= {f"head {head}": True, "noise": noisy or _draws(method), "steering": method.chooses}
         used["variance estimate"] = arm.resampling.estimate_variance
     return {part: 1 for part in sorted(used) if used[part]}
+
+
+def _draws(method: MethodSpec) -> bool:
+    """Whether the user's loss itself calls one of torch's random functions."""
+    name = method.loss.rpartition(":")[2]
+    return any(
+        getattr(node, "name", None) == name and _RANDOM_CALL.search(ast.unparse(node))
+        for source in method.code.values()
+        for node in ast.parse(source).body
+    )

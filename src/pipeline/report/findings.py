@@ -98,6 +98,8 @@ def ncl_verdict(standing: Standing) -> str:
     if names not in standing.pairs or not (gain := standing.lead(*names)).n_splits:
         return ""
     ncl, independent = (standing.results[name] for name in names)
+    if not ncl.has_baseline(independent):
+        return ""
     metric, sense, margin = standing.metric.label, direction(standing.metric), _margin(gain)
     if gain.n_splits < ncl.arm.n_splits:
         margin += f", on the {counted(gain.n_splits, 'split')} where both have a score"

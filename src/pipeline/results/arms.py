@@ -61,6 +61,12 @@ class ArmResult:
         """The settings that are known before any search, including the defaults."""
         return self.arm.settings | self.arm.fixed
 
+    def has_baseline(self, other: "ArmResult") -> bool:
+        """Whether `other` is the method that this one adds its penalty to, on the same network."""
+        method, rival = self.method, other.method
+        alike = rival.network == method.network and not rival.loss
+        return alike and bool(method.baseline) and rival.base == method.baseline
+
     @property
     def point_text(self) -> str:
         return ", ".join(f"{name}={self.arm.point[name]}" for name in sorted(self.arm.point))

@@ -44,18 +44,13 @@ def pairs(results: Results, arms: Iterable[ArmResult], metrics: dict[str, str]) 
     for result in arms:
         metric = metrics.get(result.dataset.task, "")
         for other in results.sweeps[result.arm.sweep][result.arm.dataset]:
-            if other.arm.point == result.arm.point and _is_baseline(other.method, result.method):
+            if other.arm.point == result.arm.point and result.has_baseline(other):
                 scores = [side.scores.get(metric, {}) for side in (result, other)]
                 splits = [split for split in scores[0] if split in scores[1]]
                 run = result.splits.keys() & other.splits.keys()
                 errors = np.array([[side[split] for split in splits] for side in scores])
                 if run and metric in result.scores and metric in other.scores:
                     yield Pair(result, other, metric, splits, errors, len(run) - len(splits))
-
-
-def _is_baseline(other: MethodSpec, method: MethodSpec) -> bool:
-    alike = other.network == method.network and not other.loss
-    return alike and bool(method.baseline) and other.base == method.baseline
 
 
 def mean_correlation(correlations: Iterable[float], *, overlap: float) -> Estimate:

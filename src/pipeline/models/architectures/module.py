@@ -48,8 +48,15 @@ class UserModule:
     def check(self, settings: Settings) -> None:
         if settings.loss and "hidden" in inspect.signature(settings.loss).parameters:
             raise InputError("a loss cannot take `hidden` from your own network, only its outputs")
-        if self.stacked.try_out(self.n_inputs, self.n_outputs) and settings.optimizer == "lbfgs":
+        noisy = self.stacked.try_out(self.n_inputs, self.n_outputs)
+        if noisy and settings.optimizer == "lbfgs":
             raise InputError("optimizer lbfgs needs a network without dropout or other noise")
+        alike = np.array_equal(*map(self.stacked.initial_weights, (0, 1)))
+        if alike and settings.n_members > 1 and not (noisy or settings.bootstrap):
+            raise InputError(
+                f"{self.stacked.call} gives every member the same starting weights. "
+                "Draw them at random, and leave out torch.manual_seed"
+            )
 
     @property
     def n_units(self) -> int:

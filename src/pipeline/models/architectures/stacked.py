@@ -48,6 +48,10 @@ class StackedModule:
 
     def try_out(self, n_inputs: int, n_outputs: int) -> bool:
         """Runs the module alone and then stacked, and says whether it draws noise in training."""
+        if not np.array_equal(self.initial_weights(0), self.initial_weights(0), equal_nan=True):
+            raise InputError(
+                f"{self.call} starts from random values that no seed decides. Draw them from torch"
+            )
         with users_code(f"running {self.call}"), seeded(0), torch.enable_grad():
             x = torch.randn(_N_ROWS, n_inputs)
             noisy = self._try_alone(x, n_outputs)

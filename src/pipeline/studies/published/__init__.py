@@ -140,7 +140,8 @@ def _sizes(results: Results) -> list[Block]:
         for dataset in {dataset for dataset, _ in theirs}
         for result in results.sweeps[""].get(dataset, [])
         for facts in (reduction.facts for reduction in result.splits.values())
-        if result.arm.settings and is_number(facts.settings.get("n_hidden"))
+        if "n_layers" in result.arm.settings | result.arm.search and not result.method.network
+        if is_number(facts.settings.get("n_hidden"))
     ]
     sizes = [size for _, size in theirs]
     text = (

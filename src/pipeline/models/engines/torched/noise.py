@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -100,4 +100,7 @@ class BatchedDropout(TorchFunctionMode):
             mask = noise.mask(shape, options["p"], self.fit)[self.member]
         else:
             mask = noise.mask((len(noise.streams), *shape), options["p"])[self.fit, self.member]
-        return values.mul_(mask) if options["inplace"] else values * mask
+        if options["inplace"]:
+            with suppress(RuntimeError):  # The input is one tensor for all members.
+                return values.mul_(mask)
+        return values * mask
