@@ -3,6 +3,7 @@ description: >-
   training. It is smaller than the paper's: 2 initialisations in place of 30, about 8 values of γ in
   place of a grid of step 0.05, and at most 5000 epochs. It draws 3 Friedman samples where the paper
   has one, since the sample moves the level.
+defaults: 1
 published: brown2005
 
 # Five folds, each with 60% of the rows for training, 20% for validation and 20% for testing.

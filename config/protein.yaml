@@ -1,4 +1,5 @@
 description: The uci experiment on its largest dataset, Protein, which has 5 published splits.
+defaults: 1
 published: uci
 datasets: [protein]
 splits: {count: 5, test_fraction: 0.1, seed: 1}

@@ -4,6 +4,15 @@ datasets:
   boston:
   breast-cancer-diagnostic:
 methods: [ncl, bagging, independent, single]
+space: # Small networks on all rows at once, so that it stays quick.
+  n_members: {low: 2, high: 16}
+  n_hidden: {low: 2, high: 16}
+  activation: tanh
+  bins: 0
+  learning_rate: {low: 3e-3, high: 0.1, log: true}
+  weight_decay: {low: 1e-6, high: 0.1, log: true}
+  batch_size: null
+  epochs: 1000
 splits: {count: 3}
 tuning: {trials: 15}
 resampling: {repeats: 20}

@@ -1,6 +1,7 @@
 description: >-
   The standard UCI regression benchmark on its 20 published splits, with tuning inside each split.
   The ranges were set from cross-validation on the first split's training rows.
+defaults: 1
 published: uci
 
 datasets:

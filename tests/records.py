@@ -13,7 +13,6 @@ from itertools import product
 import numpy as np
 
 from pipeline.record.files import digest
-from pipeline.record.format1 import FIRST_VALUES
 from pipeline.record.schema import (
     Arm,
     Dataset,
@@ -29,7 +28,7 @@ from pipeline.record.schema import (
     Tuning,
 )
 from pipeline.record.store import Record
-from pipeline.record.versions import current_versions
+from pipeline.record.versions import FIRST_VALUES, current_versions
 from pipeline.seeds import generator
 
 METHODS = ("bagging", "independent", "ncl", "single")

@@ -13,7 +13,7 @@ import yaml
 from pipeline.experiment.planning import load_experiment
 from pipeline.record.store import Record, outcome_arrays
 from pipeline.stages.markers import mark_done
-from pipeline.stages.session import Session
+from pipeline.stages.session import Session, load_for
 from pipeline.stages.work import run_job
 
 ROOT = Path(__file__).parents[1]
@@ -51,7 +51,7 @@ def run_here(folder, *, threads=1, retrain=False, **changes):
 
 def run_session(path, out, *, threads=1, retrain=False):
     """Run the jobs that train, without Snakemake. Gives the record and the titles of the jobs."""
-    session = Session(load_experiment(path), out, retrain=retrain)
+    session = Session(load_for(path, out), out, retrain=retrain)
     session.begin()
     record = Record(session.folder)
     jobs = [job for job in session.waiting() if job.rule not in ("report", "track")]

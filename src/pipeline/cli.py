@@ -19,6 +19,7 @@ app = typer.Typer(
 
 Experiment = Annotated[str, typer.Argument(help="A YAML file, or a shipped name such as quick.")]
 Folder = Annotated[Path, typer.Argument(help="A results folder.")]
+Out = Annotated[Path | None, typer.Option(help="The results folder. [default: results/NAME]")]
 Folders = Annotated[list[Path], typer.Argument(help="Results folders.")]
 
 
@@ -28,9 +29,7 @@ def run(
     snakemake_args: Annotated[
         list[str] | None, typer.Argument(help="After --, arguments for Snakemake, such as -n.")
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(help="The results folder. [default: results/NAME]")
-    ] = None,
+    out: Out = None,
     cores: Annotated[int | None, typer.Option(min=1, help="Cores to use. [default: all]")] = None,
     profile: Annotated[str | None, typer.Option(help="slurm, or a Snakemake profile.")] = None,
     account: Annotated[str | None, typer.Option(help="The Slurm account.")] = None,
@@ -93,12 +92,13 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to write them.")] = 
 
 
 @app.command()
-def check(experiment: Experiment) -> None:
+def check(experiment: Experiment, out: Out = None) -> None:
     """Check an experiment file, its data and its code, and say what would run."""
-    from pipeline.experiment.planning import find_experiment, load_experiment
+    from pipeline.experiment.planning import find_experiment
     from pipeline.stages.overview import overview
+    from pipeline.stages.session import load_for
 
-    print(*overview(load_experiment(find_experiment(experiment))), sep="\n")
+    print(*overview(load_for(find_experiment(experiment), out)), sep="\n")
 
 
 @app.command()

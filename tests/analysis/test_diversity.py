@@ -153,3 +153,22 @@ def test_terms_are_attributes_and_survive_pickling():
     assert pickle.loads(pickle.dumps(result)).bias == 1
     with pytest.raises(AttributeError, match="variance_effect"):
         _ = result.variance
+
+
+def test_collusion_is_the_share_of_the_spread_that_is_constant():
+    random = np.random.default_rng(0)
+    y, shapes = random.normal(size=50), random.normal(size=(4, 3, 50))
+    shapes -= shapes.mean(axis=-1, keepdims=True)
+    offsets = np.array([-2.0, 0, 2])[:, None]
+
+    def collusion(predictions):
+        return decompose_diversity(predictions + y, y, loss="squared").collusion
+
+    assert collusion(shapes) == pytest.approx(0)
+    assert collusion(0 * shapes + offsets) == pytest.approx(1)
+    assert collusion(shapes + offsets) == pytest.approx(8 / 3 / (8 / 3 + shapes.var(axis=1).mean()))
+    assert np.isnan(collusion(shapes[:, :1]))
+    # A shift of all of a member's logits changes none of its probabilities.
+    logits = np.stack([0 * shapes, shapes + offsets], axis=-1) + random.normal(size=(4, 3, 50, 1))
+    terms = decompose_diversity(logits, (y > 0).astype(int), loss="cross_entropy")
+    assert terms.collusion == pytest.approx(collusion(shapes + offsets))

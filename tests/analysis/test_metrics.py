@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+import scoringrules
+import sklearn.metrics
 from analysis.cases import (
     class_scores,
     classification_cases,
@@ -10,15 +12,21 @@ from analysis.cases import (
 )
 from hypothesis import given
 from scipy.special import softmax
+from scipy.stats import norm
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
+
+from pipeline.analysis.metrics import scores
+from pipeline.analysis.prediction import Prediction
 
 
 @given(regression_cases())
 def test_regression_scores_equal_scikit_learns(case):
     outputs, y = case[0][0], case[1]
     mse = metrics.mean_squared_error(y, outputs.mean(axis=0))
-    assert point_scores(outputs, y) == pytest.approx({"mse": mse, "rmse": mse**0.5}, rel=1e-10)
+    mae = sklearn.metrics.mean_absolute_error(y, outputs.mean(axis=0))
+    expected = {"mse": mse, "rmse": mse**0.5, "mae": mae}
+    assert point_scores(outputs, y) == pytest.approx(expected, rel=1e-10)
 
 
 @given(classification_cases(scales=(0.01, 1.0, 3.0)))
@@ -28,6 +36,7 @@ def test_classification_scores_equal_scikit_learns(case):
     classes = np.arange(logits.shape[-1])
     result = class_scores(logits, y)
     del result["calibration_error"]
+    del result["auc"], result["balanced_error_rate"]  # They have tests of their own.
     assert result == pytest.approx(
         {
             "error_rate": np.mean(logits.mean(axis=0).argmax(axis=-1) != y),
@@ -75,9 +84,56 @@ def test_ties_go_to_the_lowest_class(label, error):
 
 def test_saturated_logits_give_exact_finite_scores():
     assert class_scores([[[1e4, -1e4], [1e4, -1e4]]], [0, 1]) == {
+        "auc": 0.5,
+        "balanced_error_rate": 0.5,
         "error_rate": 0.5,
         "vote_error_rate": 0.5,
         "log_loss": 1e4,
         "brier": 1.0,
         "calibration_error": 0.5,
     }
+
+
+def test_scores_of_gaussians_are_those_of_scoringrules():
+    random = np.random.default_rng(0)
+    members, sds, y = (
+        random.normal(size=(3, 400)),
+        random.uniform(0.2, 3, 400),
+        random.normal(size=400),
+    )
+    means, ours = (
+        members.mean(axis=0),
+        scores(Prediction("gaussians", members[None], sds[None] ** 2), y),
+    )
+    low, high = norm.interval(0.9, means, sds)
+    assert ours["nll"] == pytest.approx(
+        scoringrules.logs_normal(y, means, sds, backend="numpy").mean()
+    )
+    assert ours["crps"] == pytest.approx(
+        scoringrules.crps_normal(y, means, sds, backend="numpy").mean()
+    )
+    assert ours["coverage"] == np.mean((low <= y) & (y <= high))
+    assert ours["interval_width"] == pytest.approx(np.mean(high - low))
+    assert ours["mae"] == pytest.approx(sklearn.metrics.mean_absolute_error(y, means))
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_auc_and_the_balanced_error_rate_are_scikit_learns(n_classes):
+    random = np.random.default_rng(0)
+    y = random.choice(n_classes, 300, p=np.arange(1, n_classes + 1) / sum(range(n_classes + 1)))
+    logits = (random.normal(size=(3, 40, n_classes))).repeat(8, axis=1)[:, :300]  # with ties
+    logits = logits + np.eye(n_classes)[y] * (random.random((300, 1)) < 0.5)
+    chances, ours = (
+        softmax(logits.mean(axis=0), axis=-1),
+        scores(Prediction("logits", logits[None]), y),
+    )
+    given = chances[:, 1] if n_classes == 2 else chances
+    assert ours["auc"] == pytest.approx(sklearn.metrics.roc_auc_score(y, given, multi_class="ovr"))
+    accuracy = sklearn.metrics.balanced_accuracy_score(y, chances.argmax(axis=1))
+    assert ours["balanced_error_rate"] == pytest.approx(1 - accuracy)
+
+
+def test_auc_ranks_saturated_rows_and_is_undefined_on_one_class():
+    fit = Prediction("logits", np.array([[[[0, 900.0], [0, 800], [0, 700]]]]))
+    assert scores(fit, [1, 0, 0])["auc"] == 1
+    assert np.isnan(scores(fit, [1, 1, 1])["auc"])

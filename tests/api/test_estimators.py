@@ -32,7 +32,8 @@ def test_scikit_learns_own_checks_pass(kind):
 
 
 def test_the_options_and_their_defaults_are_those_of_the_settings():
-    model = NCLRegressor()
+    model = NCLClassifier()
+    assert set(NCLRegressor().get_params()) == model.get_params().keys() - {"class_weight"}
     assert set(model.get_params()) == {*Settings.model_fields, "gamma", "random_state"}
     assert settings_of(model) == Settings()
 

@@ -1,6 +1,7 @@
 """Small problems, and the slow, obvious training loop that the engines are held against."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -84,8 +85,10 @@ def row_loss(output, y, kind):
     return 0.5 * ((output if kind == "linear" else output.sigmoid()) - y).square().sum(1)
 
 
-def own_error(member, outputs, y, lam, *, penalty, kind):
+def own_error(member, outputs, y, lam, *, penalty, kind, beta=0.5):
     """A member's error on each row, as the papers write it: all but its own output held fixed."""
+    if kind == "gaussian":
+        return gaussian_error(member, outputs, y, lam, beta)
     own, fixed = outputs[member], [output.detach() for output in outputs]
     others = fixed[:member] + fixed[member + 1 :]
     if kind != "linear":
@@ -104,11 +107,34 @@ def make_optimizer(settings, parameters):
     return torch.optim.SGD(parameters, momentum=momentum, nesterov=settings.optimizer == "nesterov")
 
 
+def with_ramps(x, count):
+    """The inputs and their centred ramps, written out one bin at a time."""
+    columns = list(x.T)
+    for values in (values for values in x.T if count and len(values.unique()) > 2):
+        edges = values.quantile(torch.linspace(0, 1, count + 1, dtype=x.dtype)).unique()
+        for low, high in pairwise(edges):
+            ramp = ((values - low) / (high - low)).clamp(0, 1)
+            columns.append(ramp - ramp.mean())
+    return torch.stack(columns, dim=1)
+
+
+def gaussian_error(member, outputs, y, lam, beta):
+    """The sum of every shrunk member's β-NLL, with all outputs but this member's held fixed."""
+    outputs = [output if at == member else output.detach() for at, output in enumerate(outputs)]
+    centre, total = sum(output[:, 0] for output in outputs) / len(outputs), 0
+    for mean, raw in (output.T for output in outputs):
+        sd, shrunk = nn.functional.softplus(raw) + 1e-3, centre + (1 - lam) ** 0.5 * (mean - centre)
+        nll = -torch.distributions.Normal(shrunk, sd).log_prob(y[:, 0])
+        total = total + nll * sd.detach() ** (2 * beta)
+    return total
+
+
 def plain_weights(task):
     """The weights `(member, parameter)` after training, with the rows in their given order."""
     item, settings = prepare(task), task.settings
     members = [as_module(item.architecture, weights) for weights in item.start.weights]
     x, y, shares = (torch.tensor(array).double() for array in vars(item.train).values())
+    x = with_ramps(x, settings.bins)
     shares = shares.expand(len(members), -1)
     batches = torch.arange(len(x)).split(settings.batch_size or len(x))
     total = settings.steps or settings.epochs * len(batches)
@@ -133,6 +159,7 @@ def plain_weights(task):
                     lam,
                     penalty=settings.penalty,
                     kind=item.start.output,
+                    beta=settings.nll_beta,
                 )
                 loss = loss + (shares[member, rows] * errors).mean()
             loss.backward()

@@ -41,9 +41,18 @@ SHARED = [
     {"n_classes": 2},
     {"n_classes": 5, "lam": 0.9},
     {"n_members": 1},
+    {"bins": 5},
+    {"bins": 5, "batch_size": 16, "n_classes": 3, "n_hidden": 7},
+    {"bins": 5, "batch_size": 1, "optimizer": "sgd"},
+    {"bins": 3, "penalty": "rosen"},
+    *({"output": "gaussian", "lam": lam} for lam in (-0.5, 0, 0.9, 1)),
+    *({"output": "gaussian", "nll_beta": beta, "bins": 4} for beta in (0, 1)),
+    {"output": "gaussian", "batch_size": 1, "optimizer": "sgd"},
+    {"output": "gaussian", "bootstrap": True, "batch_size": 16, "lam_start": 0},
 ]
 TORCH_ONLY = [
     {"n_layers": 0},
+    {"output": "gaussian", "nll_beta": 0.3, "n_layers": 2, "bins": 4},
     *({"activation": name, "n_layers": depth} for name in ACTIVATIONS for depth in (1, 3)),
     *(
         {"output": output, "n_classes": count}
@@ -81,10 +90,11 @@ FUSED_SETTINGS = st.fixed_dictionaries(
         "lam_start": st.sampled_from([None, 0.2]),
         "bootstrap": st.booleans(),
         "standardize": st.sampled_from([True, "range"]),
+        "bins": st.sampled_from([0, 0, 1, 7, 24]),
     }
 )
 TASKS = [{}, {"penalty": "pairwise"}, {"n_classes": 2}, {"n_classes": 3}, {"n_classes": 7}]
-TASKS += [{"penalty": "rosen", "lam_start": None}]
+TASKS += [{"penalty": "rosen", "lam_start": None}, {"output": "gaussian"}]
 
 
 @settings(max_examples=120)
@@ -148,6 +158,7 @@ def assert_same_fits(left, right):
     [
         {},
         {"batch_size": 1},
+        {"bins": 6, "batch_size": 10, "early_stopping": True},
         {"batch_size": 10, "activation": "relu", "n_classes": 3},
         {"early_stopping": True, "patience": 2, "bootstrap": True},
     ],
@@ -261,6 +272,7 @@ def squared_error(outputs, target):
     "options",
     [
         {"n_classes": 3},
+        {"output": "gaussian", "bins": 4},
         {"batch_size": 16, "bootstrap": True, "dropout": 0.1, "input_noise": 0.1},
         {"loss": squared_error, "optimizer": "nesterov", "activation": "maxout", "n_layers": 2},
     ],

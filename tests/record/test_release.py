@@ -20,6 +20,7 @@ from pipeline.errors import InputError
 from pipeline.record.format1 import upgrade_trial
 from pipeline.record.schema import FORMAT
 from pipeline.record.store import Record
+from pipeline.record.versions import FIRST_VALUES
 from pipeline.stages.older import older_files
 from pipeline.stages.verify import check_files
 
@@ -54,6 +55,8 @@ def assert_released_tables(folder):
         now = tables[path.stem]
         if "metric" in then:
             now = now[now["metric"].isin(then["metric"])].reset_index(drop=True)
+        if "term" in then:
+            now = now[now["term"].isin(then["term"])].reset_index(drop=True)
         pd.testing.assert_frame_equal(now[then.columns], then, check_dtype=False, rtol=1e-9)
 
 
@@ -110,12 +113,16 @@ def test_its_noisy_results_alone_are_older_and_retrain_replaces_them(home):
 
 def test_its_results_name_the_parts_that_todays_would(home):
     old = run(home)
+    (path := home / "experiment.yaml").write_text(path.read_text() + "\ndefaults: 1\n")
     new = run_session(home / "experiment.yaml", home / "new")[0]
     for (arm, split), (twin, _) in zip(old.pieces(), new.pieces(), strict=True):
         then, now = old.read_outcome(arm, split), new.read_outcome(twin, split)
-        assert set(then.facts.versions) - {"noise"} == set(now.facts.versions) - {"noise"}
+        assert set(then.facts.versions) - {"noise"} == set(now.facts.versions) - {
+            "noise",
+            "calibration",
+        }
         if arm.method in ("bagging", "adaboost", "mine", "gammas"):
-            assert then.facts.settings == now.facts.settings
+            assert FIRST_VALUES | then.facts.settings == FIRST_VALUES | now.facts.settings
             assert_allclose(now.resampled, then.resampled, atol=2e-3)
 
 

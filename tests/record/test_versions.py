@@ -25,9 +25,8 @@ from pipeline.models.architectures import ARCHITECTURES
 from pipeline.models.engines import ENGINES
 from pipeline.models.heads import HEADS
 from pipeline.models.settings import DEFAULTS, USER_CODE
-from pipeline.record.format1 import FIRST_VALUES
 from pipeline.record.store import outcome_arrays
-from pipeline.record.versions import RISEN
+from pipeline.record.versions import FIRST_VALUES, RISEN
 
 STORED = Path(__file__).with_name("numbers.json")
 SPACE = {"n_members": 3, "n_hidden": 3, "lam": 0.6, "learning_rate": 0.02, "weight_decay": 0.01}
@@ -44,6 +43,7 @@ RANGES = {"lam": {"low": 0, "high": 1}, "learning_rate": {"low": 1e-3, "high": 0
 RIDGE = {"methods": {"ridge": {"estimator": "sklearn.linear_model.Ridge"}}}
 CASES = {
     **{name: {"methods": [name]} for name in RECIPES},
+    "tabm": {"methods": ["tabm"], "space": {"dropout": 0}},
     **{name: RIDGE | {"datasets": [name]} for name in SYNTHETIC},
     **{
         name: LINES | {"space": {"output": name}}
@@ -57,6 +57,9 @@ CASES = {
     "module": {"methods": {"mine": {"network": "net.py:Net"}}},
     "search": {"space": RANGES, "tuning": {"trials": 4, "startup": 2, "folds": 2}},
     "variance": {"resampling": {"repeats": 2, "scheme": "subsample", "estimate_variance": True}},
+    "bins": {"space": {"bins": 4}},
+    "balanced": LINES | {"space": {"class_weight": "balanced"}},
+    "search 2": {"defaults": 2, "space": RANGES, "tuning": {"trials": 7, "startup": 3, "folds": 2}},
     "folds": RIDGE | {"splits": {"count": 1, "folds": 2}},
 }
 
@@ -65,6 +68,7 @@ def run_case(name, folder):
     write_plant(folder / "plant.csv")
     (folder / "net.py").write_text(CODE)
     case = {"datasets": {"plant": PLANT}, "splits": {"count": 1}, "resampling": {"repeats": 2}}
+    case["defaults"] = 1
     case |= CASES[name] | {"space": SPACE | {"steps": 20} | CASES[name].get("space", {})}
     record, _ = run_here(folder, **case)
     (arm,) = record.plan.arms

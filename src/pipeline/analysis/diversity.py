@@ -1,5 +1,6 @@
 """Bias, variance and diversity for three losses (Wood et al., JMLR 2023)."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -35,6 +36,8 @@ class DiversityDecomposition:
     noise: float | None
     n_members: int
     repeats: int
+    collusion: float = np.nan
+    collusion_interval: Interval = (np.nan, np.nan)
 
     def __getattr__(self, name: str) -> float:
         # Through vars(), because copy and pickle look up attributes before `terms` is set.
@@ -76,6 +79,10 @@ def decompose_diversity(
         variance_effect  = L(y, q_i) − L(y, q°_i)
         diversity_effect = L(y, q_i) − L(y, q̄)
 
+    Beside the terms, `collusion` is the share of the members' spread that is constant offsets,
+    which cancel in their mean (Jeffares et al. 2023): Var_i(mean over rows of f_i) / ambiguity. For
+    classes it is taken on centred logits. It is NaN where the members agree.
+
     Args:
         corrected: A centroid of R repeats still varies, which moves about variance / R from
             `variance` to `bias`. True moves it back: exactly for "squared", where `variance` is
@@ -96,10 +103,12 @@ def decompose_diversity(
     if loss == "squared":
         values = as_finite(predictions, "predictions", ("repeat", "member", "row"))
         terms = _squared_terms(values, y, corrected=corrected, noise=noise)
+        collusion = _collusion(values[..., None])
     else:
         values = as_logits(predictions, "predictions", ("repeat", "member", "row"))
         require_repeats(values)
         codes = as_codes(y, *values.shape[2:])
+        collusion = _collusion(fit - fit.mean(axis=-1, keepdims=True) for fit in values)
         if loss == "cross_entropy":
             terms = _cross_entropy_terms(values, codes, corrected=corrected)
         else:
@@ -111,6 +120,8 @@ def decompose_diversity(
         noise=None if noise is None else float(noise),
         n_members=values.shape[1],
         repeats=len(values),
+        collusion=collusion.value,
+        collusion_interval=collusion.interval(level),
     )
 
 
@@ -124,6 +135,18 @@ def _squared_terms(
         "variance": terms["variance"],
         "diversity": terms["ambiguity"],
     }
+
+
+def _collusion(repeats: Iterable[Floats]) -> Statistic:
+    """From each repeat's outputs, (member, row, output)."""
+    parts = []
+    for outputs in repeats:
+        spread = outputs - outputs[0]  # So that equal members give exactly 0.
+        spread -= spread.mean(axis=0)
+        parts.append((np.mean(spread.mean(axis=1) ** 2), np.mean(spread**2)))
+    offsets, ambiguity = map(Statistic.mean_of, np.transpose(parts))
+    left_out = offsets.left_out / np.where(ambiguity.left_out > 0, ambiguity.left_out, np.nan)
+    return Statistic(offsets.value / (ambiguity.value or np.nan), left_out)
 
 
 def _cross_entropy_terms(logits: Floats, y: Integers, *, corrected: bool) -> dict[str, Statistic]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Final
 
 import numpy as np
@@ -13,6 +14,7 @@ from pipeline.analysis.voting import plurality
 from pipeline.record.schema import PredictionKind
 
 N_BINS = 10
+LEVEL = 0.9  # of the interval that `coverage` and `interval_width` describe
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,11 @@ class Metric:
     score: Callable[[Prediction, ArrayLike], float]  # of a prediction with one repeat
     unit: str = ""  # "target", "target²", or the name of a unit
     higher_is_better: bool = False
+    ranks: bool = True  # False where neither direction is better, so that it can name no winner
+    has_zero: bool = (
+        True  # False where its zero moves with the units, so that a ratio means nothing
+    )
+    needs_probabilities: bool = False  # whether a classifier's bare labels would do it injustice
 
     def as_error(self, score: float) -> float:
         """The score on a scale where lower is better."""
@@ -37,8 +44,24 @@ def scores(fit: Prediction, y: ArrayLike) -> dict[str, float]:
 
 
 def metrics_of(task: str) -> list[Metric]:
-    """The first one decides which method wins."""
+    """The first one names the winner, unless the experiment chooses another."""
     return [metric for metric in METRICS.values() if metric.task == task]
+
+
+def constant_scores(kind: PredictionKind, y: np.ndarray, n_classes: int) -> dict[str, float]:
+    """The scores of guessing without the inputs: y's class shares, or its mean or median."""
+    if kind == "logits":
+        logits = np.log(np.bincount(y, minlength=n_classes) + 1e-9)
+        return scores(Prediction(kind, np.tile(logits, (1, 1, len(y), 1))), y)
+    variances = np.full((1, len(y)), y.var() or 1.0)
+    centres = (np.full((1, 1, len(y)), centre) for centre in (y.mean(), np.median(y)))
+    by_mean, by_median = (scores(Prediction(kind, values, variances), y) for values in centres)
+    return {name: min(score, by_median[name]) for name, score in by_mean.items()}
+
+
+def half_width(level: float) -> float:
+    """Of a Gaussian's central interval, in standard deviations."""
+    return NormalDist().inv_cdf((1 + level) / 2)
 
 
 def reliability(fit: Prediction, y: ArrayLike) -> tuple[Floats, Floats, Integers]:
@@ -94,10 +117,67 @@ def rmse(fit: Prediction, y: ArrayLike) -> float:
     return float(np.sqrt(mse(fit, y)))
 
 
+def mae(fit: Prediction, y: ArrayLike) -> float:
+    return float(np.mean(np.abs(_residuals(fit, y))))
+
+
+def _standardised(fit: Prediction, y: ArrayLike) -> tuple[Floats, Floats]:
+    """Each row's error in its predicted standard deviations, and those."""
+    assert fit.variances is not None
+    (sds,) = np.sqrt(fit.variances)
+    return _residuals(fit, y) / sds, sds
+
+
+def nll(fit: Prediction, y: ArrayLike) -> float:
+    """The negative log density of y, in the target's own units."""
+    z, sds = _standardised(fit, y)
+    return float(np.mean(np.log(sds) + z**2 / 2) + np.log(2 * np.pi) / 2)
+
+
+def crps(fit: Prediction, y: ArrayLike) -> float:
+    from scipy.special import erf
+
+    z, sds = _standardised(fit, y)
+    density = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+    return float(np.mean(sds * (z * erf(z / np.sqrt(2)) + 2 * density - 1 / np.sqrt(np.pi))))
+
+
+def coverage(fit: Prediction, y: ArrayLike, level: float = LEVEL) -> float:
+    return float(np.mean(np.abs(_standardised(fit, y)[0]) <= half_width(level)))
+
+
+def interval_width(fit: Prediction, y: ArrayLike) -> float:
+    return float(2 * half_width(LEVEL) * _standardised(fit, y)[1].mean())
+
+
 def error_rate(fit: Prediction, y: ArrayLike) -> float:
     """The share of rows where the largest mean logit is not y's. Ties go to the lowest code."""
     logits, codes = _logits(fit, y)
     return float(np.mean(logits.mean(axis=0).argmax(axis=-1) != codes))
+
+
+def balanced_error_rate(fit: Prediction, y: ArrayLike) -> float:
+    """The mean of the error rates of the classes that y holds."""
+    logits, codes = _logits(fit, y)
+    wrong = logits.mean(axis=0).argmax(axis=-1) != codes
+    return float(np.mean([wrong[codes == code].mean() for code in np.unique(codes)]))
+
+
+def auc(fit: Prediction, y: ArrayLike) -> float:
+    """The mean area under the ROC curve of each class that y holds against the rest.
+
+    It is NaN where y holds one class. Rows are ranked by log odds, which do not round to a tie.
+    """
+    from scipy.special import logsumexp
+
+    logits, codes = _logits(fit, y)
+    ensemble, present, areas = logits.mean(axis=0), np.unique(codes), []
+    for code in present if len(present) > 1 else ():
+        odds = ensemble[:, code] - logsumexp(np.delete(ensemble, code, axis=1), axis=1)
+        others, own = np.sort(odds[codes != code]), odds[codes == code]
+        beaten = others.searchsorted(own, "left") + others.searchsorted(own, "right")
+        areas.append(beaten.mean() / 2 / len(others))
+    return float(np.mean(areas)) if areas else np.nan
 
 
 def vote_error_rate(fit: Prediction, y: ArrayLike) -> float:
@@ -124,17 +204,38 @@ def calibration_error(fit: Prediction, y: ArrayLike) -> float:
     return float(np.nansum(count * np.abs(accuracy - confidence)) / count.sum())
 
 
-_POINTS: Final = ("regression", ("points",))
+_POINTS: Final = ("regression", ("points", "gaussians"))
+_GAUSSIANS: Final = ("regression", ("gaussians",))
 _LOGITS: Final = ("classification", ("logits",))
 METRICS = {
     metric.name: metric
     for metric in (
         Metric("rmse", "RMSE", *_POINTS, rmse, "target"),
         Metric("mse", "MSE", *_POINTS, mse, "target²"),
+        Metric("mae", "MAE", *_POINTS, mae, "target"),
+        Metric("nll", "NLL", *_GAUSSIANS, nll, "nats", has_zero=False),
+        Metric("crps", "CRPS", *_GAUSSIANS, crps, "target"),
+        Metric("coverage", "90% coverage", *_GAUSSIANS, coverage, ranks=False),
+        Metric(
+            "interval_width",
+            "90% interval width",
+            *_GAUSSIANS,
+            interval_width,
+            "target",
+            ranks=False,
+        ),
         Metric("error_rate", "error rate", *_LOGITS, error_rate),
         Metric("vote_error_rate", "vote error rate", *_LOGITS, vote_error_rate),
-        Metric("log_loss", "log loss", *_LOGITS, log_loss, "nats"),
-        Metric("brier", "Brier score", *_LOGITS, brier),
-        Metric("calibration_error", "calibration error", *_LOGITS, calibration_error),
+        Metric("log_loss", "log loss", *_LOGITS, log_loss, "nats", needs_probabilities=True),
+        Metric("brier", "Brier score", *_LOGITS, brier, needs_probabilities=True),
+        Metric(
+            "calibration_error",
+            "calibration error",
+            *_LOGITS,
+            calibration_error,
+            needs_probabilities=True,
+        ),
+        Metric("balanced_error_rate", "balanced error rate", *_LOGITS, balanced_error_rate),
+        Metric("auc", "AUC", *_LOGITS, auc, higher_is_better=True, needs_probabilities=True),
     )
 }

@@ -14,15 +14,17 @@ class Prediction:
     """Several fits' outputs on the same rows. An ensemble's output is the mean over its members.
 
     "points" are `(repeat, member, row)` in the target's units, and "logits" are
-    `(repeat, member, row, class)`. A fit that diverged is NaN throughout.
+    `(repeat, member, row, class)`. "gaussians" are points with the ensemble's calibrated variance.
+    A fit that diverged is NaN throughout.
     """
 
     kind: PredictionKind
     values: np.ndarray
+    variances: np.ndarray | None = None  # (repeat, row), of "gaussians"
 
     @classmethod
     def stack(cls, predictions: Iterable[Self]) -> Self:
-        """Join their repeats. Where the number of members varies, each counts as one predictor."""
+        """Join points or logits. Where the number of members varies, each is one predictor."""
         parts = list(predictions)
         arrays = [part.values for part in parts]
         if len({array.shape[1] for array in arrays}) > 1:
@@ -37,7 +39,8 @@ class Prediction:
         return (self.take([repeat]) for repeat in range(len(self)))
 
     def take(self, repeats: list[int] | np.ndarray) -> Self:
-        return replace(self, values=self.values[repeats])
+        variances = None if self.variances is None else self.variances[repeats]
+        return replace(self, values=self.values[repeats], variances=variances)
 
     @property
     def diverged(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,10 +13,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from pipeline.analysis.metrics import LEVEL, half_width
 from pipeline.api.inputs import (
     RandomState,
     as_input_error,
     check_weights,
+    class_weights,
     encode_labels,
     merge_copies,
     numbers,
@@ -26,6 +29,7 @@ from pipeline.models.architectures.mlp import MLP
 from pipeline.models.fitting import fit_many
 from pipeline.models.problem import Prepared, Problem, prepare
 from pipeline.models.settings import Activation, Settings, make_settings
+from pipeline.models.uncertainty import calibrate
 from pipeline.models.variance import ROUNDS, degrees_of_freedom, estimate_variance
 
 
@@ -34,12 +38,15 @@ class NetworkEnsemble(BaseEstimator):
     """What both estimators share. The fields are those of `Settings`, with the same defaults."""
 
     n_members: int = 6
+    architecture: str = "mlp"
     n_hidden: int | Literal["auto"] = 6
     n_layers: int = 1
     activation: Activation = "tanh"
     network: Callable[..., Any] | None = None
     network_params: Mapping[str, Any] | None = None
+    bins: int = 0
     output: str = "auto"
+    nll_beta: float = 0.5
     init_scale: float | None = None
     n_starts: int = 1
     standardize: bool | Literal["range"] = True
@@ -82,21 +89,25 @@ class NetworkEnsemble(BaseEstimator):
 
     def fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Train on X `(row, input)` and y `(row,)`. Rows of weight 0 are left out."""
-        self.__dict__.pop("_ensemble", None)  # A refit that fails must not leave the old model.
+        for name in ("_ensemble", "_calibration"):  # A refit that fails must leave no old model.
+            self.__dict__.pop(name, None)
         settings = settings_of(self)
-        classification = isinstance(self, ClassifierMixin)
         with as_input_error():
             x, y = validate_data(self, X, y, dtype=np.float64)
         weights = check_weights(sample_weight, len(x))
         x, y, weights = (array[weights > 0] for array in (x, y, weights))
         n_classes = 0
-        if classification:
+        if isinstance(self, ClassifierMixin):
             self.classes_, y = encode_labels(y)
             n_classes = len(self.classes_)
+            if isinstance(by_class := getattr(self, "class_weight", None), Mapping):
+                weights = weights * class_weights(by_class, self.classes_)[y]
         else:
             y = numbers(y)
         self._problem = Problem(settings, x, y, seed_of(self.random_state), n_classes, weights)
         (fit,) = fit_many([merge_copies(self._problem)])
+        if fit.ensemble.head.variance and not fit.diverged:
+            self._calibration = calibrate(self._problem)
         self._ensemble = fit.ensemble
         self.layers_ = fit.ensemble.architecture.layers(fit.ensemble.weights)
         self.history_, self.n_steps_ = fit.history, fit.steps
@@ -115,10 +126,11 @@ class NetworkEnsemble(BaseEstimator):
         """The last hidden layer's activations, `(member, row, unit)`."""
         x, ensemble = self._rows(X), self._ensemble
         if not isinstance(network := ensemble.architecture, MLP):
-            raise InputError("predict_hidden is for the built-in member alone")
+            raise InputError("predict_hidden is for the architecture mlp alone")
         if not network.n_layers:
             raise InputError("with n_layers=0 there is no hidden layer")
-        return network.activations(ensemble.weights, ensemble.inputs.apply(x))[-2].mT
+        inputs = ensemble.bins.expand(ensemble.inputs.apply(x))
+        return network.activations(ensemble.weights, inputs)[-2].mT
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_ensemble")
@@ -137,10 +149,31 @@ class NCLRegressor(RegressorMixin, NetworkEnsemble):
     docs/settings.md describes every option, and docs/python.md the fitted attributes.
     """
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """The members' mean, `(row,)`, or their weighted median under `boosting`."""
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """The members' mean, `(row,)`, or their weighted median under `boosting`.
+
+        With `return_std`, also the standard deviation of a new target around it, `(row,)`. That is
+        calibrated on training rows that up to five refits left out. Under `output="gaussian"` it
+        varies with the row, and `fit` makes those refits. Otherwise it is one constant, and the
+        first call that needs it makes them.
+        """
         x = self._rows(X)
-        return self._ensemble.predict_averaged(x).mean(axis=0)
+        means = self._ensemble.predict_averaged(x).mean(axis=0)
+        if not return_std:
+            return means
+        if not hasattr(self, "_calibration"):
+            self._calibration = calibrate(self._problem)
+        if np.isnan(self._calibration.floor):
+            what = "A refit diverged, so the standard deviation is NaN"
+            warn_of_divergence(what, self._problem.settings, stacklevel=3)
+        return means, np.sqrt(self._calibration.apply(self._ensemble.predict_variance(x)))
+
+    def predict_interval(self, X: ArrayLike, level: float = LEVEL) -> np.ndarray:
+        """The central interval of that Gaussian, `(row, 2)`, which holds the share `level`."""
+        if not (isinstance(level, Real) and 0 < level < 1):
+            raise InputError(f"level: should lie between 0 and 1, got {level!r}")
+        means, sds = self.predict(X, return_std=True)
+        return means[:, None] + sds[:, None] * half_width(level) * np.array([-1, 1])
 
     def estimate_variance(self, X: ArrayLike, *, rounds: int = ROUNDS) -> np.ndarray:
         """The variance that `predict(X)` would have over new training sets, `(row,)`.
@@ -175,11 +208,15 @@ class NCLRegressor(RegressorMixin, NetworkEnsemble):
         return prepare(merge_copies(self._problem))
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class NCLClassifier(ClassifierMixin, NetworkEnsemble):
     """Networks whose logits are averaged, trained on (1 − lam)·Σ loss(fᵢ) + lam·M·loss(f̄).
 
     Labels may be of any type, and columns follow `classes_`. Options are as for `NCLRegressor`.
+    `class_weight` is "balanced", or a positive weight for each label that should not have 1.
     """
+
+    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The softmax of the members' mean logits, `(row, class)`."""
@@ -201,6 +238,8 @@ def settings_of(estimator: NetworkEnsemble) -> Settings:
     }
     if values.get("lam") is None:
         values.pop("lam", None)
+    if isinstance(values.get("class_weight"), Mapping):  # `fit` makes it into row weights.
+        del values["class_weight"]
     for name in ("loss_params", "network_params"):
         values[name] = tuple(sorted(dict(values.get(name) or {}).items()))
     return make_settings(values)

@@ -1,6 +1,6 @@
 """A notebook's seeds, labels and sample weights, checked and put into the models' terms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from pipeline.errors import InputError
@@ -84,6 +85,15 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     return weights
 
 
+def class_weights(by_label: Mapping[Any, float], classes: np.ndarray) -> np.ndarray:
+    """`(class,)`"""
+    with as_input_error():
+        weights = compute_class_weight(dict(by_label), classes=classes, y=classes)
+    if not (np.isfinite(weights) & (weights > 0)).all():
+        raise InputError(f"class_weight: every weight should be above 0, got {by_label!r}")
+    return weights
+
+
 def merge_copies(problem: Problem) -> Problem:
     """Sort the rows and pool equal ones, where that leaves the objective as it is.
 
@@ -96,6 +106,7 @@ def merge_copies(problem: Problem) -> Problem:
         or settings.early_stopping
         or settings.loss
         or settings.network
+        or settings.bins
         or settings.n_hidden == "auto"
     ):
         return problem

@@ -1,6 +1,6 @@
 """Refit an estimator on resamples of its training rows, and stack its test predictions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, Literal
 
@@ -63,8 +63,9 @@ def resample_predictions(
         seed_of(random_state),
         estimator[-1] if isinstance(estimator, Pipeline) else estimator,
     )
-    # A subclass with a fit or a predict of its own must have them called.
+    # A subclass's own fit and predict must be called, and so must the fit that weights labels.
     ours = isinstance(last, NetworkEnsemble) and type(last).__module__ == NetworkEnsemble.__module__
+    ours &= not isinstance(getattr(last, "class_weight", None), Mapping)
 
     def samples() -> Iterator[Sample]:
         for repeat in range(repeats):

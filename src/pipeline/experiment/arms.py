@@ -1,16 +1,29 @@
 """A method on a dataset as arms: its headline result, and the points of each sweep."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
+from pipeline.analysis.metrics import METRICS
 from pipeline.errors import InputError, at, unknown
-from pipeline.experiment.config import Config, MethodEntry, ResamplingKeys, SweepEntry, merged
+from pipeline.experiment.config import (
+    Config,
+    MethodEntry,
+    ResamplingKeys,
+    SweepEntry,
+    TuningKeys,
+    merged,
+)
 from pipeline.experiment.costs import row_counts
+from pipeline.experiment.deciding import tuning_metric
 from pipeline.experiment.keys import with_keys
 from pipeline.methods import RECIPES, spaces
-from pipeline.methods.method import Method, Parsed, Preview
+from pipeline.methods.defaults import NEWEST, improvements
+from pipeline.methods.method import Method, Parsed, Preview, Space
 from pipeline.models.settings import DEFAULTS, lam_from_gamma
 from pipeline.plugins.loading import CodeFolder
 from pipeline.record.schema import Arm, Cost, Dataset, Dimension, Params, Resampling, Tuning
@@ -60,13 +73,40 @@ class Pairing:
         return self.config.methods.get(self.name, MethodEntry())
 
     def headline(self) -> Arm:
-        space = self._space()
-        with at(f"methods.{self.name}"):
-            self._refuse_unbounded(space)
-            return self._arm(space, "", _NO_SWEEP, {})
+        def build(space: Parsed) -> list[Arm]:
+            with at(f"methods.{self.name}"):
+                self._refuse_unbounded(space)
+                return [self._arm(space, "", _NO_SWEEP, {})]
+
+        return self._with_defaults(build, _NO_SWEEP)[0]
 
     def sweep(self, name: str, entry: SweepEntry) -> list[Arm]:
-        vocabulary, space = self.method.vocabulary, self._space()
+        return self._with_defaults(partial(self._points, name, entry), entry)
+
+    def _with_defaults(self, build: Callable[[Parsed], list[Arm]], entry: SweepEntry) -> list[Arm]:
+        """A later default gives way to what contradicts it, so that every earlier file runs."""
+        config, (n_rows, _) = self.config, row_counts(self.dataset)
+        offered = improvements(config.defaults or NEWEST, self.dataset, n_rows)
+        layers = config.space, config.datasets[self.dataset.name].space, self.entry.space
+        if any("batch_size" in layer for layer in (*layers, entry.grid, entry.fixed, entry.tune)):
+            # Their number of steps suits their own batch size alone.
+            offered = [part for part in offered if "batch_size" not in part]
+        with suppress(InputError):
+            return build(self._space(offered))
+        arms, taken = build(self._space([])), list[Space]()
+        for part in offered:
+            try:
+                arms = build(self._space([*taken, part]))
+                taken.append(part)
+            except InputError:
+                self.notes.add(
+                    f"{self.name} does not take the default {' and '.join(part)}, "
+                    "which would contradict its other settings."
+                )
+        return arms
+
+    def _points(self, name: str, entry: SweepEntry, space: Parsed) -> list[Arm]:
+        vocabulary = self.method.vocabulary
         grid = {
             key: spaces.distinct(values)
             for key, values in sorted(entry.grid.items())
@@ -88,7 +128,7 @@ class Pairing:
                 arms.append(self._arm(at_point, name, entry, point))
             return arms
 
-    def _space(self) -> Parsed:
+    def _space(self, defaults: list[Space]) -> Parsed:
         """The defaults, then what the experiment and the dataset set, then the method's own."""
         config, vocabulary = self.config, self.method.vocabulary
         with at(f"methods.{self.name}.space"):
@@ -99,7 +139,7 @@ class Pairing:
             given = spaces.parse_space(vocabulary, self.entry.space)
         where = config.model_dump(include={"engine", "device"}, exclude_none=True)
         layers = [where, config.space, config.datasets[self.dataset.name].space]
-        return spaces.overlay(vocabulary, self.method.inherited_space(layers), given)
+        return spaces.overlay(vocabulary, self.method.inherited_space(defaults, layers), given)
 
     def _largest_lams(self, space: Parsed) -> dict[str, float]:
         """The largest λ that each setting allows. What is no number is refused elsewhere."""
@@ -139,12 +179,15 @@ class Pairing:
         if entry.splits != "all" and entry.splits > total:
             raise InputError(f"splits is {entry.splits}, and {dataset.name} has only {total}")
         layers = (config, config.datasets[dataset.name], self.entry, entry)
-        tuning = merged(*(layer.tuning for layer in layers))
+        tuning = self._tuning([layer.tuning for layer in layers])
         if tuning["validation"] == "early_stopping":
             if previews[0].stops_early is None:
                 tuning["validation"] = "holdout"
             elif search and not all(preview.stops_early for preview in previews):
                 raise InputError("tuning.validation `early_stopping` needs `early_stopping: true`")
+        # Without a search a variance costs fits of its own, which a sweep's points are spared.
+        asked = dataset.metric and "points" not in METRICS[dataset.metric].accepts
+        asked = asked or any(preview.has_variance for preview in previews)
         swept = validated(ResamplingKeys, {k: v for k, v in point.items() if k in RESAMPLING_KEYS})
         resampling = merged(*(layer.resampling for layer in layers), swept)
         resampling["estimate_variance"] |= bool(study and study.estimate_variance)
@@ -158,6 +201,7 @@ class Pairing:
             fixed=fixed,
             search=search,
             settings=self.method.resolve(fixed, search),
+            **self._start(search, tuning),
             n_splits=total if entry.splits == "all" else entry.splits,
             n_trials=int(min(tuning["trials"], spaces.grid_size(search))) if search else 0,
             tuning=Tuning(**tuning),
@@ -165,11 +209,35 @@ class Pairing:
             analysis=entry.analysis,
             holds_out=bool(study and study.holds_out),
             refits=study.refits if study else 0,
+            calibrates=not dataset.n_classes and bool(search or asked or not sweep),
             cost=Cost(**dearest | {"threaded": all(cost["threaded"] for cost in costs)}),
             tune_key="",
             fit_key="",
         )
         return with_keys(arm, config.seed, dataset, self.method.spec, self.code)
+
+    def _tuning(self, layers: list[TuningKeys]) -> Params:
+        """`metric` sets the validation score, unless `class_metric` asks for another."""
+        tuning = merged(*layers)
+        tuning["search"] = self.config.defaults
+        if tuning["search"] > 1:  # At least half of the trials follow the first ones.
+            tuning["startup"] = max(1, min(tuning["startup"], tuning["trials"] // 2))
+        explicit = any("class_metric" in layer.model_fields_set for layer in layers)
+        return tuning | ({} if explicit and self.dataset.n_classes else tuning_metric(self.dataset))
+
+    def _start(self, search: dict[str, Dimension], tuning: Params) -> dict[str, Any]:
+        """The arm's `first_trials` and `as_baseline`."""
+        if tuning["search"] == 1 or spaces.grid_size(search) <= tuning["trials"]:
+            return {}
+        good = self.method.good_settings(self.dataset.task)
+        firsts = spaces.distinct([spaces.nearest(settings, search) for settings in good])
+        values = self.entry.baseline or self.method.vocabulary.baseline_at
+        searched = spaces.nearest(values, {name: search[name] for name in values if name in search})
+        contained = searched.items() <= values.items() and tuning["trials"] > 1
+        return {
+            "first_trials": firsts[: tuning["startup"]],
+            "as_baseline": searched if contained else {},
+        }
 
     def _previews(self, space: Parsed) -> list[Preview]:
         """Tries the ends of every range and every choice, so that no job meets a mistake."""

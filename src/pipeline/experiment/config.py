@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, field_validator, model_validator
 
+from pipeline.methods.defaults import NEWEST
 from pipeline.methods.method import Space
 from pipeline.validation import Frozen
 
@@ -101,6 +102,7 @@ class DatasetEntry(_Entry, extra="allow"):
     """The other keys are a file's reading options, or a synthetic task's sizes."""
 
     base: str | None = None
+    metric: Names | None = None
     space: Space = {}
     splits: SplitsKeys = SplitsKeys()
     tuning: TuningKeys = TuningKeys()
@@ -112,6 +114,7 @@ class MethodEntry(_Entry):
     loss: str | None = None
     network: str | None = None
     estimator: str | None = None
+    baseline: dict[str, Any] = {}
     space: Space = {}
     tuning: TuningKeys = TuningKeys()
     resampling: ResamplingKeys = ResamplingKeys()
@@ -133,6 +136,8 @@ class Config(_Entry, coerce_numbers_to_str=True):
     name: Annotated[str, Field(min_length=1)] | None = None
     description: str = ""
     seed: Whole = 1
+    defaults: Annotated[Count, Field(le=NEWEST)] | None = None
+    metric: Names | None = None
     datasets: Annotated[dict[str, DatasetEntry], BeforeValidator(_by_name), Field(min_length=1)]
     methods: Annotated[dict[str, MethodEntry], BeforeValidator(_by_name)] = {
         name: MethodEntry() for name in ("ncl", "bagging", "independent", "single")

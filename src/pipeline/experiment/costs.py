@@ -18,7 +18,8 @@ def tuning_fits(arm: Arm) -> int:
 
 
 def final_fits(plan: Plan, arm: Arm) -> int:
-    return plan.datasets[arm.dataset].splits.initialisations + arm.resampling.repeats + arm.refits
+    more = arm.resampling.repeats + arm.refits + _folds(arm) * (arm.calibrates and not arm.n_trials)
+    return plan.datasets[arm.dataset].splits.initialisations + more
 
 
 def gigabytes(plan: Plan, arm: Arm) -> float:

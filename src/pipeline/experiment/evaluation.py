@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.analysis.calibration import calibrated
+from pipeline.analysis.metrics import METRICS
 from pipeline.analysis.prediction import Prediction
 from pipeline.data.encoding import Encoder
+from pipeline.errors import InputError
 from pipeline.experiment.identity import provenance
 from pipeline.experiment.splitting import Split
 from pipeline.experiment.tuning import best_trial
+from pipeline.experiment.validating import validate
 from pipeline.methods.method import Method, Sample, Trained
-from pipeline.record.schema import Arm, Facts, Outcome, Resampling, Trial
+from pipeline.record.schema import Arm, Calibration, Facts, Outcome, Params, Resampling, Trial
 from pipeline.record.versions import current_versions, oldest
 
 
@@ -20,7 +24,7 @@ def evaluate(
     arm: Arm, split: Split, method: Method, trials: Sequence[Trial], threads: int = 1
 ) -> Outcome:
     trials, x, count = trials[: arm.n_trials], split.test.x, arm.resampling.checkpoints
-    best = best_trial(trials)
+    best = best_trial(arm, split.dataset.task, trials)
     params = arm.fixed | (best.params if best else {})
 
     def train(samples: Iterable[Sample], checkpoints: int) -> Iterator[Trained]:
@@ -33,6 +37,12 @@ def evaluate(
     fit_seconds, first = (time.perf_counter() - started) / len(finals), finals[0]
     final = Prediction.stack(fit.predict(x) for fit in finals)
     arrays: dict[str, Any] = {}
+    calibration = best.calibration if best else None
+    if arm.calibrates and not calibration:
+        calibration = _calibration(arm, split, method, params, threads)
+    if calibration:
+        final = calibrated(final, np.array([fit.variance(x) for fit in finals]), calibration)
+        arrays["final_variances"] = final.variances
     if split.held is not None:
         arrays["holdout"] = Prediction.stack(fit.predict(split.held.x) for fit in finals).values
         arrays["holdout_y"] = split.held.y
@@ -46,6 +56,7 @@ def evaluate(
     resample_seconds = time.perf_counter() - started
 
     steps, parts = _spaced(list(first.checkpoints), count), [*split.parts, *first.parts]
+    parts += ["calibration"] * bool(calibration)
     if steps:
         arrays["checkpoint_steps"] = np.array(steps)
     if arm.resampling.estimate_variance:
@@ -59,6 +70,8 @@ def evaluate(
     if first.model and split.index == 0:
         network, arrays["model"] = first.model()
         model = {"network": network, "encoder": Encoder.fit(split.train).to_json()}
+        if calibration:
+            model["calibration"] = calibration.model_dump()
         if method.spec.network:
             model["code"] = {"reference": method.spec.network, "files": method.spec.code}
     facts = Facts(
@@ -66,6 +79,7 @@ def evaluate(
         settings=first.settings,
         versions=oldest([current_versions(parts), *(trial.versions for trial in trials)]),
         prediction=final.kind,
+        calibration=calibration,
         best_trial=best.number if best else None,
         seed=split.seed,
         engine=first.engine,
@@ -80,6 +94,19 @@ def evaluate(
     )
     arrays |= {"y": split.test.y, "truth": split.test.truth, "test_rows": split.test_rows}
     return Outcome(facts=facts, final=final.values, history=first.history, **arrays)
+
+
+def _calibration(
+    arm: Arm, split: Split, method: Method, params: Params, threads: int
+) -> Calibration | None:
+    """From fits of its own. Too few rows for those are an error only if the metric needs them."""
+    try:
+        (result,) = validate(arm, method, [params], split.validations(arm), threads)
+    except InputError:
+        if "points" in METRICS[arm.tuning.regression_metric].accepts:
+            return None
+        raise
+    return result.calibration
 
 
 def _resampled(fits: Iterable[Trained], x: np.ndarray, count: int) -> dict[str, np.ndarray]:

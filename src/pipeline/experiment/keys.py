@@ -7,16 +7,18 @@ our own code, whose part is told by the versions in each result.
 from collections import defaultdict
 from typing import Any
 
+from pipeline.analysis.metrics import METRICS
 from pipeline.methods.spaces import extremes, grid_size
 from pipeline.plugins.fingerprint import fingerprint
 from pipeline.plugins.loading import CodeFolder
 from pipeline.record.files import digest
-from pipeline.record.format1 import FIRST_VALUES
 from pipeline.record.schema import Arm, Dataset, MethodSpec, Plan
 from pipeline.record.store import Record, arm_folder
+from pipeline.record.versions import FIRST_VALUES
 from pipeline.validation import Frozen
 
 _KINDS = ("trials", "fits")
+_VALIDATION = {"validation", "folds", "holdout_fraction"}
 
 
 def references(spec: MethodSpec, arm: Arm) -> list[str]:
@@ -39,7 +41,8 @@ def with_keys(arm: Arm, seed: int, dataset: Dataset, spec: MethodSpec, folder: C
     }
     arguments = {name: value for name, value in arm.fixed.items() if name not in arm.settings}
     search = {name: _changed(dimension) for name, dimension in arm.search.items()}
-    tuning = [_changed(arm.tuning, "trials"), grid_size(arm.search) <= arm.tuning.trials]
+    tuning: list[Any] = [_changed(arm.tuning, "trials"), grid_size(arm.search) <= arm.tuning.trials]
+    tuning += [arm.first_trials, arm.as_baseline] if arm.tuning.search > 1 else []
     tune_key = digest(
         [
             [seed, dataset.name, dataset.key, _changed(dataset.splits, "count", "initialisations")],
@@ -48,7 +51,16 @@ def with_keys(arm: Arm, seed: int, dataset: Dataset, spec: MethodSpec, folder: C
             arm.tuning.holdout_fraction if arm.holds_out else None,
         ]
     )[:16]
-    fits = [arm.n_trials, dataset.splits.initialisations, _changed(arm.resampling), arm.refits]
+    fits: list[Any] = [
+        arm.n_trials,
+        dataset.splits.initialisations,
+        _changed(arm.resampling),
+        arm.refits,
+    ]
+    # A variance changes no other number, so a result without one serves until the metric needs it.
+    needed = dataset.metric and "points" not in METRICS[dataset.metric].accepts
+    if arm.calibrates and (needed or arm.tuning.search > 1):
+        fits += [bool(needed), arm.tuning.model_dump(include=_VALIDATION)]
     keys = {"tune_key": tune_key, "fit_key": digest([tune_key, fits])[:16]}
     return arm.model_copy(update=keys | {"code": code})
 

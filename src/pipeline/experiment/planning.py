@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,10 +13,12 @@ from pipeline.errors import InputError, at, unknown
 from pipeline.experiment.arms import KNOWN_SETTINGS, RESAMPLING_KEYS, Pairing, study_of
 from pipeline.experiment.config import Config, DatasetEntry, MethodEntry, SweepEntry, merged
 from pipeline.experiment.costs import refuse_excess
+from pipeline.experiment.deciding import chosen_metric
 from pipeline.experiment.keys import references
 from pipeline.experiment.splitting import make_split
 from pipeline.experiment.yaml_file import read_yaml
 from pipeline.methods import RECIPES, make_method
+from pipeline.methods.defaults import NEWEST
 from pipeline.methods.method import Method
 from pipeline.plugins.loading import CodeFolder
 from pipeline.record.schema import (
@@ -54,17 +56,24 @@ def find_experiment(name: str) -> Path:
     raise InputError(f"{name} is neither a file nor a shipped experiment ({names})")
 
 
-def load_experiment(path: Path) -> Experiment:
+def load_experiment(
+    path: Path, kept_defaults: Callable[[str], int | None] = lambda name: None
+) -> Experiment:
+    """`kept_defaults` gives, from the experiment's name, the `defaults` that its folder has."""
     with at(path):
         config, folder = validated(Config, read_yaml(path)), path.absolute().parent
+        name = config.name or path.stem
+        defaults = config.defaults or kept_defaults(name) or NEWEST
+        config = config.model_copy(update={"defaults": defaults})
         code, notes = CodeFolder(folder), set[str]()
         datasets, tables = _datasets(config, folder)
         methods = _methods(config, code)
         arms = _arms(config, datasets, methods, code, notes)
         plan = Plan(
-            name=config.name or path.stem,
+            name=name,
             description=config.description.strip(),
             seed=config.seed,
+            defaults=defaults,
             datasets=datasets,
             methods={name: _with_code(method.spec, arms, code) for name, method in methods.items()},
             sweeps={name: _sweep(name, entry) for name, entry in sorted(config.sweeps.items())},
@@ -89,7 +98,9 @@ def _datasets(config: Config, folder: Path) -> tuple[dict[str, Dataset], dict[st
         with at(f"datasets.{name}"):
             splits, options = Splits(**merged(config.splits, entry.splits)), entry.model_extra or {}
             request = Request(name, entry.base, options, DatasetEntry.model_fields, splits, folder)
-            datasets[name], table = describe_dataset(request)
+            dataset, table = describe_dataset(request)
+            metric = chosen_metric(entry.metric or config.metric, dataset.task)
+            datasets[name] = dataset.model_copy(update={"metric": metric})
             if datasets[name].splits.total > MOST_SPLITS:
                 raise InputError(f"splits.count gives more than {MOST_SPLITS:,} splits")
         if table is not None:

@@ -1,113 +1,103 @@
 """Which settings a search tries next. They depend on its seed and its finished trials alone."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 from itertools import islice, product
-from typing import Any
 
+from pipeline.experiment.samplers import ask_tpe, at_share, hypercube_share
 from pipeline.methods.spaces import grid_size
-from pipeline.record.schema import STRETCH, Arm, Dimension, Params, Trial
+from pipeline.record.schema import Arm, Params, Trial
 from pipeline.seeds import generator, seed_from
 
 GRID_BLOCK = 16
-DIGITS = 4
+GOLDEN_STEP = (5**0.5 - 1) / 2  # Any number of such steps spreads evenly round a circle.
+ATTEMPTS = 8  # at a trial that has not been run yet
 
 
 def block_size(arm: Arm) -> int:
     return GRID_BLOCK if _enumerated(arm) else arm.tuning.block
 
 
-def next_block(arm: Arm, trials: Sequence[Trial], seed: int) -> list[Params]:
+def next_block(
+    arm: Arm, trials: Sequence[Trial], errors: Sequence[float], seed: int
+) -> list[Params]:
     """A whole block, even past the budget, so that a continued search equals an unbroken one."""
-    first, search, startup = len(trials), arm.search, arm.tuning.startup
-    numbers = range(first, first + block_size(arm))
+    numbers = range(len(trials), len(trials) + block_size(arm))
     if _enumerated(arm):
-        grid = product(*(dimension.choices for dimension in search.values()))
-        return [
-            dict(zip(search, point, strict=True)) for point in islice(grid, first, numbers.stop)
-        ]
-    block = [_latin_hypercube(search, at, startup, seed) for at in numbers if at < startup]
-    return block + _ask_optuna(search, trials, len(numbers) - len(block), seed)
+        grid = product(*(dimension.choices for dimension in arm.search.values()))
+        points = islice(grid, numbers.start, numbers.stop)
+        return [dict(zip(arm.search, point, strict=True)) for point in points]
+    propose = _joint_block if arm.tuning.search == 1 else _paired_block
+    return propose(arm, [trial.params for trial in trials], errors, numbers, seed)
 
 
 def _enumerated(arm: Arm) -> bool:
     return grid_size(arm.search) <= arm.tuning.trials
 
 
-def _latin_hypercube(search: Mapping[str, Dimension], number: int, count: int, seed: int) -> Params:
-    """A few trials that cover every range. Methods get equal values where they share a setting."""
-    params = {}
-    for name, dimension in search.items():
-        rng = generator(seed, "startup", name)
-        share = float((rng.permutation(count) + rng.random(count))[number] / count)
-        if dimension.choices:
-            params[name] = dimension.choices[int(share * len(dimension.choices))]
-            continue
-        low, high = _bounds(dimension)
-        if dimension.integer:
-            low, high = low - 0.5, high + 0.5
-        log = dimension.scale == "log"
-        position = low * (high / low) ** share if log else low + share * (high - low)
-        params[name] = _value(dimension, position)
-    return params
-
-
-def _ask_optuna(
-    search: Mapping[str, Dimension], trials: Sequence[Trial], count: int, seed: int
+def _joint_block(
+    arm: Arm, tried: list[Params], errors: Sequence[float], numbers: range, seed: int
 ) -> list[Params]:
-    """Its state is rebuilt in memory, since a sampler resumed from storage does not repeat."""
-    if not count:
-        return []
-    import optuna
-
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    space = {name: _distribution(dimension) for name, dimension in search.items()}
-    sampler = optuna.samplers.TPESampler(
-        n_startup_trials=1, seed=seed_from(seed, "sampler", len(trials)) % 2**32
-    )
-    study = optuna.create_study(sampler=sampler)
-    study.add_trials(
-        optuna.trial.create_trial(
-            params={name: _position(search[name], value) for name, value in trial.params.items()},
-            distributions=space,
-            value=math.inf if trial.value is None else trial.value,
-        )
-        for trial in trials
-    )
-    asked = [study.ask(space).params for _ in range(count)]
-    return [{name: _value(search[name], point[name]) for name in search} for point in asked]
+    """The search of `defaults: 1`: a Latin hypercube, and then TPE over all settings at once."""
+    startup = arm.tuning.startup
+    block = [
+        {
+            name: at_share(dimension, hypercube_share(name, number, startup, seed))
+            for name, dimension in arm.search.items()
+        }
+        for number in numbers
+        if number < startup
+    ]
+    seed = seed_from(seed, "sampler", len(tried))
+    return block + ask_tpe(arm.search, tried, errors, len(numbers) - len(block), seed)
 
 
-def _distribution(dimension: Dimension) -> Any:
-    from optuna import distributions
+def is_common(arm: Arm, number: int) -> bool:
+    """Whether this is a trial that a method and the baseline that it contains both run.
 
-    if dimension.choices:
-        return distributions.CategoricalDistribution(range(len(dimension.choices)))
-    (low, high), log = _bounds(dimension), dimension.scale == "log"
-    if dimension.integer:
-        return distributions.IntDistribution(int(low), int(high), log=log)
-    return distributions.FloatDistribution(low, high, log=log)
+    Those are the first trials and every second one after them. They learn from each other alone.
+    """
+    after = number - arm.tuning.startup
+    return arm.tuning.search > 1 and not _enumerated(arm) and (after < 0 or after % 2 == 1)
 
 
-def _bounds(dimension: Dimension) -> tuple[float, float]:
-    return _position(dimension, dimension.low), _position(dimension, dimension.high)
+def _paired_block(
+    arm: Arm, tried: list[Params], errors: Sequence[float], numbers: range, seed: int
+) -> list[Params]:
+    """The search of `defaults: 2`, in which two methods have the same luck.
+
+    Each setting is drawn apart, from a seed of its own name. Methods therefore try the same values
+    of the settings that they share, for as long as their trials rank alike.
+    """
+    block: list[Params] = []
+    for number in numbers:
+        common = is_common(arm, number)
+        known = [at for at in range(len(tried)) if not common or is_common(arm, at)]
+        history = [tried[at] for at in known], [errors[at] for at in known]
+        for attempt in range(ATTEMPTS):
+            draw = partial(_paired_value, arm, *history, number, seed, attempt)
+            params = {name: draw(name) for name in arm.search}
+            if common and attempt < ATTEMPTS - 1:  # The baseline may have no new trial left.
+                params |= arm.as_baseline
+            if params not in (*history[0], *block):
+                break
+        block.append(params)
+    return block
 
 
-def _position(dimension: Dimension, value: Any) -> Any:
-    """A value as the sampler sees it."""
-    if dimension.choices:
-        return dimension.choices.index(value)
-    return -math.log(STRETCH - value) if dimension.scale == "stretched" else value
-
-
-def _value(dimension: Dimension, position: Any) -> Any:
-    """Rounded, so that a table shows exactly the setting that ran."""
-    if dimension.choices:
-        return dimension.choices[position]
-    if dimension.integer:
-        return int(min(max(round(position), dimension.low), dimension.high))
-    value = STRETCH - math.exp(-position) if dimension.scale == "stretched" else position
-    size = value if dimension.scale == "log" else dimension.high - dimension.low
-    size = min(size, dimension.high - dimension.low)
-    value = round(value, DIGITS - math.ceil(math.log10(size)))
-    return min(max(value, dimension.low), dimension.high)
+def _paired_value(
+    arm: Arm, tried: list[Params], errors: list[float], number: int, seed: int, attempt: int, name: str
+) -> object:
+    dimension, firsts, startup = arm.search[name], arm.first_trials, arm.tuning.startup
+    if name in arm.as_baseline:  # Half of all trials lie at one of its values, which misleads TPE.
+        offset = generator(seed, "strength", attempt).random()
+        return at_share(dimension, (offset + number // 2 * GOLDEN_STEP) % 1)
+    if number < len(firsts):
+        return firsts[number][name] if name in firsts[number] else at_share(dimension, 0.5)
+    if attempt > ATTEMPTS // 2:
+        return at_share(dimension, generator(seed, "again", name, number, attempt).random())
+    if number < startup or not tried:
+        count = max(startup, number + 1) - len(firsts)
+        return at_share(dimension, hypercube_share(name, number - len(firsts), count, seed))
+    seed = seed_from(seed, "sampler", name, number, attempt)
+    return ask_tpe({name: dimension}, tried, errors, 1, seed)[0][name]

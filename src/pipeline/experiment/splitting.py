@@ -43,6 +43,8 @@ class Split:
     def validations(self, arm: Arm) -> list[tuple[Sample, Table]]:
         """Every trial gets the same rows and starting weights, so luck decides fewer of them."""
         rng, tuning = generator(self.seed, "folds"), arm.tuning
+        if tuning.validation == "early_stopping" and arm.search:
+            return [(self.final(0), self.train)]  # The fit says which of these rows it held out.
         if tuning.validation == "folds":
             pairs = folds(self.train, tuning.folds, rng)
         else:

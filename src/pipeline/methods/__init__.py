@@ -3,6 +3,7 @@
 from pipeline.errors import InputError, at, unknown
 from pipeline.methods.adaboost import ADABOOST
 from pipeline.methods.bagging import BAGGING
+from pipeline.methods.deep_ensemble import DEEP_ENSEMBLE
 from pipeline.methods.estimator import EstimatorMethod
 from pipeline.methods.independent import INDEPENDENT
 from pipeline.methods.method import Method, Space
@@ -10,12 +11,24 @@ from pipeline.methods.ncl import NCL, PAIRWISE, ROSEN
 from pipeline.methods.ncl_auto import NCL_AUTO
 from pipeline.methods.networks import NetworkMethod
 from pipeline.methods.single import SINGLE
+from pipeline.methods.tabm import TABM
 from pipeline.plugins.loading import CodeFolder
 from pipeline.record.schema import MethodSpec
 
 RECIPES = {
     recipe.name: recipe
-    for recipe in (NCL, INDEPENDENT, BAGGING, SINGLE, PAIRWISE, ROSEN, ADABOOST, NCL_AUTO)
+    for recipe in (
+        NCL,
+        INDEPENDENT,
+        BAGGING,
+        SINGLE,
+        PAIRWISE,
+        ROSEN,
+        ADABOOST,
+        NCL_AUTO,
+        DEEP_ENSEMBLE,
+        TABM,
+    )
 }
 
 
@@ -26,7 +39,8 @@ def make_method(spec: MethodSpec, code: CodeFolder, space: Space) -> Method:
             raise InputError("`estimator` goes with none of `loss`, `network` and `base`")
         with at("estimator"):
             return EstimatorMethod(spec, code, space)
-    own_code = (spec.loss or spec.network) and spec.name not in RECIPES
+    named = spec.name in RECIPES and RECIPES[spec.name].lends_name
+    own_code = (spec.loss or spec.network) and not named
     base = spec.base or (NCL.name if own_code else spec.name)
     if base not in RECIPES:
         hint = " A method of your own needs `base`, `loss`, `network` or `estimator`"

@@ -1,5 +1,6 @@
 """Any scikit-learn estimator as a Method. It gets standardised inputs."""
 
+import inspect
 import json
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.analysis.metrics import METRICS
 from pipeline.analysis.prediction import Prediction
 from pipeline.errors import InputError
 from pipeline.methods.method import (
@@ -66,11 +68,16 @@ class EstimatorMethod:
             )
         counts = (name for name, given in arguments.items() if not isinstance(given.default, float))
         self.vocabulary = Vocabulary(
-            open=frozenset(arguments), arguments=arguments, counts=frozenset(counts)
+            open=frozenset(arguments),
+            arguments=arguments,
+            counts=frozenset(counts),
         )
 
-    def inherited_space(self, layers: Sequence[Space]) -> Parsed:
+    def inherited_space(self, defaults: Sequence[Space], layers: Sequence[Space]) -> Parsed:
         return {}
+
+    def good_settings(self, task: str) -> Sequence[Params]:
+        return [{name: given.default for name, given in self.vocabulary.arguments.items()}]
 
     def resolve(self, fixed: Params, searched: Iterable[str]) -> Params:
         return {}
@@ -80,7 +87,15 @@ class EstimatorMethod:
             if hasattr(estimator := self.create(**params), "_parameter_constraints"):
                 estimator._validate_params()
         seconds = 0.2 + n_rows * dataset.n_features * SECONDS_A_CELL
-        return Preview(Cost(seconds=seconds, n_members=LIKELY_MEMBERS))
+        metric = METRICS.get(dataset.metric)
+        unfair = metric and metric.needs_probabilities and not hasattr(estimator, "predict_proba")
+        return Preview(
+            Cost(seconds=seconds, n_members=LIKELY_MEMBERS),
+            has_variance=_gives_sd(estimator),
+            warning=f"has no predict_proba, so its {dataset.metric} comes from bare labels."
+            if unfair
+            else "",
+        )
 
     def warm_up(self, params: Params, sample: Sample) -> None:
         """Its class was imported when the method was made."""
@@ -96,10 +111,21 @@ class EstimatorMethod:
 
         with users_code(f"fitting {self.spec.estimator} with {params}"):
             estimator = reseeded(self.create(**params), sample.seed, keep=params)
-            trained = train_estimator(make_pipeline(StandardScaler(), estimator), sample)
+            trained = train_estimator(steps := make_pipeline(StandardScaler(), estimator), sample)
+
+        @users_code("predicting with return_std")
+        def variance(rows: Any) -> np.ndarray:
+            return np.square(steps.predict(sample.encode(rows), return_std=True)[1]).ravel()
+
+        if _gives_sd(estimator):
+            trained = replace(trained, variance=variance)
         settings = json.loads(
             json.dumps(estimator.get_params(deep=False), default=repr, skipkeys=True)
         )
         return replace(
             trained, predict=users_code("predicting")(trained.predict), settings=settings
         )
+
+
+def _gives_sd(estimator: Any) -> bool:
+    return "return_std" in inspect.signature(estimator.predict).parameters

@@ -33,6 +33,8 @@ class Trained:
     """One fit. A method fills in what it has."""
 
     predict: Predictor
+    # Its own variance `(row,)` on such rows, before calibration.
+    variance: Callable[[Any], np.ndarray] = lambda rows: np.zeros(len(rows))
     engine: str
     parts: Sequence[str]  # that decided its numbers: see record/versions.py
     settings: Params  # all of them, defaults included
@@ -54,6 +56,7 @@ class Preview:
 
     cost: Cost
     has_checkpoints: bool = False
+    has_variance: bool = False
     stops_early: bool | None = None
     require_variance: Callable[[], None] | None = None  # raises if the estimate cannot be made
     warning: str = ""
@@ -69,6 +72,7 @@ class Vocabulary:
     arguments: Mapping[str, inspect.Parameter]  # those that go to the user's code
     counts: frozenset[str]  # those whose ranges hold whole numbers
     stretches_lam: bool = False
+    baseline_at: Params = field(default_factory=dict)  # the values that make it its baseline
 
 
 class Method(Protocol):
@@ -76,8 +80,11 @@ class Method(Protocol):
     tasks: tuple[str, ...]
     vocabulary: Vocabulary
 
-    def inherited_space(self, layers: Sequence[Space]) -> Parsed:
-        """Its default space, overlaid with those of the experiment and the dataset."""
+    def inherited_space(self, defaults: Sequence[Space], layers: Sequence[Space]) -> Parsed:
+        """The first default space, overlaid with later `defaults` and then the user's layers."""
+
+    def good_settings(self, task: str) -> Sequence[Params]:
+        """Where a search should start. They may name settings that it does not search."""
 
     def resolve(self, fixed: Params, searched: Iterable[str]) -> Params:
         """Every setting that is known before the search, with the defaults filled in."""

@@ -1,9 +1,20 @@
 """Negative correlation learning, with each of its three penalties."""
 
-from pipeline.methods.recipe import REGRESSION, Recipe
+from pipeline.methods.recipe import NO_PENALTY, REGRESSION, Recipe
 
-NCL = Recipe("ncl", baseline="independent")
-PAIRWISE = Recipe("pairwise", {"penalty": "pairwise"}, tasks=REGRESSION, stretches_lam=False)
+NCL = Recipe("ncl", baseline="independent", baseline_at=NO_PENALTY)
+PAIRWISE = Recipe(
+    "pairwise",
+    {"penalty": "pairwise"},
+    tasks=REGRESSION,
+    baseline_at=NO_PENALTY,
+    stretches_lam=False,
+)
 ROSEN = Recipe(
-    "rosen", {"penalty": "rosen"}, frozenset({"lam_start"}), REGRESSION, stretches_lam=False
+    "rosen",
+    {"penalty": "rosen"},
+    frozenset({"lam_start"}),
+    REGRESSION,
+    baseline_at=NO_PENALTY,
+    stretches_lam=False,
 )

@@ -2,12 +2,14 @@
 
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache, partial
 from itertools import tee
 from typing import Any
 
 from pipeline.errors import InputError, at
+from pipeline.methods.defaults import FIRST_SPACE, FIRST_TRIALS
 from pipeline.methods.method import (
     Parsed,
     Preview,
@@ -17,7 +19,7 @@ from pipeline.methods.method import (
     Vocabulary,
     named_parameters,
 )
-from pipeline.methods.recipe import BOTH_TASKS, DEFAULT_SPACE, PENALTY_SETTINGS, Recipe
+from pipeline.methods.recipe import BOTH_TASKS, PENALTY_SETTINGS, Recipe
 from pipeline.methods.spaces import NETWORK_SETTINGS, overlay, parse_space
 from pipeline.methods.training import as_problem, as_trained, train_networks
 from pipeline.models.architectures import design
@@ -33,9 +35,12 @@ from pipeline.models.settings import (
 )
 from pipeline.models.variance import require_estimable
 from pipeline.plugins.loading import CodeFolder, require_file
+from pipeline.record import format1
 from pipeline.record.schema import Dataset, MethodSpec, Params
 
 SMALL_BATCH = 16
+# Settings that came after the first release. A user's argument of such a name stays the user's.
+LATER_SETTINGS = NETWORK_SETTINGS - {*format1.SETTINGS, "gamma"}
 Arguments = dict[str, inspect.Parameter]
 
 
@@ -56,6 +61,7 @@ class NetworkMethod:
         with at("network"):
             self.for_network = self._network_arguments(space) if spec.network else {}
         arguments = self.for_network | self.for_loss
+        self.replaced |= LATER_SETTINGS & set(arguments)
         names = NETWORK_SETTINGS - recipe.closed - set(recipe.forced) - self.replaced
         names |= self.options | set(arguments)
         counts = {name for name, given in self.for_loss.items() if given.annotation in (int, "int")}
@@ -67,15 +73,24 @@ class NetworkMethod:
             arguments=arguments,
             counts=frozenset(COUNTS - set(arguments) | counts),
             stretches_lam=recipe.stretches_lam,
+            baseline_at={} if spec.loss else recipe.baseline_at,
         )
 
-    def inherited_space(self, layers: Sequence[Space]) -> Parsed:
-        vocabulary, layers, space = self.vocabulary, [DEFAULT_SPACE, *layers], Parsed()
+    def inherited_space(self, defaults: Sequence[Space], layers: Sequence[Space]) -> Parsed:
+        vocabulary, space = self.vocabulary, Parsed()
+        # Our `activation` or `bins` may mean something else to a user's code.
+        foreign = vocabulary.arguments.keys() - FIRST_SPACE
+        ours = [{name: part[name] for name in part if name not in foreign} for part in defaults]
+        layers = [FIRST_SPACE, *ours, self.recipe.space, *layers]
         for layer in layers:
             with at("space"):
                 space = overlay(vocabulary, space, parse_space(vocabulary, layer))
         adapt = self.recipe.adapt_space
         return adapt(vocabulary, space, layers) if adapt else space
+
+    def good_settings(self, task: str) -> Sequence[Params]:
+        theirs = {name: given.default for name, given in self.vocabulary.arguments.items()}
+        return [DEFAULTS | good | self.recipe.first_trial | theirs for good in FIRST_TRIALS[task]]
 
     def resolve(self, fixed: Params, searched: Iterable[str]) -> Params:
         unknown = {*searched, *self.spec.chooses, *self.replaced, *USER_CODE}
@@ -90,13 +105,16 @@ class NetworkMethod:
         settings, fitting = self._settings(params), self.recipe.fitting
         engine, head = choose_engine(settings), settings.head(dataset.n_classes)
         shape = {"n_inputs": dataset.n_features, "n_classes": dataset.n_classes}
-        with at("network"):
-            architecture = design(settings, n_rows=n_rows, **shape)
+        most_ramps = [0] * (dataset.n_features * settings.bins)
+        with at("network") if settings.network else nullcontext():
+            architecture = design(settings, n_rows=n_rows, **shape, ramps=most_ramps)
             architecture.check(settings)
         if settings.loss or settings.augment:
             from pipeline.models.engines.torched.user_code import try_out
 
-            try_out(settings, architecture, one_hot=bool(dataset.n_classes))
+            try_out(
+                settings, architecture, n_inputs=dataset.n_features, one_hot=bool(dataset.n_classes)
+            )
         estimable = partial(require_estimable, settings, architecture, head)
         cost = engine.cost(settings, architecture, n_rows)
         if fitting:
@@ -107,6 +125,7 @@ class NetworkMethod:
         return Preview(
             cost,
             has_checkpoints=not (fitting or settings.sequential),
+            has_variance=head.variance is not None,
             stops_early=settings.early_stopping,
             require_variance=None if dataset.n_classes else estimable,
             warning="takes its bags as row weights, which lengthen the steps of small batches and "
@@ -179,7 +198,7 @@ class NetworkMethod:
         except TypeError:
             raise InputError(f"it must take two arguments first, as in {call}") from None
         arguments = named_parameters(function, skip=2)
-        if clashes := sorted(set(arguments) & NETWORK_SETTINGS - free_names):
+        if clashes := sorted(set(arguments) & NETWORK_SETTINGS - LATER_SETTINGS - free_names):
             raise InputError(f"its parameter {clashes[0]!r} has the name of a setting. Rename it")
         return arguments
 

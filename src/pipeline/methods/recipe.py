@@ -8,16 +8,8 @@ from pipeline.models.problem import Problem
 from pipeline.record.schema import Params
 
 PENALTY_SETTINGS = frozenset({"lam", "gamma", "lam_start", "penalty"})
+NO_PENALTY = {"lam": 0.0, "gamma": 0.0}
 BOTH_TASKS, REGRESSION = ("regression", "classification"), ("regression",)
-
-DEFAULT_SPACE: Space = {
-    "lam": {"low": 0.0, "high": 1.0},
-    "n_members": {"low": 2, "high": 16},
-    "n_hidden": {"low": 2, "high": 16},
-    "learning_rate": {"low": 3e-3, "high": 0.1, "log": True},
-    "weight_decay": {"low": 1e-6, "high": 0.1, "log": True},
-    "epochs": 1000,
-}
 
 
 @dataclass(frozen=True)
@@ -38,7 +30,12 @@ class Recipe:
     closed: frozenset[str] = frozenset()  # beside the forced ones
     tasks: tuple[str, ...] = BOTH_TASKS
     baseline: str = ""
+    baseline_at: Params = field(default_factory=dict)  # where its penalty vanishes
     stretches_lam: bool = True
+    space: Space = field(default_factory=dict)  # laid over the default space
+    first_trial: Params = field(default_factory=dict)  # laid over each of the first trials
+    # Whether a method of this name with the user's `loss` or `network` starts from this recipe.
+    lends_name: bool = True
     # From the inherited space and the layers that gave it, to the space that this method searches.
     adapt_space: Callable[[Vocabulary, Parsed, Sequence[Space]], Parsed] | None = None
     fitting: OwnFitting | None = None

@@ -22,5 +22,9 @@ def _widened(vocabulary: Vocabulary, space: Parsed, layers: Sequence[Space]) -> 
 
 
 SINGLE = Recipe(
-    "single", {"lam": 0.0, "n_members": 1}, PENALTY_SETTINGS | {"bootstrap"}, adapt_space=_widened
+    "single",
+    {"lam": 0.0, "n_members": 1},
+    PENALTY_SETTINGS | {"bootstrap"},
+    adapt_space=_widened,
+    first_trial={"n_hidden": 128},
 )

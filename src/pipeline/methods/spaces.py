@@ -62,6 +62,25 @@ def unsearched(vocabulary: Vocabulary, space: Parsed) -> Parsed:
     return fixed
 
 
+def nearest(settings: Mapping[str, Any], search: Mapping[str, Dimension]) -> dict[str, Any]:
+    """The point of the search that is nearest to these settings.
+
+    A setting that they cannot place takes its first choice, or is left out if it is a range.
+    """
+    point = {}
+    for name, dimension in search.items():
+        wanted: Any = settings.get(name)
+        number = type(wanted) in (int, float) and math.isfinite(wanted)
+        if choices := dimension.choices:
+            numbers = [choice for choice in choices if number and type(choice) in (int, float)]
+            equal = [choice for choice in choices if choice == wanted]
+            point[name] = [*equal, *sorted(numbers, key=lambda n: abs(n - wanted)), *choices][0]
+        elif number:
+            inside = min(max(wanted, dimension.low), dimension.high)
+            point[name] = round(inside) if dimension.integer else float(inside)
+    return point
+
+
 def separate(space: Parsed) -> tuple[dict[str, Any], dict[str, Dimension]]:
     """The fixed settings and the searched ones, each sorted by name."""
     search = {name: space[name] for name in sorted(space) if isinstance(space[name], Dimension)}

@@ -53,9 +53,10 @@ def as_trained(sample: Sample, problem: Problem, fit: Fit) -> Trained:
     held = np.flatnonzero(validation_mask(problem)) if settings.early_stopping else None
     n_rows = len(sample.y) - (0 if held is None else len(held))
     parts = ["training", f"engine {fit.engine}", f"head {final.output}"]
-    parts += [f"architecture {final.architecture.name}"]
+    parts += [f"architecture {final.architecture.name}", *["bins"] * bool(settings.bins)]
     return Trained(
         predict=partial(predict, final),
+        variance=lambda rows: final.predict_variance(sample.encode(rows)),
         engine=fit.engine,
         parts=parts + ["noise"] * bool(settings.noisy or settings.loss or settings.network),
         settings={name: value for name, value in settings if name not in USER_CODE},

@@ -28,6 +28,7 @@ def batch_key(item: Prepared, *, padded: bool) -> Hashable:
         settings,
         item.architecture,
         item.start.output,
+        item.start.bins.columns.tobytes(),
         size,
         len(item.train.weights),
         item.checkpoints,
@@ -41,6 +42,7 @@ class Batch:
         self.items = items
         self.settings = items[0].settings
         self.architecture, self.head = items[0].architecture, items[0].start.head
+        self.bins = [item.start.bins for item in items]  # with equal `columns`
         self.start = np.stack([item.start.weights for item in items])
         self.n_rows = np.array([len(item.train) for item in items])
         self.rows: dict[Part, ScaledRows] = {"train": _stack([item.train for item in items])}

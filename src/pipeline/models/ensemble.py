@@ -1,5 +1,6 @@
 """A trained ensemble: weights, scaling and how its members are combined."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from pipeline.models.architectures import ARCHITECTURES, Architecture
 from pipeline.models.architectures.mlp import MLP
+from pipeline.models.bins import NO_BINS, Bins
 from pipeline.models.heads import HEADS
 from pipeline.models.heads.head import Head
 from pipeline.models.scaling import Scaling  # Pickled estimators look for it in this module.
@@ -22,21 +24,36 @@ class Ensemble:
     inputs: Scaling
     target: Scaling
     votes: np.ndarray | None = None  # (member,): boosting's weights in the median
+    bins: Bins = NO_BINS
+    lam: float = 0.0  # for a head whose variance depends on it
 
     @property
     def head(self) -> Head:
         return HEADS[self.output]
 
+    def outputs(self, x: np.ndarray) -> np.ndarray:
+        """`(member, output, row)` for scaled x `(row, input)`, in the precision of x."""
+        weights, width = self.weights.astype(x.dtype), len(self.weights) * self.architecture.n_units
+        block = max(1, PREDICTION_ELEMENTS // max(width, 8 * len(self.bins)))
+        blocks = [
+            self.architecture.outputs(weights, self.bins.expand(x[start : start + block]))
+            for start in range(0, max(1, len(x)), block)
+        ]
+        return np.concatenate(blocks, axis=-1)
+
     def predict_members(self, x: np.ndarray) -> np.ndarray:
         """`(member, row)` in the target's units, or logits `(member, row, class)`."""
-        weights = self.weights.astype(np.float64)
-        block = max(1, PREDICTION_ELEMENTS // (len(weights) * self.architecture.n_units))
+        return self._decoded(x, self.head.decode)
+
+    def predict_variance(self, x: np.ndarray) -> np.ndarray:
+        """Its own variance `(row,)`, before calibration. It is 0 where the head gives none."""
+        if self.head.variance is None:
+            return np.zeros(len(x))
+        return self._decoded(x, self.head.variance, self.lam)
+
+    def _decoded(self, x: np.ndarray, decode: Callable[..., np.ndarray], *more: Any) -> np.ndarray:
         with np.errstate(all="ignore"):  # A diverged ensemble gives NaN, which says enough.
-            blocks = [
-                self.architecture.outputs(weights, self.inputs.apply(x[start : start + block]))
-                for start in range(0, max(1, len(x)), block)
-            ]
-            return self.head.decode(np.concatenate(blocks, axis=-1).mT, self.target)
+            return decode(self.outputs(self.inputs.apply(x)).mT, self.target, *more)
 
     def predict_averaged(self, x: np.ndarray) -> np.ndarray:
         """Predictions whose mean over the first axis is the ensemble's.
@@ -53,6 +70,10 @@ class Ensemble:
             "target_scaling": np.stack([self.target.shift, self.target.scale]),
         }
         meta = self.architecture.to_json() | {"output": self.output}
+        if self.head.variance:
+            meta["lam"] = self.lam
+        if len(self.bins):
+            arrays |= {f"bin_{name}": array for name, array in vars(self.bins).items()}
         return meta, arrays | ({} if self.votes is None else {"votes": self.votes})
 
     @classmethod
@@ -61,8 +82,10 @@ class Ensemble:
         shape = dict(meta)
         output, kind = shape.pop("output"), shape.pop("architecture", MLP.name)
         scalings = Scaling(*arrays["input_scaling"]), Scaling(*arrays["target_scaling"])
+        bins = Bins(*(arrays.get(f"bin_{name}", none) for name, none in vars(NO_BINS).items()))
+        lam, votes = shape.pop("lam", 0.0), arrays.get("votes")
         architecture = ARCHITECTURES[kind](**shape)
-        return cls(architecture, output, arrays["weights"], *scalings, arrays.get("votes"))
+        return cls(architecture, output, arrays["weights"], *scalings, votes, bins, lam)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "network" in state:  # see models/network.py

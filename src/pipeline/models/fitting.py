@@ -64,7 +64,7 @@ def _final_loss(item: Prepared, fit: Fit) -> float:
     if fit.diverged:
         return np.inf
     rows = item.validation or item.train
-    outputs = item.architecture.outputs(fit.ensemble.weights, rows.x).mean(axis=0)
+    outputs = fit.ensemble.outputs(rows.x).mean(axis=0)
     losses = fit.ensemble.head.losses(outputs, rows.y.T)
     return float(np.average(losses, weights=rows.weights.mean(axis=0)))
 

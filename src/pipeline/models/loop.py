@@ -122,7 +122,8 @@ class _Watch:
         self.best_loss, self.best_step = np.full(shape, np.inf), np.zeros(shape, dtype=int)
         self.validation: list[tuple[int, np.ndarray]] = []
         self.limit: np.ndarray | None = None
-        self.independent = batch.values("independent")[:, None]
+        shared_weights = shape[1] < batch.settings.n_members
+        self.independent = batch.values("independent")[:, None] & (not shared_weights)
         self.diverged = np.zeros(len(batch), dtype=bool)
         self.steps = np.zeros(len(batch), dtype=int)
         self.history: list[np.ndarray] = []
@@ -152,7 +153,8 @@ class _Watch:
         keep, stop = self.running.copy(), np.zeros_like(self.running)
         if settings.early_stopping:
             members, validation = self._losses("validation")
-            keep, stop = self._judge(step, np.where(self.independent, members, validation[:, None]))
+            losses: np.ndarray = np.where(self.independent, members, validation[:, None])
+            keep, stop = self._judge(step, losses[:, : self.weights.shape[1]])
         if settings.gradient_tolerance:
             norms = self.stepper.gradient_norms(lams)
             whole = np.linalg.norm(norms, axis=1, keepdims=True)
@@ -175,7 +177,8 @@ class _Watch:
         if self.batch.settings.loss or not unbounded.any():
             return np.zeros_like(unbounded)
         with np.errstate(all="ignore"):
-            decay = 0.5 * self.batch.weight_decay * np.square(weights).sum(axis=-1).mean(axis=-1)
+            decay = 0.5 * self.batch.weight_decay * np.square(weights).sum(axis=(1, 2))
+            decay /= members.shape[1]
             return unbounded & ((1 - lams) * members.mean(axis=1) + lams * scale * whole < -decay)
 
     def _judge(self, step: int, losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,11 +1,12 @@
 """One fit as it is asked for, and as the training loop takes it: scaled, split and bagged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.models.architectures import Architecture, design
+from pipeline.models.bins import NO_BINS, Bins
 from pipeline.models.ensemble import Ensemble
 from pipeline.models.scaling import Scaling
 from pipeline.models.settings import Settings
@@ -28,8 +29,8 @@ class Problem:
 class ScaledRows:
     """Scaled float32 rows. In a batch, every array has a leading ensemble axis."""
 
-    x: np.ndarray  # (row, input)
-    y: np.ndarray  # (row, output)
+    x: np.ndarray  # (row, input), without the ramps of any bins
+    y: np.ndarray  # (row, 1), or one-hot classes
     weights: np.ndarray  # (member, row), with mean 1; one line where all members share it
 
     def __len__(self) -> int:
@@ -55,13 +56,18 @@ def prepare(problem: Problem) -> Prepared:
     x = np.asarray(problem.x, dtype=np.float64)
     weights = np.ones(n_rows) if problem.row_weights is None else problem.row_weights
     held = validation_mask(problem) if settings.early_stopping else np.zeros(n_rows, dtype=bool)
-    architecture = design(settings, n_rows=n_rows, n_inputs=x.shape[1], n_classes=problem.n_classes)
+    if settings.class_weight and problem.n_classes:
+        weights = weights / np.bincount(problem.y, weights)[problem.y]
+    inputs, bins = Scaling.fit(x[~held], weights[~held], settings.standardize), NO_BINS
+    if settings.bins:
+        bins = Bins.fit(inputs.apply(x[~held]), weights[~held], settings.bins)
+    shape = {"n_rows": n_rows, "n_inputs": x.shape[1], "n_classes": problem.n_classes}
+    architecture = design(settings, **shape, ramps=bins.columns.tolist())
     if problem.n_classes:
         # A single sigmoid unit stands for the last class.
         y = np.eye(problem.n_classes)[problem.y][:, -architecture.n_outputs :]
     else:
         y = np.asarray(problem.y, dtype=np.float64)[:, None]
-    inputs = Scaling.fit(x[~held], weights[~held], settings.standardize)
     target_kind = False if problem.n_classes else settings.standardize
     target = Scaling.fit(y[~held], weights[~held], target_kind, low=-1.0)
 
@@ -73,11 +79,14 @@ def prepare(problem: Problem) -> Prepared:
         arrays = inputs.apply(x[mask]), target.apply(y[mask]), shares
         return ScaledRows(*(array.astype(np.float32) for array in arrays))
 
-    start = architecture.initial_weights(problem.seed, settings)
+    head, start = (
+        settings.head(problem.n_classes),
+        architecture.initial_weights(problem.seed, settings),
+    )
     return Prepared(
         settings,
         problem.seed,
-        Ensemble(architecture, settings.head(problem.n_classes).name, start, inputs, target),
+        Ensemble(architecture, head.name, start, inputs, target, None, bins, settings.lam),
         rows(~held, bagged=settings.bootstrap),
         rows(held, bagged=False) if settings.early_stopping else None,
         problem.checkpoints,
@@ -99,3 +108,21 @@ def validation_mask(problem: Problem) -> np.ndarray:
     wanted = round(len(distinct) * problem.settings.validation_fraction)
     count = min(max(wanted, 1), len(distinct) - 1)
     return np.isin(origin, generator(problem.seed, "validation").permutation(distinct)[:count])
+
+
+def fold_masks(problem: Problem, count: int, purpose: str) -> np.ndarray:
+    """`(fold, row)`. Copies of a row, and the rows of a group, stay together."""
+    origin = np.arange(len(problem.y)) if problem.origin is None else problem.origin
+    distinct, group = np.unique(origin, return_inverse=True)
+    if len(distinct) < count:
+        raise InputError(f"{purpose} needs {count} distinct rows or groups, got {len(distinct)}")
+    folds = generator(problem.seed, purpose).permutation(len(distinct)) % count
+    return np.asarray(folds[group] == np.arange(count)[:, None])
+
+
+def without_rows(problem: Problem, held: np.ndarray) -> Problem:
+    weights, origin = (
+        None if array is None else array[~held] for array in (problem.row_weights, problem.origin)
+    )
+    x, y = problem.x[~held], problem.y[~held]
+    return replace(problem, x=x, y=y, row_weights=weights, origin=origin)

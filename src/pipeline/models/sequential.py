@@ -90,9 +90,9 @@ class _Chain:
         )
 
     def add(self, fit: Fit) -> None:
-        train, weights = self.item.train, fit.ensemble.weights.astype(np.float64)
+        train = self.item.train
         with np.errstate(all="ignore"):
-            outputs = self.item.architecture.outputs(weights, train.x)[0]
+            outputs = fit.ensemble.outputs(train.x.astype(np.float64))[0]
             residuals = outputs[0] - train.y[:, 0]
         if fit.diverged or self.run_apart(residuals):
             self.fits.append(replace(fit, diverged=True))

@@ -25,14 +25,15 @@ NonNegative = Annotated[Real, Field(ge=0)]
 Activation = Literal["sigmoid", "tanh", "relu", "leaky_relu", "elu", "maxout"]
 
 # These shape the built-in member, and mean nothing to a user's own network.
-MLP_SETTINGS = ("n_hidden", "n_layers", "activation", "init_scale", "dropout")
+MLP_SETTINGS = ("architecture", "n_hidden", "n_layers", "activation", "init_scale", "dropout")
 # These hold a user's code, which an experiment file names and the record keeps apart.
 USER_CODE = ("loss", "loss_params", "network", "network_params")
 COUNTS = {
     *("n_members", "n_hidden", "n_layers", "n_starts", "batch_size", "epochs", "steps"),
-    *("patience", "check_every"),
+    *("patience", "check_every", "bins"),
 }
 CURVE_POINTS = 20
+MOST_BINS = 1024
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
 
@@ -43,12 +44,16 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     n_members: Count = 6
+    architecture: str = "mlp"
     n_hidden: Count | Literal["auto"] = 6
     n_layers: Annotated[Integer, Field(ge=0)] = 1
     activation: Activation = "tanh"
     network: Callable[..., Any] | None = None
     network_params: tuple[tuple[str, Any], ...] = ()
+    bins: Annotated[Integer, Field(ge=0, le=MOST_BINS)] = 0
     output: str = "auto"
+    nll_beta: Annotated[NonNegative, Field(le=1)] = 0.5
+    class_weight: Literal["balanced"] | None = None
     init_scale: Positive | None = None
     n_starts: Count = 1
     standardize: bool | Literal["range"] = True
@@ -91,6 +96,8 @@ class Settings(BaseModel):
     def _refuse_contradictions(self) -> Self:
         if self.output not in ("auto", *HEADS):
             raise ValueError(f"output: should be auto, {', '.join(HEADS)}, got {self.output!r}")
+        if self.output in HEADS and (conflict := HEADS[self.output].conflict(self)):
+            raise ValueError(f"output {self.output} {conflict}")
         if self.network_params and not self.network:
             raise ValueError("network_params needs a network")
         if self.network and (ignored := [name for name in MLP_SETTINGS if name in self.changed]):

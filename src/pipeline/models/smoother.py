@@ -53,7 +53,7 @@ def smoother_trace(item: Prepared, ensemble: Ensemble) -> float:
     """
     settings, rows, network = item.settings, item.train, item.architecture
     assert isinstance(network, MLP)
-    n_members, x = len(ensemble.weights), rows.x.astype(np.float64)
+    n_members, x = len(ensemble.weights), ensemble.bins.expand(rows.x.astype(np.float64))
     joint = settings.lam * (n_members if settings.penalty == "pairwise" else 1)
     damping = len(rows) * max(settings.weight_decay, LEAST_DECAY)
     shares = np.broadcast_to(rows.weights, (n_members, len(rows)))

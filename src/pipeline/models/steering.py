@@ -12,12 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.errors import InputError
-from pipeline.models.architectures import design
 from pipeline.models.fitting import fit_many
 from pipeline.models.loop import Fit
-from pipeline.models.problem import Problem, prepare
+from pipeline.models.problem import Problem, fold_masks, prepare, without_rows
 from pipeline.models.variance import jackknife, require_estimable
-from pipeline.seeds import generator
 
 
 class Regularisation(NamedTuple):
@@ -99,11 +97,11 @@ def _least_error(problem: Problem, threads: int) -> tuple[Regularisation, int]:
     """Cross-validate the corners, and then one more point that the best two suggest."""
     length = max(1, problem.settings.total_steps(len(problem.y)) // FOLDS)
     short = replace(problem, settings=problem.settings.model_copy(update={"steps": length}))
-    masks = _folds(problem, FOLDS)
+    masks = fold_masks(problem, FOLDS, "steering")
     errors: dict[Regularisation, float] = {}
 
     def score(point: Regularisation) -> int:
-        fits = list(fit_many((_without(_at(short, point), m) for m in masks), threads=threads))
+        fits = list(fit_many((without_rows(_at(short, point), m) for m in masks), threads=threads))
         squares = np.empty(len(problem.y))
         for fit, held in zip(fits, masks, strict=True):
             outputs = fit.ensemble.predict_members(problem.x[held]).mean(axis=0)
@@ -127,12 +125,12 @@ def _hold(problem: Problem, term: str, target: float, threads: int) -> tuple[Reg
         raise InputError("covariance_target needs n_members of 2 or more")
     first = prepare(_at(problem, LINES[term][0]))
     require_estimable(first.settings, first.architecture, first.start.head)
-    held = _folds(problem, PROBE_FOLDS)[0]
+    held = fold_masks(problem, PROBE_FOLDS, "steering")[0]
     probes, weights = problem.x[held], problem.row_weights
     low, high, steps = 0.0, 1.0, 0
     for _ in range(HALVINGS):
         middle = (low + high) / 2
-        trial = _without(_at(problem, between(*LINES[term], middle)), held)
+        trial = without_rows(_at(problem, between(*LINES[term], middle)), held)
         (fit,) = fit_many([trial], threads=threads)
         values, spent = jackknife(prepare(trial), fit.ensemble, probes, threads=threads)
         steps += fit.steps + spent
@@ -162,28 +160,9 @@ def _for_trials(problem: Problem) -> Problem:
     for name, applies in beyond.items():
         if applies:
             raise InputError(f"steering does not cover {name}")
-    n_rows, n_inputs = problem.x.shape
-    width = design(settings, n_rows=n_rows, n_inputs=n_inputs, n_classes=0).to_json()["n_hidden"]
+    width = prepare(problem).architecture.to_json()["n_hidden"]
     return replace(problem, settings=settings.model_copy(update={"n_hidden": width}), checkpoints=0)
-
-
-def _folds(problem: Problem, count: int) -> np.ndarray:
-    """Masks `(fold, row)`. Copies of a row, and the rows of a group, stay together."""
-    origin = np.arange(len(problem.y)) if problem.origin is None else problem.origin
-    distinct, group = np.unique(origin, return_inverse=True)
-    if len(distinct) < count:
-        raise InputError(f"steering needs {count} distinct rows or groups, got {len(distinct)}")
-    folds = generator(problem.seed, "steering").permutation(len(distinct)) % count
-    return np.asarray(folds[group] == np.arange(count)[:, None])
 
 
 def _at(problem: Problem, point: Regularisation) -> Problem:
     return replace(problem, settings=problem.settings.model_copy(update=point._asdict()))
-
-
-def _without(problem: Problem, held: np.ndarray) -> Problem:
-    weights, origin = (
-        None if array is None else array[~held] for array in (problem.row_weights, problem.origin)
-    )
-    x, y = problem.x[~held], problem.y[~held]
-    return replace(problem, x=x, y=y, row_weights=weights, origin=origin)

@@ -6,9 +6,8 @@ from typing import Any
 
 from pipeline.record.schema import Arm, MethodSpec, Params, Plan
 
-# What each network setting meant when it was first released. A new setting joins with the value
-# that changes nothing. Keys leave these values out, so that it retrains no earlier result.
-FIRST_VALUES: Params = {
+# The network settings of format 1, with their defaults.
+SETTINGS: Params = {
     **{"n_members": 6, "n_hidden": 6, "n_layers": 1, "activation": "tanh", "output": "auto"},
     **{"init_scale": None, "n_starts": 1, "standardize": True},
     **{"lam": 0.5, "lam_start": None, "penalty": "ncl"},
@@ -78,7 +77,7 @@ def upgrade_facts(facts: dict[str, Any], arm: Arm, plan: Plan) -> dict[str, Any]
 
 
 def _resolved(params: Params, unknown: set[str]) -> Params:
-    settings = {name: (FIRST_VALUES | params)[name] for name in FIRST_VALUES}
+    settings = {name: (SETTINGS | params)[name] for name in SETTINGS}
     if "gamma" in params and "lam" not in unknown:
         settings["lam"] = 2 * params["gamma"] * (1 - 1 / settings["n_members"])
     return {name: value for name, value in settings.items() if name not in unknown}
@@ -91,7 +90,7 @@ def _versions(params: Params, arm: Arm, plan: Plan) -> dict[str, int]:
     if method.estimator:
         used["estimator"] = True
     else:
-        settings = FIRST_VALUES | params
+        settings = SETTINGS | params
         noisy = any(settings[name] for name in ("dropout", "input_noise", "augment"))
         fused = all(settings[name] in values for name, values in _FUSED.items())
         engine = "fused" if fused and not (noisy or method.loss) else "torch"

@@ -15,7 +15,7 @@ FORMAT = 2
 STRETCH = 1.01  # see Dimension
 
 Params = dict[str, Any]
-PredictionKind = Literal["points", "logits"]
+PredictionKind = Literal["points", "gaussians", "logits"]
 
 
 class Splits(Frozen):
@@ -38,10 +38,12 @@ class Tuning(Frozen):
     startup: int = 5
     block: int = 1
     class_metric: str = "log_loss"
+    regression_metric: str = "mse"
+    search: int = 1  # how trials are proposed: the `defaults` that brought that way
 
     def metric(self, task: str) -> str:
-        """The validation error that a search minimises."""
-        return "mse" if task == "regression" else self.class_metric
+        """The validation score that a search goes by."""
+        return self.regression_metric if task == "regression" else self.class_metric
 
 
 class Resampling(Frozen):
@@ -84,6 +86,7 @@ class Dataset(Frozen):
     n_features: int
     n_classes: int = 0
     splits: Splits
+    metric: str = ""  # that names the winner; empty for the task's first
     title: str
     target: str
     unit: str = ""
@@ -159,12 +162,15 @@ class Arm(Frozen):
     settings: Params = {}
     code: str = ""  # a digest of what the user's code does
     n_splits: int  # the dataset's first splits
+    first_trials: tuple[Params, ...] = ()  # good settings, as far as the space has them
+    as_baseline: Params = {}  # the searched values at which the method is its baseline
     n_trials: int  # 0 where nothing is searched; fewer than the budget for a small grid of choices
     tuning: Tuning
     resampling: Resampling
     analysis: str | None = None  # the Study that it serves
     holds_out: bool = False  # whether `tuning.holdout_fraction` of the rows is kept from every fit
     refits: int = 0  # fits on bootstrap samples, beside those of `resampling`
+    calibrates: bool = False  # whether its final fits get a variance from validation rows
     cost: Cost = Cost()
     tune_key: str
     fit_key: str
@@ -191,6 +197,7 @@ class Plan(Frozen):
     name: str
     description: str = ""
     seed: int
+    defaults: int = 1  # the number of its default space and search
     datasets: dict[str, Dataset]
     methods: dict[str, MethodSpec]
     sweeps: dict[str, Sweep]
@@ -201,11 +208,22 @@ class Plan(Frozen):
     notes: tuple[str, ...] = ()  # what was left out, and why
 
 
+class Calibration(Frozen):
+    """From a method's own variance to one that fits its errors, in the target's squared units."""
+
+    scale: float
+    floor: float
+
+    def apply(self, variances: np.ndarray) -> np.ndarray:
+        return self.scale * variances + self.floor
+
+
 class Trial(Frozen):
     number: int
     params: dict[str, Any]  # the searched settings
     value: float | None  # the mean of `folds`; None if a fit diverged
-    folds: tuple[float | None, ...]
+    folds: tuple[float | None, ...]  # scores; None too where the metric is undefined on a fold
+    calibration: Calibration | None = None  # from all its validation rows
     work: int  # training rows visited, over all steps and folds; 0 for an estimator
     seconds: float
     versions: dict[str, int] = {}  # of the parts that made it
@@ -225,7 +243,8 @@ class Facts(Frozen):
     params: dict[str, Any]  # fixed and chosen settings; `lam` too where `gamma` was given
     settings: Params = {}  # all of them, with the defaults of the day
     versions: dict[str, int] = {}  # of the parts that made it, and that made its trials
-    prediction: PredictionKind
+    prediction: PredictionKind  # of the final fits
+    calibration: Calibration | None = None
     best_trial: int | None
     seed: int
     engine: str
@@ -253,6 +272,7 @@ class Outcome:
     y: np.ndarray  # (row,): the test targets, or class codes
     final: np.ndarray  # (initialisation, member, row): fitted on all training rows
     history: np.ndarray  # (check, 3): step, training and validation loss of the first final fit
+    final_variances: np.ndarray | None = None  # (initialisation, row): calibrated, for "gaussians"
     truth: np.ndarray | None = None  # (row,): the noiseless targets of synthetic data
     test_rows: np.ndarray | None = None  # (row,): positions in the stored table, for real data
     resampled: np.ndarray | None = None  # (repeat, member, row)

@@ -7,6 +7,17 @@ when they change and it has not.
 
 from collections.abc import Iterable, Mapping
 
+from pipeline.record import format1
+
+# What each network setting meant when it was first released. A new setting joins with the value
+# that changes nothing. Keys leave these values out, so that it retrains no earlier result.
+FIRST_VALUES = format1.SETTINGS | {
+    "architecture": "mlp",
+    "bins": 0,
+    "nll_beta": 0.5,
+    "class_weight": None,
+}
+
 # By part: its version, and what that version changed.
 RISEN: dict[str, tuple[int, str]] = {
     "noise": (2, "each fit now draws its dropout and other noise from its own seed"),

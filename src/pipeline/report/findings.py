@@ -1,6 +1,7 @@
 """The results in sentences: who won, how surely, and what a reader must be warned of."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -73,9 +74,10 @@ def verdict(standing: Standing) -> str:
     else:
         lead = standing.lead(best, others[0])
         share = lead.difference / (abs(standing.estimate(others[0]).mean) or np.nan)
+        size = f"{100 * share:.1f}% " if standing.metric.has_zero else ""
         text = (
             f"On {name}, {best} has the {sense.best} {metric}, {score}. That is "
-            f"{100 * share:.1f}% {sense.ahead} {others[0]}, a margin of {_margin(lead)}."
+            f"{size}{sense.ahead} {others[0]}, a margin of {_margin(lead)}."
         )
     behind = standing.placed[len(standing.best) :]
     clear = [method for method in behind if method not in standing.tied]
@@ -122,19 +124,41 @@ def ncl_verdict(standing: Standing) -> str:
 
 
 def warnings(results: Results) -> list[str]:
-    """What a reader must know before any result: the lost work, and the outdated results."""
+    """What a reader must know before any result: lost work, blind metrics and older results."""
+    lines = [*lost_work(results), *like_guessing(results)]
     if results.outdated.empty:
-        return lost_work(results)
+        return lines
     places = listed(
         f"{method} (on {listed(sorted(set(datasets)))})"
         for method, datasets in results.outdated.groupby("method")["dataset"]
     )
     return [
-        *lost_work(results),
+        *lines,
         f"An older version of nclbench made results of {places}. It has changed since: "
         f"{'; '.join(results.outdated['reason'].unique())}. These results are kept until "
         "`nclbench run --retrain` replaces them.",
     ]
+
+
+def like_guessing(results: Results) -> Iterator[str]:
+    """Name the methods that the deciding metric cannot tell from a constant guess."""
+    for standing in (standing for contest in results.contests for standing in contest.standings):
+        scored = [method for method, scores in standing.scores.items() if scores]
+        if not (blind := [method for method in scored if not standing.beats_guessing(method)]):
+            continue
+        others = [
+            other.metric.name
+            for other in results.standings
+            if other.dataset is standing.dataset and other.metric.ranks
+            if any(other.scores[method] and other.beats_guessing(method) for method in blind)
+        ]
+        text = (
+            f"On {standing.dataset.name}, the {standing.metric.label} does not show "
+            f"{listed(blind)} to be better than a constant guess."
+        )
+        if others:
+            text += f" The key `metric` can choose one that does for some: {', '.join(others)}."
+        yield text
 
 
 def lost_work(results: Results) -> list[str]:

@@ -20,9 +20,12 @@ _TERMS = ("mse", "bias2", "noise", "variance", "covariance", "ambiguity")
 _LOSSES = {
     "squared": (
         "the squared loss: expected loss = bias + variance − diversity + noise. Where no noise is "
-        "given, bias includes it."
+        "given, bias includes it. Collusion is the share of diversity that is constant offsets."
     ),
-    "cross_entropy": "the cross-entropy: expected loss = bias + variance − diversity.",
+    "cross_entropy": (
+        "the cross-entropy: expected loss = bias + variance − diversity. Collusion is the share "
+        "of the logits' spread that is constant offsets."
+    ),
     "zero_one": (
         "the plurality vote's error (expected loss = bias + variance effect − diversity effect; "
         "ambiguity = good − bad diversity), and the ten measures of diversity."
@@ -53,7 +56,7 @@ def summary_table(standings: list[Standing]) -> TableBlock:
     marks: dict[tuple[int, int], Literal["best", "tied"]] = {}
     for row, standing in enumerate(standings):
         rows.append([standing.dataset.name, *(score_text(standing, name) for name in methods)])
-        if len(standing.placed) > 1:
+        if len(standing.placed) > 1 and metric.ranks:
             marks |= {(row, 1 + methods.index(method)): "best" for method in standing.best}
             marks |= {(row, 1 + methods.index(method)): "tied" for method in standing.tied}
     arms = (result.arm for standing in standings for result in standing.results.values())

@@ -23,7 +23,7 @@ def protocol(results: Results) -> str:
     sentences = [
         f"We ran {_all(sorted({arm.method for arm in arms}))} on "
         f"{_all(dataset.name for dataset in used)} with nclbench {_all(versions)}".rstrip()
-        + f" and seed {plan.seed}."
+        + f", defaults {plan.defaults} and seed {plan.seed}."
     ]
     splits = defaultdict(list)
     for dataset in used:
@@ -35,6 +35,11 @@ def protocol(results: Results) -> str:
             "The resulting setting was fitted on each split's training rows and scored on its test "
             "rows."
         )
+        if any(reduction.facts.calibration for reduction in results.reductions):
+            sentences.append(
+                "Predictive variances were calibrated, by a scale and a floor, on training rows "
+                "that validation fits had not seen."
+            )
         sentences += _grouped(main, [_resampling(arm) for arm in main])
         sentences.append(
             "We report means and standard errors over splits. Methods share their splits and are "

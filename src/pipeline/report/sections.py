@@ -26,7 +26,14 @@ class Outline:
         # By frame, sweep and dataset. Grouping once saves each section from searching all rows.
         self.rows: dict[tuple[Any, ...], pd.DataFrame] = {
             (name, *key): rows
-            for name in ("decomposition", "diversity", "checkpoints", "reliability", "edges")
+            for name in (
+                "decomposition",
+                "diversity",
+                "checkpoints",
+                "reliability",
+                "coverage",
+                "edges",
+            )
             for key, rows in getattr(results, name).groupby(["sweep", "dataset"])
         }
 
@@ -95,6 +102,8 @@ class Outline:
         blocks += training.learning_figure(arms, self.looks)
         if (frame := self.rows.get(("reliability", "", name))) is not None:
             blocks.append(training.calibration_figure(dataset, frame, self.looks))
+        if (frame := self.rows.get(("coverage", "", name))) is not None:
+            blocks.append(training.coverage_figure(dataset, frame, self.looks))
         blocks += errors.cost_figure(standing, self.looks)
         blocks += training.tuning_figure(arms, self.looks)
         blocks += self._edges("", name)

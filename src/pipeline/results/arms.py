@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pipeline.analysis.metrics import metrics_of
+from pipeline.analysis.metrics import METRICS, Metric, metrics_of
 from pipeline.analysis.significance import Estimate, Paired, mean_interval, paired_test
 from pipeline.record.schema import Arm, Dataset, MethodSpec, Params, Trial
 from pipeline.results.reduction import Reduction
@@ -60,6 +60,10 @@ class ArmResult:
     def settings(self) -> Params:
         """The settings that are known before any search, including the defaults."""
         return self.arm.settings | self.arm.fixed
+
+    @property
+    def tuning_metric(self) -> Metric:
+        return METRICS[self.arm.tuning.metric(self.dataset.task)]
 
     def has_baseline(self, other: "ArmResult") -> bool:
         """Whether `other` is the method that this one adds its penalty to, on the same network."""

@@ -188,6 +188,13 @@ class Results:
         return self._by_split(columns, lambda _, reduction: reduction.reliability)
 
     @cached_property
+    def coverage(self) -> pd.DataFrame:
+        """The share of test rows inside each final fit's central interval of each level."""
+        return self._by_split(
+            ("level", "coverage", "rows"), lambda _, reduction: reduction.coverage
+        )
+
+    @cached_property
     def best_params(self) -> pd.DataFrame:
         """`params` holds a dict of the fixed and chosen settings; see `spread_params`."""
         return self._by_arm(("split", "params"), lambda result: result.params.items())

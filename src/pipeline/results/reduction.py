@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.analysis.diversity import Loss, decompose_diversity
 from pipeline.analysis.measures import vote_terms
-from pipeline.analysis.metrics import METRICS, reliability, scores
+from pipeline.analysis.metrics import METRICS, constant_scores, coverage, reliability, scores
 from pipeline.analysis.prediction import Prediction
 from pipeline.analysis.squared import decompose
 from pipeline.record.files import digest
@@ -17,7 +17,15 @@ Row = dict[str, Any]
 
 TERMS = ("mse", "bias2", "variance", "covariance", "ambiguity", "ensemble_variance", "member_error")
 ENDS = ("", "_low", "_high")  # the suffixes of a term's value and of its interval
-_ABOUT_MEMBERS = ("covariance", "ambiguity", "member_error", "diversity", "diversity_effect")
+_ABOUT_MEMBERS = (
+    "covariance",
+    "ambiguity",
+    "member_error",
+    "diversity",
+    "diversity_effect",
+    "collusion",
+)
+LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)  # of the intervals in `coverage`
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +33,7 @@ class Reduction:
     facts: Facts  # without the model
     test_set: str  # a digest of the test rows and their targets
     scores: dict[str, float]  # means over the final fits; NaN if one of them diverged
+    constant_scores: dict[str, float]  # of a guess that ignores the inputs
     n_diverged: int  # among the final fits
     variance_estimate: float
     resamples: Row  # repeats (those that did not diverge) and n_diverged; empty without resampling
@@ -32,6 +41,7 @@ class Reduction:
     diversity: list[Row]
     checkpoints: list[Row]
     reliability: list[Row]
+    coverage: list[Row]
     history: np.ndarray  # (check, 3)
 
     @property
@@ -47,7 +57,7 @@ class Reduction:
 
 
 def reduce_outcome(outcome: Outcome, dataset: Dataset) -> Reduction:
-    final = Prediction(outcome.facts.prediction, outcome.final)
+    final = Prediction(outcome.facts.prediction, outcome.final, outcome.final_variances)
     regression, estimates = dataset.task == "regression", outcome.variance_estimates
     rows = {"y": outcome.y} | ({} if outcome.test_rows is None else {"rows": outcome.test_rows})
     kept, resamples = _sound_repeats(outcome, outcome.resampled)
@@ -58,6 +68,7 @@ def reduce_outcome(outcome: Outcome, dataset: Dataset) -> Reduction:
             facts=outcome.facts.model_copy(update={"model": None}),
             test_set=digest(dataset.digest, rows),
             scores=mean_scores,
+            constant_scores=constant_scores(final.kind, outcome.y, dataset.n_classes),
             n_diverged=n_diverged,
             variance_estimate=np.nan if estimates is None else float(estimates.mean()),
             resamples=resamples,
@@ -65,6 +76,7 @@ def reduce_outcome(outcome: Outcome, dataset: Dataset) -> Reduction:
             diversity=[] if kept is None else _diversity(kept, outcome, dataset),
             checkpoints=_checkpoints(outcome, dataset),
             reliability=_reliability(final, outcome.y) if final.kind == "logits" else [],
+            coverage=_coverage(final, outcome.y) if final.kind == "gaussians" else [],
             history=outcome.history,
         )
 
@@ -119,6 +131,8 @@ def _loss_terms(kept: np.ndarray, outcome: Outcome, dataset: Dataset, loss: Loss
         for name, value in result.terms.items()
         if name not in _unknown_terms(outcome)
     ]
+    if loss != "zero_one" and not np.isnan(result.collusion):
+        rows.append(_term(loss, "collusion", result.collusion, *result.collusion_interval))
     return rows if noise is None else [*rows, _term(loss, "noise", float(noise))]
 
 
@@ -160,6 +174,14 @@ def _reliability(final: Prediction, y: np.ndarray) -> list[Row]:
         {"bin": at, "confidence": confidence[at], "accuracy": accuracy[at], "rows": count[at]}
         for confidence, accuracy, count in (reliability(fit, y) for fit in final.sound())
         for at in np.flatnonzero(count)
+    ]
+
+
+def _coverage(final: Prediction, y: np.ndarray) -> list[Row]:
+    return [
+        {"level": level, "coverage": coverage(fit, y, level), "rows": len(y)}
+        for fit in final.sound()
+        for level in LEVELS
     ]
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.analysis.metrics import Metric, metrics_of
+from pipeline.analysis.metrics import METRICS, Metric, metrics_of
 from pipeline.analysis.significance import Estimate, Ranking, holm, rank_methods
 from pipeline.record.schema import Dataset
 from pipeline.results.arms import ArmResult, Scores, mean_of, paired
@@ -17,7 +17,7 @@ ALPHA = 0.05
 
 def deciding_metric(dataset: Dataset) -> Metric:
     """The metric that names the winner on this dataset."""
-    return metrics_of(dataset.task)[0]
+    return METRICS[dataset.metric] if dataset.metric else metrics_of(dataset.task)[0]
 
 
 def has_target_units(metric: Metric) -> bool:
@@ -90,6 +90,15 @@ class Standing:
         """The methods that are placed behind the best, but not distinguishable from it."""
         behind = self.placed[len(self.best) :]
         return [name for name in behind if not self.pairs[self.placed[0], name].p_holm < ALPHA]
+
+    def beats_guessing(self, method: str) -> bool:
+        """Whether its mean lead over a constant guess is more than twice its standard error."""
+        splits, metric = self.results[method].splits, self.metric
+        lead = mean_of(
+            metric.as_error(splits[split].constant_scores[metric.name] - score)
+            for split, score in self.scores[method].items()
+        )
+        return lead.mean > 1e-9 * abs(self.estimate(method).mean) + 2 * np.nan_to_num(lead.se)
 
     def has(self, method: str) -> bool:
         """Whether the method is planned on this dataset, and the metric accepts its predictions."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.analysis.metrics import Metric
 from pipeline.record.schema import STRETCH, Arm, Dimension, Trial
 from pipeline.results.arms import ArmResult
 from pipeline.results.settings import is_number
@@ -25,20 +26,21 @@ def edges(result: ArmResult) -> Iterator[tuple[str, str, float, int, int]]:
                 yield name, edge, float(bound), count, len(values)
 
 
-def importance(arm: Arm, searches: Sequence[Sequence[Trial]]) -> dict[str, float]:
+def importance(result: ArmResult, searches: Sequence[Sequence[Trial]]) -> dict[str, float]:
     """Each setting's share by Optuna's PED-ANOVA, averaged over the searches that are long enough.
 
     The result is empty if there is no such search, or only one setting.
     """
     sound = [[trial for trial in trials if trial.value is not None] for trials in searches]
     sound = [trials for trials in sound if len(trials) >= FEWEST_TRIALS]
+    arm = result.arm
     if len(arm.search) < 2 or not sound:
         return {}
-    shares = [_shares(arm, trials) for trials in sound]
+    shares = [_shares(arm, result.tuning_metric, trials) for trials in sound]
     return {name: float(np.mean([share[name] for share in shares])) for name in sorted(arm.search)}
 
 
-def _shares(arm: Arm, trials: Sequence[Trial]) -> dict[str, float]:
+def _shares(arm: Arm, metric: Metric, trials: Sequence[Trial]) -> dict[str, float]:
     import optuna
     from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
@@ -50,7 +52,8 @@ def _shares(arm: Arm, trials: Sequence[Trial]) -> dict[str, float]:
     }
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    search = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    direction: Any = "maximize" if metric.higher_is_better else "minimize"
+    search = optuna.create_study(direction=direction, sampler=optuna.samplers.RandomSampler(0))
     optuna.logging.set_verbosity(verbosity)
     for trial in trials:
         params = {

@@ -15,10 +15,13 @@ from pipeline.stages.jobs import work_jobs
 
 def overview(experiment: Experiment) -> Iterator[str]:
     plan = experiment.plan
+    yield f"Default space and search: {plan.defaults}"
     for name, dataset in plan.datasets.items():
         yield (
             f"Dataset {name}: {dataset.task}, {dataset.n_rows} rows, "
             f"{dataset.n_features} features, {dataset.splits.total} splits"
+            + f", decided by {dataset.metric}"
+            * bool(dataset.metric)
         )
         if name in experiment.tables:
             lines = describe(experiment.tables[name])

@@ -93,9 +93,22 @@ LAUNCHED: ContextVar[Session | None] = ContextVar("launched", default=None)
 def open_session(experiment: str, out: Path | None, *, retrain: bool = False) -> Session:
     """For an experiment file or a shipped name."""
     _anchor_paths()
-    loaded = load_experiment(find_experiment(experiment))
-    folder = out.expanduser().absolute() if out else default_folder(loaded.plan.name)
-    return Session(loaded, folder, retrain=retrain)
+    loaded = load_for(find_experiment(experiment), out)
+    return Session(loaded, _folder(loaded.plan.name, out), retrain=retrain)
+
+
+def load_for(path: Path, out: Path | None) -> Experiment:
+    """As it would run in this results folder, which keeps the `defaults` that it began with."""
+
+    def kept_defaults(name: str) -> int | None:
+        record = Record(_folder(name, out))
+        return record.plan.defaults if record.has_plan() else None
+
+    return load_experiment(path, kept_defaults)
+
+
+def _folder(name: str, out: Path | None) -> Path:
+    return out.expanduser().absolute() if out else default_folder(name)
 
 
 def default_folder(name: str) -> Path:

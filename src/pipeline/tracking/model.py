@@ -21,9 +21,10 @@ from pipeline.data.encoding import Encoder
 from pipeline.data.frames import frame_to_x
 from pipeline.data.table import Column, Table
 from pipeline.models.ensemble import Ensemble
+from pipeline.models.heads import HEADS
 from pipeline.plugins.loading import load_saved
 from pipeline.record.files import Arrays, read_arrays, write_arrays
-from pipeline.record.schema import Dataset
+from pipeline.record.schema import Calibration, Dataset
 from pipeline.record.store import Record
 
 
@@ -39,12 +40,15 @@ class StoredModel:
         return cls(*read_arrays(path))
 
     def predict(self, model_input: pd.DataFrame, params: None = None) -> np.ndarray | pd.DataFrame:
-        """Predict `(row,)` in the target's units, or each row's label and class probabilities."""
+        """Predict `(row,)`; or each row's `prediction` and `sd`; or its label and probabilities."""
         columns = tuple(Column.from_json(column) for column in self.meta["columns"])
         x = Encoder.from_json(self.meta["encoder"]).transform(frame_to_x(model_input, columns))
         module = {"network": load_saved(**self.meta["code"])} if "code" in self.meta else {}
         ensemble = Ensemble.from_arrays(self.meta["network"] | module, self.arrays)
         output = ensemble.predict_averaged(x).mean(axis=0)
+        if self._has_sd:
+            variances = Calibration(**self.meta["calibration"]).apply(ensemble.predict_variance(x))
+            return pd.DataFrame({"prediction": output, "sd": np.sqrt(variances)}, model_input.index)
         if not self.meta["classes"]:
             return output
         frame = pd.DataFrame(softmax(output, axis=1), model_input.index, self._chances)
@@ -65,6 +69,10 @@ class StoredModel:
             )
 
     @property
+    def _has_sd(self) -> bool:
+        return bool("calibration" in self.meta and HEADS[self.meta["network"]["output"]].variance)
+
+    @property
     def _chances(self) -> list[str]:
         return [f"probability_{name}" for name in self.meta["classes"]]
 
@@ -74,6 +82,8 @@ class StoredModel:
             for column, kind in zip(self.meta["columns"], self.meta["types"], strict=True)
         ]
         outputs: list[Any] = [TensorSpec(np.dtype(np.float64), (-1,))]
+        if self._has_sd:
+            outputs = [ColSpec("double", "prediction"), ColSpec("double", "sd")]
         if self.meta["classes"]:
             outputs = [ColSpec("string", "label"), *(ColSpec("double", c) for c in self._chances)]
         return ModelSignature(Schema(inputs), Schema(outputs))

@@ -150,7 +150,7 @@ def _split_run(result: ArmResult, split: int) -> PlannedRun:
     ]
     files = {"trials.json": values.table(rows)} if rows else {}
     tags = _tags(arm, "split") | {"split": str(split), "complete": "false"} | _tables(files)
-    metrics, histories = dict[str, Any](), values.trial_histories(trials)
+    metrics, histories = dict[str, Any](), values.trial_histories(trials, result.tuning_metric)
     if reduction := result.splits.get(split):
         tags |= {"complete": "true", "seed": str(reduction.facts.seed)} | _provenance([reduction])
         metrics = reduction.scores | values.terms(reduction, intervals=True) | _sizes(reduction)
@@ -172,7 +172,7 @@ def _split_run(result: ArmResult, split: int) -> PlannedRun:
 
 def _trial_runs(result: ArmResult, split: int) -> Iterator[PlannedRun]:
     arm = result.arm
-    metric = f"validation_{arm.tuning.metric(result.dataset.task)}"
+    metric = f"validation_{result.tuning_metric.name}"
     for trial in result.searches.get(split, []):
         state = {"split": str(split), "diverged": str(trial.value is None).lower()}
         yield PlannedRun(

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.analysis.metrics import Metric
 from pipeline.record.files import slug
 from pipeline.record.schema import Arm, Dimension, Trial
 from pipeline.results.reduction import ENDS, TERMS, Reduction, Row
@@ -15,6 +16,7 @@ from pipeline.results.reduction import ENDS, TERMS, Reduction, Row
 History = list[tuple[int, float]]  # (step, value)
 
 CURVE_POINTS = 250
+_UNSAID = {"regression_metric": "mse", "search": 1}  # as the first release left them
 _TEXT_LENGTH = 6000  # the longest value that MLflow stores
 
 
@@ -28,7 +30,8 @@ def protocol(arm: Arm) -> dict[str, str]:
         {name: _span(dimension) for name, dimension in arm.search.items()}, "search."
     )
     if arm.n_trials:
-        params |= as_params(arm.tuning.model_dump() | {"trials": arm.n_trials}, "tuning.")
+        tuning = {name: value for name, value in arm.tuning if value != _UNSAID.get(name)}
+        params |= as_params(tuning | {"trials": arm.n_trials}, "tuning.")
     resampling = arm.resampling.model_dump(include={"repeats", "scheme", "checkpoints"})
     if arm.resampling.scheme == "subsample":
         resampling["share"] = arm.resampling.share
@@ -87,11 +90,12 @@ def checkpoint_histories(splits: Sequence[Reduction]) -> dict[str, History]:
     )
 
 
-def trial_histories(trials: Sequence[Trial]) -> dict[str, History]:
-    """By trial number: its validation error, the best so far, and each numeric setting."""
+def trial_histories(trials: Sequence[Trial], metric: Metric) -> dict[str, History]:
+    """By trial number: its validation score, the best so far, and each numeric setting."""
     values = np.array([trial.value for trial in trials], dtype=float)
     points: list[tuple[str, float, float]] = []
-    for trial, value, best in zip(trials, values, np.fmin.accumulate(values), strict=True):
+    better = np.fmax if metric.higher_is_better else np.fmin
+    for trial, value, best in zip(trials, values, better.accumulate(values), strict=True):
         points += [("trials/value", trial.number, value), ("trials/best", trial.number, best)]
         for name, setting in trial.params.items():
             if isinstance(setting, int | float):

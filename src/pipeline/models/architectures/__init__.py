@@ -1,11 +1,14 @@
 """What a member is. To add a kind, write an Architecture and list it here."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
+from pipeline.errors import InputError
 from pipeline.models.architectures.mlp import MLP
 from pipeline.models.architectures.module import UserModule
+from pipeline.models.architectures.tabm import TabM
 from pipeline.models.settings import Settings
 
 if TYPE_CHECKING:
@@ -15,7 +18,10 @@ if TYPE_CHECKING:
 
 
 class Architecture(Protocol):
-    """A frozen dataclass. It holds a shape, and is handed the weights, `(member, parameter)`."""
+    """A frozen dataclass. It holds a shape, and is handed the weights, `(member, parameter)`.
+
+    Where members share weights, one line holds them all, and the members stop together.
+    """
 
     name: ClassVar[str]
 
@@ -23,8 +29,9 @@ class Architecture(Protocol):
 
     @classmethod
     def design(
-        cls, settings: Settings, *, n_rows: int, n_inputs: int, n_outputs: int
-    ) -> "Architecture": ...
+        cls, settings: Settings, *, n_rows: int, n_inputs: int, n_outputs: int, ramps: Sequence[int]
+    ) -> "Architecture":
+        """The last inputs are the ramps of `bins`, and `ramps` names the input behind each."""
 
     @property
     def n_inputs(self) -> int: ...
@@ -35,6 +42,10 @@ class Architecture(Protocol):
     @property
     def n_units(self) -> int:
         """The values that one member computes for one row, which decide the memory it needs."""
+
+    @property
+    def n_products(self) -> int:
+        """The multiplications by a weight that one member does for one row."""
 
     @property
     def trained(self) -> np.ndarray:
@@ -64,11 +75,17 @@ class Architecture(Protocol):
         """Its fields, and its name as `architecture` unless it is the MLP."""
 
 
-ARCHITECTURES: dict[str, type[Architecture]] = {kind.name: kind for kind in (MLP, UserModule)}
+BUILT_IN: dict[str, type[Architecture]] = {kind.name: kind for kind in (MLP, TabM)}
+ARCHITECTURES = BUILT_IN | {UserModule.name: UserModule}
 
 
-def design(settings: Settings, *, n_rows: int, n_inputs: int, n_classes: int) -> Architecture:
+def design(
+    settings: Settings, *, n_rows: int, n_inputs: int, n_classes: int, ramps: Sequence[int] = ()
+) -> Architecture:
     """The member that these settings mean on this data. `n_classes` is 0 for regression."""
-    n_outputs = settings.head(n_classes).n_outputs(n_classes)
-    kind = ARCHITECTURES[UserModule.name if settings.network else MLP.name]
-    return kind.design(settings, n_rows=n_rows, n_inputs=n_inputs, n_outputs=n_outputs)
+    if settings.architecture not in BUILT_IN:
+        names = ", ".join(BUILT_IN)
+        raise InputError(f"architecture: should be {names}, got {settings.architecture!r}")
+    kind = UserModule if settings.network else BUILT_IN[settings.architecture]
+    n_outputs, n_inputs = settings.head(n_classes).n_outputs(n_classes), n_inputs + len(ramps)
+    return kind.design(settings, n_rows=n_rows, n_inputs=n_inputs, n_outputs=n_outputs, ramps=ramps)

@@ -3,7 +3,7 @@
 It predicts in NumPy, so a stored model loads quickly and without torch.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -42,7 +42,9 @@ class MLP:
     activation: Activation
 
     @classmethod
-    def design(cls, settings: Settings, *, n_rows: int, n_inputs: int, n_outputs: int) -> "MLP":
+    def design(
+        cls, settings: Settings, *, n_rows: int, n_inputs: int, n_outputs: int, ramps: Sequence[int]
+    ) -> "MLP":
         def with_width(width: int) -> "MLP":
             return cls(n_inputs, width, settings.n_layers, n_outputs, settings.activation)
 
@@ -67,6 +69,10 @@ class MLP:
     @property
     def n_units(self) -> int:
         return sum(units for units, _ in self.shapes)
+
+    @property
+    def n_products(self) -> int:
+        return self.n_parameters
 
     @property
     def trained(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A user's own nn.Module as the member. torch is imported only when one is used."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -32,7 +32,9 @@ class UserModule:
     arguments: dict[str, Any] = field(compare=False)
 
     @classmethod
-    def design(cls, settings: Settings, *, n_rows: int, n_inputs: int, n_outputs: int) -> Self:
+    def design(
+        cls, settings: Settings, *, n_rows: int, n_inputs: int, n_outputs: int, ramps: Sequence[int]
+    ) -> Self:
         assert settings.network
         return cls(settings.network, n_inputs, n_outputs, dict(settings.network_params))
 
@@ -51,7 +53,7 @@ class UserModule:
         noisy = self.stacked.try_out(self.n_inputs, self.n_outputs)
         if noisy and settings.optimizer == "lbfgs":
             raise InputError("optimizer lbfgs needs a network without dropout or other noise")
-        alike = np.array_equal(*map(self.stacked.initial_weights, (0, 1)))
+        alike = np.array_equal(self.stacked.initial_weights(0), self.stacked.initial_weights(1))
         if alike and settings.n_members > 1 and not (noisy or settings.bootstrap):
             raise InputError(
                 f"{self.stacked.call} gives every member the same starting weights. "
@@ -61,6 +63,10 @@ class UserModule:
     @property
     def n_units(self) -> int:
         return max(1, sum(shape[0] for shape in self.stacked.shapes if len(shape) > 1))
+
+    @property
+    def n_products(self) -> int:
+        return self.trained.size
 
     @property
     def trained(self) -> np.ndarray:

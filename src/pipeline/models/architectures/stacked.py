@@ -23,8 +23,7 @@ class _RowsInnermost(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is not nn.functional.linear or kwargs or (args[0].ndim, args[1].ndim) != (2, 2):
             return func(*args, **(kwargs or {}))
-        x, weight, bias = (*args, None)[:3]
-        sums = weight @ x.T
+        sums, bias = args[1] @ args[0].T, args[2] if args[2:] else None
         return (sums if bias is None else sums + bias.reshape(-1, 1)).T
 
 

@@ -15,6 +15,7 @@ LOOP_SETTINGS = {
     *("init_scale", "n_starts", "standardize", "boosting", "repeat_rows", "loss_params"),
     *("learning_rate", "schedule", "shuffle", "epochs", "steps", "engine", "chunk_size"),
     *("early_stopping", "validation_fraction", "patience", "stop_rule", "check_every"),
+    "class_weight",
 }
 
 
@@ -47,12 +48,14 @@ class Engine:
 
     def cost(self, settings: Settings, architecture: Architecture, n_rows: int) -> Cost:
         members, rows = settings.n_members, min(settings.batch_size or n_rows, n_rows)
-        weights, steps = members * architecture.trained.size, settings.total_steps(n_rows)
+        weights, steps = members * architecture.n_products, settings.total_steps(n_rows)
         if settings.optimizer == "lbfgs":
             steps *= 8  # A line search evaluates the objective several times.
         turns = members if settings.sequential else 1
         step_seconds = turns * self.step_seconds + self.weight_seconds * weights * rows
-        activations = members * architecture.n_units * min(rows, self.most_rows)
+        activations = (members * architecture.n_units + architecture.n_inputs) * min(
+            rows, self.most_rows
+        )
         outputs = members * architecture.n_outputs * n_rows
         return Cost(
             seconds=settings.n_starts * steps * step_seconds,

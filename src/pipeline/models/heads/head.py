@@ -10,10 +10,11 @@ from pipeline.record.schema import PredictionKind
 
 if TYPE_CHECKING:
     from pipeline.models.scaling import Scaling
+    from pipeline.models.settings import Settings
 
 # From outputs, targets, 1 − λ and λ to each member's share of the objective. All are tensors:
 # outputs are `(ensemble, member, output, row)`, and the result has one output.
-Objective = Callable[[Any, Any, Any, Any], Any]
+Objective = Callable[..., Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,8 +26,12 @@ class Head:
     # The plain loss in NumPy, from outputs and targets `(..., output, row)` to `(..., row)`.
     losses: Callable[[np.ndarray, np.ndarray], np.ndarray]
     objective: Objective
+    options: tuple[str, ...] = ()  # the settings that `objective` takes as keywords
+    conflict: Callable[["Settings"], str] = lambda settings: ""  # why it cannot train with these
     # From outputs `(member, row, output)` and the target's scaling to a prediction's values.
     decode: Callable[[np.ndarray, "Scaling"], np.ndarray]
+    # From the same two and λ to the ensemble's own variance `(row,)`, before calibration.
+    variance: Callable[[np.ndarray, "Scaling", float], np.ndarray] | None = None
     # From a mean loss and the target's scale to what a learning curve shows.
     shown: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda loss, scale: loss
 

@@ -14,13 +14,13 @@ from pipeline.results.tuning import FEWEST_TRIALS, importance
 
 def tuning_figure(arms: list[ArmResult], looks: style.Looks) -> list[FigureBlock]:
     """Draw the searches of one dataset's headline arms, leaving out those that are cut short."""
-    dataset, searches, shares, metrics = arms[0].dataset, {}, {}, set()
+    dataset, searches, shares, metrics = arms[0].dataset, {}, {}, {}
     for result in arms:
         if longest := max(map(len, result.searches.values()), default=0):
             whole = [trials for trials in result.searches.values() if len(trials) == longest]
             searches[result.arm.method] = [[trial.value for trial in trials] for trials in whole]
-            metrics.add(result.arm.tuning.metric(dataset.task))
-            if by_setting := importance(result.arm, whole):
+            metrics[result.arm.method] = result.tuning_metric
+            if by_setting := importance(result, whole):
                 shares[result.arm.method] = by_setting
     if not searches:
         return []
@@ -28,10 +28,11 @@ def tuning_figure(arms: list[ArmResult], looks: style.Looks) -> list[FigureBlock
     def draw() -> "style.Figure":
         figure, panels = style.panels(2 if shares else 1, height=2.0)
         for method, errors in searches.items():
-            best = np.fmin.accumulate(np.array(errors, dtype=float), axis=1).mean(axis=0)
+            better = np.fmax if metrics[method].higher_is_better else np.fmin
+            best = better.accumulate(np.array(errors, dtype=float), axis=1).mean(axis=0)
             trials, look = np.arange(1, len(best) + 1), looks[method]._asdict()
             panels[0].plot(trials, best, drawstyle="steps-post", markevery=[-1], **look)
-        name = " or ".join(label(metric, dataset) for metric in sorted(metrics))
+        name = " or ".join(sorted({label(metric.name, dataset) for metric in metrics.values()}))
         panels[0].set(xlabel="trial", ylabel=f"validation {name}")
         panels[0].locator_params(axis="x", integer=True)
         _log_if_wide(panels[0])
@@ -119,6 +120,26 @@ def calibration_figure(dataset: Dataset, frame: pd.DataFrame, looks: style.Looks
     caption = (
         f"Calibration on {dataset.name}, over all splits' test rows. Below the diagonal a method "
         "is too sure. A mark's area grows with its rows, and small marks say little."
+    )
+    return FigureBlock(f"calibration_{slug(dataset.name)}", caption, draw, dataset.name, methods)
+
+
+def coverage_figure(dataset: Dataset, frame: pd.DataFrame, looks: style.Looks) -> FigureBlock:
+    sums = frame.assign(inside=frame["coverage"] * frame["rows"]).groupby(["method", "level"])
+    shares, methods = sums["inside"].sum() / sums["rows"].sum(), sorted(set(frame["method"]))
+
+    def draw() -> "style.Figure":
+        figure, (axes,) = style.panels(height=2.3)
+        axes.plot([0, 1], [0, 1], color=style.GREY, ls=":", lw=0.8)
+        for method in methods:
+            axes.plot(shares[method].index, shares[method], **looks[method]._asdict())
+        axes.set(xlabel="level of the central interval", ylabel="share of test rows inside it")
+        style.legend(figure, style.handles(looks, methods))
+        return figure
+
+    caption = (
+        f"Calibration on {dataset.name}, over all splits' test rows. Below the diagonal a method's "
+        "intervals are too narrow, and above it they are too wide."
     )
     return FigureBlock(f"calibration_{slug(dataset.name)}", caption, draw, dataset.name, methods)
 

@@ -28,9 +28,10 @@ FUSED = Engine(
     name="fused",
     supports={
         **dict.fromkeys(("n_members", "n_hidden", "lam", "lam_start", "bootstrap")),
-        **dict.fromkeys(("momentum", "batch_size", "weight_decay")),
+        **dict.fromkeys(("momentum", "batch_size", "weight_decay", "bins")),
         "activation": ("sigmoid", "tanh", "relu"),
-        "output": ("linear", "softmax"),
+        "output": ("linear", "gaussian", "softmax"),
+        "nll_beta": (0, 0.5, 1),
         "penalty": ("ncl", "pairwise", "rosen"),
         "optimizer": ("sgd", "momentum", "nesterov", "adam"),
     },

@@ -32,7 +32,8 @@ def cache_folder() -> Path:
         f"{numba.__version__} {binding.get_host_cpu_name()} {HOST_FEATURES}".encode()
     )
     here = Path(__file__).parent
-    for source in [*sorted(here.glob("*.py")), here.parents[1] / "settings.py"]:
+    constants = (here.parents[1] / name for name in ("settings.py", "heads/gaussian.py"))
+    for source in [*sorted(here.glob("*.py")), *constants]:
         digest.update(source.read_bytes())
     base = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("nclbench")
     return Path(base) / "kernels" / digest.hexdigest()[:16]

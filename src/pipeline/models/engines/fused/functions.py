@@ -17,7 +17,17 @@ from pipeline.models.engines.fused.lanes import (
     store,
     zeros,
 )
-from pipeline.models.engines.fused.layout import ADAM, MOMENTUM, RELU, SGD, TANH, Model
+from pipeline.models.engines.fused.layout import (
+    ADAM,
+    GAUSSIAN,
+    MOMENTUM,
+    RELU,
+    SGD,
+    SOFTMAX,
+    TANH,
+    Model,
+)
+from pipeline.models.heads.gaussian import LEAST_SD
 from pipeline.models.settings import ADAM_BETAS, ADAM_EPSILON
 
 # A minimax fit of x·P(x²)/Q(x²) to tanh on [−7, 7]. It is within 2e-6 of tanh everywhere.
@@ -87,6 +97,46 @@ def _softmax(outputs: np.ndarray, first: int, count: int, row: int, read: Any) -
 
 
 @inlined
+def _softplus(values: Any) -> tuple[Any, Any]:
+    """Its value and its slope. ln(1 + u) is 2·atanh(u / (2 + u)), by seven terms of the series."""
+    small = exp_of_negative(absolute(values) * -1.0)
+    ratio = small / (small + np.float32(2))
+    square = ratio * ratio
+    series = multiply_add(square, 2 / 13, 2 / 11)
+    for coefficient in (2 / 9, 2 / 7, 2 / 5, 2 / 3, 2.0):
+        series = multiply_add(series, square, coefficient)
+    slope = if_less(values, 0.0, small, 1.0) / (small + np.float32(1))
+    return multiply_add(series, ratio, if_less(values, 0.0, 0.0, values)), slope
+
+
+@inlined
+def _gaussian_errors(model: Model, work: Any, tile: int, row: int, lam: float, read: Any) -> None:
+    """The gradient of the objective in heads/gaussian.py. A member's slots are its μ and its σ."""
+    members, outputs, bagged = model.n_members, work.outputs, work.shares.shape[1] > 1
+    centre, shrink = read(outputs, (2 * members, row)), np.float32(math.sqrt(1 - lam))
+    missed = centre - read(work.y, (tile, 0, row))
+    pulls = missed * np.float32(0)
+    for member in range(members):
+        sd, slope = _softplus(read(outputs, (2 * member + 1, row)))
+        sd = sd + np.float32(LEAST_SD)
+        inverse = np.float32(1) / sd
+        z = multiply_add(read(outputs, (2 * member, row)) - centre, shrink, missed) * inverse
+        # σ^(2β − 1), for a β of 0, ½ or 1.
+        weight = if_less(model.nll_beta, 0.5, inverse, if_less(0.5, model.nll_beta, sd, 1.0))
+        share = read(work.shares, (tile, member * bagged, row))
+        by_sd = multiply_add(z * -1.0, z, 1.0) * weight
+        store(work.errors, (2 * member + 1, row), by_sd * slope * share)
+        store(work.errors, (2 * member, row), z * weight)
+        pulls = multiply_add(z, weight, pulls)
+    shared = pulls * np.float32((1 - shrink) / members)
+    for member in range(members):
+        error = multiply_add(read(work.errors, (2 * member, row)), shrink, shared)
+        store(
+            work.errors, (2 * member, row), error * read(work.shares, (tile, member * bagged, row))
+        )
+
+
+@inlined
 def output_errors(model: Model, work: Any, tile: int, row: int, lam: float, read: Any) -> None:
     """share · ((1 − λ)(f − y) + λ(f̄ − y)) for every member and output.
 
@@ -99,7 +149,10 @@ def output_errors(model: Model, work: Any, tile: int, row: int, lam: float, read
         for member in range(1, members):
             summed = summed + read(outputs, (member * count + output, row))
         store(outputs, (mean_slot + output, row), summed * np.float32(1 / members))
-    if model.softmax:
+    if model.head == GAUSSIAN:
+        _gaussian_errors(model, work, tile, row, lam, read)
+        return
+    if model.head == SOFTMAX:
         for member in range(members + 1):
             _softmax(outputs, member * count, count, row, read)
     alone, joint = np.float32(1 - lam), np.float32(lam * model.joint_scale)

@@ -6,6 +6,7 @@ from pipeline.models.engines.fused.compiling import entry_point, inlined
 from pipeline.models.engines.fused.functions import update
 from pipeline.models.engines.fused.lanes import load_one, store
 from pipeline.models.engines.fused.layout import TILE, Data, Model, Work
+from pipeline.models.engines.fused.ramps import ramp_gradients, ramp_sums, row_ramps
 from pipeline.models.engines.fused.single import row_gradient
 from pipeline.models.engines.fused.tiles import backward, clear_padding, copy_row, forward
 
@@ -38,12 +39,17 @@ def run_steps(
                     clear_padding(work, count)
             lam = lams[ensemble, step]
             if model.batch_size == 1:
+                row_ramps(data, work)
                 row_gradient(model, weights, work, lam)
             else:
                 for tile in range((count + TILE - 1) // TILE):
                     rows = min(TILE, count - tile * TILE)
+                    if model.n_ramps:
+                        ramp_sums(model, weights, data, work, tile, rows)
                     forward(model, weights, work, tile, rows)
                     backward(model, weights, work, tile, rows, lam)
+                    if model.n_ramps:
+                        ramp_gradients(model, data, work, tile, rows)
             rate, decay = rates[ensemble, step], decays[ensemble]
             update(model, state, work.gradient, rate, decay, first_step + step)
             start += count
@@ -62,8 +68,11 @@ def write_outputs(
         for start in range(0, n_rows, TILE):
             count = min(TILE, n_rows - start)
             for place in range(count):
+                work.rows[0, place] = start + place
                 for feature in range(model.n_inputs):
                     store(work.x, (0, feature, place), load_one(data.x, (start + place, feature)))
+            if model.n_ramps:
+                ramp_sums(model, states[ensemble, 0], data, work, tile, count)
             forward(model, states[ensemble, 0], work, tile, count)
             for slot in range(outputs.shape[1]):
                 for place in range(count):
@@ -73,4 +82,11 @@ def write_outputs(
 
 @inlined
 def _rows_of(batch: Data, ensemble: int) -> Data:
-    return Data(batch.x[ensemble], batch.y[ensemble], batch.weights[ensemble])
+    return Data(
+        batch.x[ensemble],
+        batch.y[ensemble],
+        batch.weights[ensemble],
+        batch.knots[ensemble],
+        batch.fractions[ensemble],
+        batch.centres[ensemble],
+    )

@@ -216,3 +216,30 @@ def add_totals(_: Any, array: Any, index: Any, four: Any) -> Any:
         builder.store(builder.fadd(builder.load(pointer, align=4), sums), pointer, align=4)
 
     return types.void(array, index, four), emit
+
+
+@intrinsic
+def transpose(_: Any, source: Any, start: Any, target: Any, corner: Any) -> Any:
+    """Copy a square of WIDTH × WIDTH floats between two matrices, with its axes swapped."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def lines(first: int) -> list[Any]:
+            kinds, pair = signature.args[first : first + 2], values[first : first + 2]
+            array = context.make_array(kinds[0])(context, builder, pair[0])
+            stride = cgutils.unpack_tuple(builder, array.strides)[0]
+            base = _address(context, builder, kinds, pair, WIDTH)
+            offsets = (builder.mul(stride, stride.type(line)) for line in range(WIDTH))
+            return [cgutils.pointer_add(builder, base, offset) for offset in offsets]
+
+        vectors, half = [builder.load(line, align=4) for line in lines(0)], WIDTH // 2
+        woven = [lane + side * WIDTH for lane in range(WIDTH) for side in (0, 1)]
+        for _round in range(WIDTH.bit_length() - 1):  # Each is a perfect shuffle of all the floats.
+            vectors = [
+                _pick(builder, vectors[line], vectors[line + half], places)
+                for line in range(half)
+                for places in (woven[:WIDTH], woven[WIDTH:])
+            ]
+        for vector, line in zip(vectors, lines(2), strict=True):
+            builder.store(vector, line, align=4)
+
+    return types.void(source, start, target, corner), emit

@@ -6,7 +6,8 @@ Weights, gradients and optimiser state share one layout, `(line, unit)`:
     lines 0 to d − 1    input weights, a line for each input
     line d              hidden biases
     the next K lines    output weights, a line for each output
-    the last K lines    output biases, in the first M places
+    the next K lines    output biases, in the first M places
+    the rest            the weights of the ramps of `bins`, by (vector of units, ramp, lane)
 
 Padding units have zero weights and belong to a spare member whose error is zero, so they stay zero.
 """
@@ -16,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 SIGMOID, TANH, RELU = range(3)
+LINEAR, SOFTMAX, GAUSSIAN = range(3)
 SGD, MOMENTUM, NESTEROV, ADAM = range(4)
 
 # Rows in flight at a time: enough to pay for summing up lanes, few enough to stay in cache.
@@ -25,12 +27,14 @@ UNIT_BLOCK, INPUT_BLOCK = 4, 3
 
 
 class Model(NamedTuple):
-    n_inputs: int
+    n_inputs: int  # without the ramps
+    n_ramps: int
     n_members: int
     n_hidden: int
     n_outputs: int
     activation: int
-    softmax: bool
+    head: int
+    nll_beta: float
     optimizer: int
     momentum: float
     joint_scale: float
@@ -41,8 +45,11 @@ class Data(NamedTuple):
     """One ensemble's rows. With a leading axis, a batch's."""
 
     x: np.ndarray  # (row, input)
-    y: np.ndarray  # (row, output)
+    y: np.ndarray  # (row, target)
     weights: np.ndarray  # (member or 1, row)
+    knots: np.ndarray  # (row, binned input): the knot below each value, as in ramps.py
+    fractions: np.ndarray  # (row, binned input): how far the value lies towards the next knot
+    centres: np.ndarray  # (ramp,)
 
 
 class Work(NamedTuple):
@@ -50,11 +57,16 @@ class Work(NamedTuple):
 
     owners: np.ndarray  # (unit,): each unit's first slot
     x: np.ndarray  # (tile, input and a constant 1 and zeros, row of the tile)
-    y: np.ndarray  # (tile, output, row)
+    y: np.ndarray  # (tile, target, row)
     shares: np.ndarray  # (tile, member or 1, row): row weights over the number of rows
-    hidden: np.ndarray  # (unit, row)
+    hidden: np.ndarray  # (unit, row); it also carries sums from the ramps, and their gradient back
     outputs: np.ndarray  # (slot, row); the spare member's slots hold the ensemble's mean
     errors: np.ndarray  # (slot, row): the gradient by the outputs
     block: np.ndarray  # (unit of a block, row): weighted sums going forward, their gradient back
     single: np.ndarray  # (2, unit): activations and a spare line, for one-row steps
     gradient: np.ndarray  # (line, unit)
+    starts: np.ndarray  # (binned input + 1,): each one's first ramp
+    rows: np.ndarray  # (tile, row): each place's row of the data
+    table: np.ndarray  # (knot · unit of a vector,)
+    ramps: np.ndarray  # (ramp,): their values, for one-row steps
+    square: np.ndarray  # (row of a vector, unit of a vector)

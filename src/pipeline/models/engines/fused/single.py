@@ -6,6 +6,7 @@ from pipeline.models.engines.fused.compiling import inlined
 from pipeline.models.engines.fused.functions import activate, output_errors, times_slope
 from pipeline.models.engines.fused.lanes import WIDTH, load, load_one, multiply_add, store
 from pipeline.models.engines.fused.layout import Model, Work
+from pipeline.models.engines.fused.ramps import ramp_index
 
 HIDDEN, SPARE = 0, 1
 
@@ -26,6 +27,9 @@ def _forward(model: Model, weights: np.ndarray, work: Work) -> None:
         for feature in range(model.n_inputs):
             value = load_one(work.x, (0, feature, 0))
             sums = multiply_add(load(weights, (feature, unit)), value, sums)
+        for ramp in range(model.n_ramps):
+            weight = load(weights, ramp_index(model, ramp, unit))
+            sums = multiply_add(weight, load_one(work.ramps, (ramp,)), sums)
         store(work.single, (HIDDEN, unit), activate(sums, model.activation))
     for output in range(count):
         for member in range(model.n_members):
@@ -58,3 +62,7 @@ def _backward(model: Model, weights: np.ndarray, work: Work) -> None:
         value = load_one(work.x, (0, feature, 0))
         for unit in range(0, weights.shape[1], WIDTH):
             store(gradient, (feature, unit), load(gradient, (bias, unit)) * value)
+    for ramp in range(model.n_ramps):
+        value = load_one(work.ramps, (ramp,))
+        for unit in range(0, weights.shape[1], WIDTH):
+            store(gradient, ramp_index(model, ramp, unit), load(gradient, (bias, unit)) * value)

@@ -1,15 +1,18 @@
 """The loop's side of the fused kernel: it lays out the arrays and hands over stretches of steps."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from pipeline.models.architectures.mlp import MLP
 from pipeline.models.batch import Batch, Part, Stretch
+from pipeline.models.bins import Bins
 from pipeline.models.engines.fused import layout
 from pipeline.models.engines.fused.kernel import run_steps, write_outputs
 from pipeline.models.engines.fused.lanes import WIDTH
 from pipeline.models.engines.fused.layout import INPUT_BLOCK, TILE, UNIT_BLOCK, Data, Model, Work
+from pipeline.models.problem import ScaledRows
 
 CACHE_LINE = 64
 # One more cache line a row, so that rows do not all compete for the same few places in the cache.
@@ -28,26 +31,42 @@ def _round_up(count: int, multiple: int) -> int:
     return math.ceil(count / multiple) * multiple
 
 
+def _data(rows: ScaledRows, all_bins: Sequence[Bins]) -> Data:
+    shape = *rows.x.shape[:2], len(all_bins[0].starts) - 1
+    knots, fractions = np.empty(shape, np.uint32), np.empty(shape, np.float32)
+    for ensemble, bins in enumerate(all_bins if knots.size else ()):
+        ramps, fractions[ensemble] = bins.locate(rows.x[ensemble])
+        knots[ensemble] = ramps + np.arange(shape[-1])
+    centres = np.stack([bins.centres for bins in all_bins])
+    return Data(rows.x, rows.y, rows.weights, knots, fractions, centres)
+
+
 class FusedStepper:
     def __init__(self, batch: Batch) -> None:
         settings, network = batch.settings, batch.architecture
         assert isinstance(network, MLP)
-        inputs, members, outputs = network.n_inputs, settings.n_members, network.n_outputs
+        ramps, starts = len(batch.bins[0]), batch.bins[0].starts
+        inputs, members, outputs = network.n_inputs - ramps, settings.n_members, network.n_outputs
         self.batch = batch
         self.model = Model(
             inputs,
+            ramps,
             members,
             network.n_hidden,
             outputs,
             activation=getattr(layout, network.activation.upper()),
-            softmax=batch.head.name == "softmax",
+            head=getattr(layout, batch.head.name.upper()),
+            nll_beta=float(settings.nll_beta),
             optimizer=getattr(layout, settings.optimizer.upper()),
             momentum=float(settings.momentum),
             joint_scale=float(batch.joint_scale),
             batch_size=batch.batch_size,
         )
-        self.data = {part: Data(rows.x, rows.y, rows.weights) for part, rows in batch.rows.items()}
-        lines, units = inputs + 1 + 2 * outputs, _round_up(members * network.n_hidden, WIDTH)
+        self.data = {part: _data(rows, batch.bins) for part, rows in batch.rows.items()}
+        lines, units = (
+            inputs + 1 + 2 * outputs + ramps,
+            _round_up(members * network.n_hidden, WIDTH),
+        )
         tiles, slots = math.ceil(batch.batch_size / TILE), (members + 1) * outputs
         self.work = Work(
             owners=np.minimum(np.arange(units) // network.n_hidden, members) * outputs,
@@ -60,6 +79,11 @@ class FusedStepper:
             block=_aligned(UNIT_BLOCK, TILE_STRIDE),
             single=_aligned(2, units),
             gradient=_aligned(lines, units),
+            starts=starts,
+            rows=np.zeros((tiles, TILE), np.uint32),
+            table=_aligned((ramps + len(starts)) * WIDTH),
+            ramps=_aligned(ramps + 1),
+            square=_aligned(WIDTH, WIDTH),
         )
         self.work.x[:, inputs] = 1
         self.lines, self.units = self._places()
@@ -75,7 +99,13 @@ class FusedStepper:
         )
         member_units = np.arange(model.n_members * model.n_hidden).reshape(model.n_members, -1)
         output_lines = model.n_inputs + 1 + np.arange(model.n_outputs)
-        first_lines[:], first_units[:] = np.arange(model.n_inputs + 1), member_units[..., None]
+        first_lines[:] = np.minimum(np.arange(first_lines.shape[-1]), model.n_inputs)
+        first_units[:] = member_units[..., None]
+        vectors, lanes = np.divmod(member_units[..., None], WIDTH)
+        offsets = (vectors * model.n_ramps + np.arange(model.n_ramps)) * WIDTH + lanes
+        ramps, width = np.s_[..., model.n_inputs : -1], self.work.gradient.shape[1]
+        first_lines[ramps] = model.n_inputs + 1 + 2 * model.n_outputs + offsets // width
+        first_units[ramps] = offsets % width
         last_lines[..., :-1], last_units[..., :-1] = output_lines[:, None], member_units[:, None]
         last_lines[..., -1] = output_lines + model.n_outputs
         last_units[..., -1] = np.arange(model.n_members)[:, None]

@@ -28,8 +28,9 @@ def copy_row(model: Model, data: Data, work: Work, row: int, place: int, share: 
     tile, column = place // TILE, place % TILE
     for feature in range(model.n_inputs):
         store(work.x, (tile, feature, column), load_one(data.x, (row, feature)))
-    for output in range(model.n_outputs):
-        store(work.y, (tile, output, column), load_one(data.y, (row, output)))
+    work.rows[tile, column] = row
+    for target in range(data.y.shape[1]):
+        store(work.y, (tile, target, column), load_one(data.y, (row, target)))
     for member in range(len(data.weights)):
         store(work.shares, (tile, member, column), load_one(data.weights, (member, row)) * share)
 
@@ -54,7 +55,7 @@ def _add_input(weights: np.ndarray, line: int, unit: int, inputs: Any, sums: Any
 
 @subroutine
 def forward(model: Model, weights: np.ndarray, work: Work, tile: int, n_rows: int) -> None:
-    """Fill `work.hidden` and `work.outputs`."""
+    """Fill `work.hidden` and `work.outputs`. With bins, `ramp_sums` comes first."""
     bias, count = model.n_inputs, model.n_outputs
     for member in range(model.n_members):
         for output in range(count):
@@ -86,6 +87,9 @@ def _finish_unit(
     """Activate the unit and add it to its member's outputs, while it is in the nearest cache."""
     line, slot = model.n_inputs + 1, work.owners[unit]
     weight = load_one(weights, (line, unit))
+    for row in range(0, n_rows if model.n_ramps else 0, WIDE):
+        sums = load_wide(work.block, (place, row)) + load_wide(work.hidden, (unit, row))
+        store(work.block, (place, row), sums)
     for row in range(0, n_rows, WIDE):
         hidden = activate(load_wide(work.block, (place, row)), model.activation)
         store(work.hidden, (unit, row), hidden)
@@ -105,7 +109,7 @@ def _add_to(outputs: np.ndarray, slot: int, row: int, hidden: Any, weight: float
 def backward(
     model: Model, weights: np.ndarray, work: Work, tile: int, n_rows: int, lam: float
 ) -> None:
-    """Add this tile's part to `work.gradient`."""
+    """Add this tile's part to `work.gradient`. With bins, `ramp_gradients` follows."""
     count = model.n_outputs
     for row in range(0, n_rows, WIDE):
         output_errors(model, work, tile, row, lam, load_wide)
@@ -139,6 +143,8 @@ def _unit_deltas(
                 deltas = deltas + load_wide(work.block, (place, row))
             store(work.block, (place, row), deltas)
         work.gradient[line, unit] += total(summed)
+    for row in range(0, n_rows if model.n_ramps else 0, WIDE):
+        store(work.hidden, (unit, row), load_wide(work.block, (place, row)))
 
 
 @inlined

@@ -24,7 +24,7 @@ def _chunk_size(item: Prepared, count: int = 0, threads: int = 0) -> int:
     settings, n_rows = item.settings, len(item.train)
     if settings.optimizer == "lbfgs":
         return 1
-    units = settings.n_members * item.architecture.n_units
+    units = settings.n_members * item.architecture.n_units + len(item.start.bins)
     budget = CHUNK_ELEMENTS[settings.device.partition(":")[0]]
     room = budget // (units * min(settings.batch_size or n_rows, n_rows))
     return settings.chunk_size or (
@@ -49,9 +49,9 @@ TORCH = Engine(
     supports={
         **dict.fromkeys(("n_members", "n_hidden", "n_layers", "lam", "lam_start", "bootstrap")),
         **dict.fromkeys(("momentum", "batch_size", "weight_decay", "gradient_tolerance", "device")),
-        **dict.fromkeys(("dropout", "input_noise", "augment", "loss")),
+        **dict.fromkeys(("dropout", "input_noise", "augment", "loss", "bins", "nll_beta")),
         "activation": ("sigmoid", "tanh", "relu", "leaky_relu", "elu", "maxout"),
-        "output": ("linear", "softmax", "sigmoid", "sigmoid_squared"),
+        "output": ("linear", "gaussian", "softmax", "sigmoid", "sigmoid_squared"),
         "penalty": ("ncl", "pairwise", "rosen"),
         "optimizer": ("sgd", "momentum", "nesterov", "adam", "lbfgs"),
     },

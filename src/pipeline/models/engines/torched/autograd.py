@@ -12,10 +12,10 @@ class AutogradPass:
     """It stands in for a HandPass, which describes the shapes."""
 
     @staticmethod
-    def output_gradient(head: Head) -> Objective:
+    def output_gradient(head: Head, objective: Objective) -> Objective:
         def gradient(outputs: Tensor, target: Tensor, alone: Tensor, joint: Tensor) -> Tensor:
-            objective = head.objective(outputs.requires_grad_(), target, alone, joint)
-            return torch.autograd.grad(objective.sum(), outputs)[0].contiguous()
+            shares = objective(outputs.requires_grad_(), target, alone, joint)
+            return torch.autograd.grad(shares.sum(), outputs)[0].contiguous()
 
         return gradient
 
@@ -27,6 +27,7 @@ class AutogradPass:
         noise: Noise | None = None,
         scratch: object = None,
     ) -> None:
+        self.stack = layers[0].shape[:2]  # ensembles, and lines of weights
         self.layers = [layer.detach().requires_grad_() for layer in layers]
         self.signals = architecture.forward(self.layers, x[..., :-1], noise)
         self.outputs = self.signals[0]
@@ -36,4 +37,4 @@ class AutogradPass:
         blocks = torch.autograd.grad(
             self.signals[: len(given)], self.layers, given, materialize_grads=True
         )
-        return torch.cat([block.reshape(*block.shape[:2], -1) for block in blocks], dim=-1)
+        return torch.cat([block.reshape(*self.stack, -1) for block in blocks], dim=-1)

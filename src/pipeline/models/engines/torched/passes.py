@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pipeline.models.architectures.mlp import LEAKY_SLOPE, MLP
+from pipeline.models.engines.torched.autograd import AutogradPass
 from pipeline.models.engines.torched.noise import Noise
 from pipeline.models.heads.head import Head, Objective, blended
 
@@ -92,7 +93,9 @@ class HandPass:
     """One forward pass, which can then be run backward."""
 
     @staticmethod
-    def output_gradient(head: Head) -> Objective:
+    def output_gradient(head: Head, objective: Objective) -> Objective:
+        if head.name not in LOSS_GRADIENTS:
+            return AutogradPass.output_gradient(head, objective)
         return blended(LOSS_GRADIENTS[head.name])
 
     def __init__(

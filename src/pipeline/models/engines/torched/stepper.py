@@ -66,10 +66,13 @@ class TorchStepper:
         architecture.check(self.settings)
         self.place = partial(torch.tensor, device=device)
         self.parameters = self.place(batch.start)
-        self.forward = partial(
-            cast(Any, passes), architecture, architecture.layers(self.parameters)
-        )
-        self.output_gradient = passes.output_gradient(batch.head)
+        self.passes = partial(cast(Any, passes), architecture, architecture.layers(self.parameters))
+        options = {name: getattr(self.settings, name) for name in batch.head.options}
+        self.objective = partial(batch.head.objective, **options)
+        self.output_gradient = passes.output_gradient(batch.head, self.objective)
+        self.ramp_columns = self.place(batch.bins[0].columns)
+        ramps = np.array([(bins.lows, bins.highs - bins.lows, bins.centres) for bins in batch.bins])
+        self.ramps = self.place(ramps)[:, :, None].unbind(1)  # each (ensemble, 1, ramp)
         self.noise = Noise([item.seed for item in batch.items], self.settings.dropout, device)
         self.decay = self.place(batch.weight_decay[:, None, None] * architecture.trained)
         self.rows = {
@@ -126,6 +129,14 @@ class TorchStepper:
         rows, lam = self.all_rows, self.place(lams)[:, None, None, None]
         return self._gradient(self.forward(rows.x), rows, lam).norm(dim=-1).cpu().numpy()
 
+    def forward(self, x: Tensor, *arguments: Any) -> Pass:
+        """Ramps are made for one step's rows at a time, after any noise on the inputs."""
+        if len(self.ramp_columns):
+            lows, widths, centres = self.ramps
+            ramps = x[..., self.ramp_columns].sub_(lows).div_(widths).clamp_(0, 1).sub_(centres)
+            x = torch.cat([x[..., :-1], ramps, x[..., -1:]], dim=-1)
+        return self.passes(x, *arguments)
+
     def _mini_batch(self, order: Tensor, index: int) -> _RowTensors:
         epoch, position = divmod(index, self.batch.steps_per_epoch)
         size = self.batch.batch_size
@@ -168,6 +179,6 @@ class TorchStepper:
             outputs, hidden = forward.signals
             loss = user_objective(self.settings, self.noise, outputs, hidden, *rows.for_outputs)
         else:
-            loss = self._weighted(self.batch.head.objective, forward, rows, lam).sum()
+            loss = self._weighted(self.objective, forward, rows, lam).sum()
         self.parameters.grad = self._gradient(forward, rows, lam)
         return loss.detach() + 0.5 * (self.decay * self.parameters.square()).sum()

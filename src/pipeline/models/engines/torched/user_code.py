@@ -56,7 +56,9 @@ def user_objective(
     return (losses * weights[:, 0, 0]).sum()
 
 
-def try_out(settings: Settings, architecture: Architecture, *, one_hot: bool) -> None:
+def try_out(
+    settings: Settings, architecture: Architecture, *, n_inputs: int, one_hot: bool
+) -> None:
     """Raises an InputError for a loss or an augmentation that would fail in training."""
     if settings.loss:
         n_hidden = architecture.to_json().get("n_hidden", 1)
@@ -65,7 +67,7 @@ def try_out(settings: Settings, architecture: Architecture, *, one_hot: bool) ->
             _try_loss(settings.loss, settings.loss_params, shape, one_hot=one_hot)
     if settings.augment:
         with at("augment"):
-            _try_augment(settings.augment, architecture.n_inputs, architecture.n_outputs)
+            _try_augment(settings.augment, n_inputs, architecture.n_outputs if one_hot else 1)
 
 
 def _try_loss(

@@ -1,0 +1,78 @@
+"""A piecewise-linear encoding of numeric inputs (Gorishniy, Rubachev and Babenko 2022).
+
+An input is cut at its quantiles. Each bin adds a ramp, which is 0 below the bin, rises to 1 across
+it and stays there. The ramps follow the inputs, and are centred but not rescaled.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """Every array is `(ramp,)`, and one input's ramps lie together in rising order.
+
+    Edges and inputs are rounded to float32, as in training. Otherwise a very narrow bin would put a
+    row on one side in training and on the other in prediction.
+    """
+
+    columns: np.ndarray  # the input that each ramp reads
+    lows: np.ndarray  # in scaled units
+    highs: np.ndarray
+    centres: np.ndarray  # each ramp's mean over the training rows
+
+    @classmethod
+    def fit(cls, x: np.ndarray, weights: np.ndarray, count: int) -> Self:
+        """From scaled x `(row, input)`. An input with two distinct values gets no ramp."""
+        x = x.astype(np.float32)
+        inner = ((x > x.min(axis=0)) & (x < x.max(axis=0))).any(axis=0)
+        columns = np.flatnonzero(inner)
+        quantiles = np.quantile(x[:, columns], np.linspace(0, 1, count + 1), axis=0)
+        edges = quantiles.T.astype(np.float32)  # (input, edge)
+        wide = edges[:, 1:] > edges[:, :-1]
+        lows, highs = edges[:, :-1][wide], edges[:, 1:][wide]
+        bins = cls(np.repeat(columns, wide.sum(axis=1)), lows, highs, np.zeros_like(lows))
+        return replace(bins, centres=bins._means(x, weights / weights.sum()))
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    @property
+    def starts(self) -> np.ndarray:
+        """The first ramp of each input that has any, and then the number of ramps."""
+        return np.append(np.unique(self.columns, return_index=True)[1], len(self))
+
+    def expand(self, x: np.ndarray) -> np.ndarray:
+        """From scaled x `(row, input)` to what a member reads, `(row, input + ramp)`."""
+        if not len(self):
+            return x
+        rises = (x.astype(np.float32)[:, self.columns] - self.lows) / (self.highs - self.lows)
+        return np.concatenate([x, rises.clip(0, 1) - self.centres], axis=1)
+
+    def locate(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For float32 x, the one ramp that is rising and its value, both `(row, binned input)`."""
+        starts = self.starts
+        ramps = np.empty((len(x), len(starts) - 1), dtype=np.intp)
+        for at, (first, end) in enumerate(pairwise(starts)):
+            values = x[:, self.columns[first]]
+            ramps[:, at] = first + np.searchsorted(self.lows[first + 1 : end], values)
+        lows, inputs = self.lows[ramps], x[:, self.columns[starts[:-1]]]
+        return ramps, ((inputs - lows) / (self.highs[ramps] - lows)).clip(0, 1)
+
+    def _means(self, x: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """A ramp is 1 on the rows of the higher bins, so no row need be expanded."""
+        ramps, fractions = self.locate(x)
+        weights = np.broadcast_to(shares[:, None], ramps.shape)
+        within, rising = (
+            np.bincount(ramps.ravel(), values.ravel(), len(self))
+            for values in (weights, weights * fractions)
+        )
+        # The shares of each input add up to 1.
+        inputs_so_far = np.searchsorted(self.starts, np.arange(len(self)), side="right")
+        return (inputs_so_far - within.cumsum() + rising).astype(np.float32)
+
+
+NO_BINS = Bins(np.zeros(0, dtype=np.intp), *np.zeros((3, 0), dtype=np.float32))
