@@ -22,6 +22,12 @@ def describe(table: Table) -> list[tuple[str, str]]:
     if table.groups is not None:
         sizes = np.unique(table.groups, return_counts=True)[1]
         lines.append(("(group)", f"{len(sizes)} groups of {sizes.min()} to {sizes.max()} rows"))
+    if table.tested is not None:
+        lines.append(
+            ("(split)", f"{np.sum(~table.tested)} training, {table.tested.sum()} test rows")
+        )
+    if table.times is not None:
+        lines.append(("(time)", f"{table.times.max() + 1} different times"))
     return lines
 
 

@@ -27,16 +27,17 @@ def cache_folder() -> Path:
     return user_cache_path("nclbench")
 
 
-def load_catalogue(name: str, cache: Path) -> Table:
+def load_catalogue(name: str, cache: Path, *, download: bool = True) -> Table:
     """The named dataset. Files are kept in `cache/name/`, once all of them have been verified."""
     entry, folder = CATALOGUE[name], cache / name
     failures: list[str] = []
     if contents := _from_folder(entry, folder, failures):
         return parse_files(entry, contents)
-    contents = _from_mirror(entry, failures)
+    contents = _from_mirror(entry, failures, download=download)
     if not contents and (table := _from_package(entry, failures)) is not None:
         return table
-    contents = contents or _from_publisher(entry, failures)
+    if download and not contents:
+        contents = _from_publisher(entry, failures)
     if not contents:
         names = ", ".join(file.name for file in entry.files)
         raise InputError(
@@ -45,7 +46,8 @@ def load_catalogue(name: str, cache: Path) -> Table:
             + f"Put {names} in {folder} by hand, or set NCLBENCH_MIRROR to a folder or URL "
             f"that holds {name}/, and run again."
         )
-    _store(entry, contents, folder)
+    if download:
+        _store(entry, contents, folder)
     return parse_files(entry, contents)
 
 
@@ -61,7 +63,7 @@ def _from_folder(entry: CatalogueEntry, folder: Path, failures: list[str]) -> li
     return contents
 
 
-def _from_mirror(entry: CatalogueEntry, failures: list[str]) -> list[bytes]:
+def _from_mirror(entry: CatalogueEntry, failures: list[str], *, download: bool) -> list[bytes]:
     mirror = os.environ.get("NCLBENCH_MIRROR", "").strip()
     if not mirror:
         return []
@@ -71,7 +73,7 @@ def _from_mirror(entry: CatalogueEntry, failures: list[str]) -> list[bytes]:
         return _from_folder(entry, Path(mirror).expanduser() / entry.name, failures)
     folder = f"{mirror.rstrip('/')}/{entry.name}/"
     addresses = [Address(folder + quote(file.name)) for file in entry.files]
-    return _from_addresses(entry, addresses, failures)
+    return _from_addresses(entry, addresses, failures) if download else []
 
 
 def _from_package(entry: CatalogueEntry, failures: list[str]) -> Table | None:

@@ -14,18 +14,24 @@ from pipeline.errors import InputError
 def frame_to_x(frame: pd.DataFrame, columns: tuple[Column, ...]) -> Floats:
     """Raw rows -> (row, column). Columns are found by name; an unknown level counts as missing."""
     names = [str(name) for name in frame.columns]
-    keys = [name_key(name) for name in names]
     x = np.empty((len(frame), len(columns)))
     for position, column in enumerate(columns):
-        spelt, wanted = (
-            (names, column.name) if column.name in names else (keys, name_key(column.name))
-        )
-        if spelt.count(wanted) != 1:
-            problem = "more than one column" if wanted in spelt else "no column"
-            raise InputError(f"the rows have {problem} named {column.name!r}")
-        values = frame.iloc[:, spelt.index(wanted)].reset_index(drop=True).rename(column.name)
+        values = frame.iloc[:, position_of(column.name, names)]
+        values = values.reset_index(drop=True).rename(column.name)
         x[:, position] = _read(values, column).reindex(values.index)
     return x
+
+
+def position_of(name: str, names: list[str]) -> int:
+    """Letter case and spaces matter only between rival names."""
+    if name not in names:
+        names, key = [name_key(other) for other in names], name_key(name)
+    else:
+        key = name
+    if names.count(key) != 1:
+        problem = "more than one column" if key in names else "no column"
+        raise InputError(f"the rows have {problem} named {name!r}")
+    return names.index(key)
 
 
 def _read(values: pd.Series, column: Column) -> pd.Series:

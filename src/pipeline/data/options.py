@@ -16,6 +16,7 @@ class FileOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     path: Path
+    test_path: Path | None = None
     target: ColumnKey
     task: Literal["regression", "classification"] | None = None
     unit: str = ""

@@ -1,5 +1,6 @@
 """A user's file as a table. What cannot be settled is refused, with the option that settles it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from pipeline.data.cells import first_cell, is_missing, shorten
 from pipeline.data.columns import ColumnReader, code_labels
 from pipeline.data.encoding import encoded_width
+from pipeline.data.given_splits import joined, marked_as_test, require_both_sides, time_ranks
 from pipeline.data.grid import Grid, check_rows
 from pipeline.data.layout import find_table
 from pipeline.data.names import find_column, unique_names
@@ -16,7 +18,8 @@ from pipeline.data.table import Indices, Table
 from pipeline.data.targets import check_amounts, read_classes, settle_task
 from pipeline.data.text_files import read_text
 from pipeline.data.typed_files import read_parquet, read_workbook
-from pipeline.errors import InputError
+from pipeline.errors import InputError, at
+from pipeline.record.schema import Splits
 
 _WORKBOOK = {".xls", ".xlsx", ".xlsm", ".xlsb", ".ods"}
 _PARQUET = {".parquet", ".pq"}
@@ -32,20 +35,34 @@ class _Roles:
     group: int | None
     features: list[int]
     labels: set[int]
+    side: int | None  # the column that marks the test rows
+    time: int | None
 
 
-def read_table(options: FileOptions) -> Table:
+def read_table(options: FileOptions, splits: Splits | None = None) -> Table:
     """Read CSV, TSV, whitespace-separated text, a workbook or Parquet. Messages name the file."""
-    try:
-        names, grid = _open(options)
+    names, grid = open_file(options)
+    test = options.test_path and open_file(options.model_copy(update={"path": options.test_path}))
+    with at(options.path):
+        roles, tested = _assign_roles(names, grid, options, splits or Splits()), None
+        if test and options.test_path:
+            tested = np.repeat([False, True], [len(grid), len(test[1])])
+            grid = joined(names, grid, *test, options.test_path.name)
+        elif roles.side is not None:
+            tested = marked_as_test(grid.cells[roles.side].rename(roles.names[roles.side]))
         check_rows(len(grid), options)
-        table = _assemble(grid, _assign_roles(names, grid, options), options)
+        table = _assemble(grid, roles, tested, options)
         _check_width(table, options)
-    except InputError as error:
-        raise InputError(f"{options.path}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{options.path}: {error.strerror or error}") from None
     return replace(table, notes=(*table.notes, *suspect_columns(table)))
+
+
+def open_file(options: FileOptions) -> tuple[list[str], Grid]:
+    """The columns' names, and the rows of data."""
+    with at(options.path):
+        try:
+            return _open(options)
+        except OSError as error:
+            raise InputError(f"{error.strerror or error}") from None
 
 
 def _open(options: FileOptions) -> tuple[list[str], Grid]:
@@ -74,7 +91,7 @@ def _refuse_options(options: FileOptions, kind: str, names: str) -> None:
             raise InputError(f"`{name}` does not apply to {kind}")
 
 
-def _assign_roles(names: list[str], grid: Grid, options: FileOptions) -> _Roles:
+def _assign_roles(names: list[str], grid: Grid, options: FileOptions, splits: Splits) -> _Roles:
     keys = grid.cells.columns.tolist()
 
     def find(column: str | int, option: str) -> int:
@@ -87,21 +104,29 @@ def _assign_roles(names: list[str], grid: Grid, options: FileOptions) -> _Roles:
     group = None if options.group is None else find(options.group, "group")
     dropped = {find(column, "drop") for column in options.drop}
     labels = {find(column, "categorical") for column in options.categorical}
-    for option, clash in (("drop", target in dropped), ("group", target == group)):
-        if clash:
+    side = None if splits.column is None else find(splits.column, "splits.column")
+    time = None if splits.time is None else find(splits.time, "splits.time")
+    others: dict[str, Sequence[int | None]] = {
+        "drop": [*dropped],
+        "group": [group],
+        "splits.column": [side],
+        "splits.time": [time],
+    }
+    for option, columns in others.items():
+        if target in columns:
             raise InputError(f"`{option}` names the target, {unique[keys.index(target)]!r}")
     features = [
         key
         for key, name in zip(keys, names, strict=True)
-        if key not in {target, group, *dropped} and (name or (grid.cells[key] != "").any())
+        if key not in {target, group, side, *dropped} and (name or (grid.cells[key] != "").any())
     ]
     if target in labels and options.task != "classification":
         raise InputError("`categorical` names the target. Set `task: classification` instead")
     named = dict(zip(keys, unique, strict=True))
-    return _Roles(named, target, group, features, (labels | grid.categories) - {target})
+    return _Roles(named, target, group, features, (labels | grid.categories) - {target}, side, time)
 
 
-def _assemble(grid: Grid, roles: _Roles, options: FileOptions) -> Table:
+def _assemble(grid: Grid, roles: _Roles, tested: np.ndarray | None, options: FileOptions) -> Table:
     name = roles.names[roles.target]
     target = grid.cells[roles.target].rename(name)
     task = settle_task(target, options)
@@ -110,11 +135,14 @@ def _assemble(grid: Grid, roles: _Roles, options: FileOptions) -> Table:
         grid = grid.rows(~lacking.to_numpy()).noting(
             f"Left out {lacking.sum()} row(s) with no target; {first_cell(target[lacking])}."
         )
-        target = target[~lacking]
+        target, tested = target[~lacking], None if tested is None else tested[~lacking]
+    if tested is not None:
+        require_both_sides(tested)
     if len(grid) < 2:
         raise InputError(f"it has {len(grid)} row(s) with a target, and a split needs at least 2")
 
     wanted = roles.features + ([roles.target] if task == "regression" else [])
+    wanted += [] if roles.time is None else [roles.time]
     reader = ColumnReader(grid, {key: roles.names[key] for key in wanted}, roles.labels, options)
     notes = [*grid.notes]
     classes: tuple[str, ...] = ()
@@ -137,7 +165,11 @@ def _assemble(grid: Grid, roles: _Roles, options: FileOptions) -> Table:
     features = [reader.read(key) for key in roles.features if key not in empty]
     if not features:
         raise InputError("it has no column to predict from. Check `drop` and `delimiter`")
-    groups = _groups(grid, roles, options, notes)
+    groups, times = _groups(grid, roles, options, notes), None
+    if roles.time is not None:
+        times = time_ranks(*reader.read(roles.time), grid.cells[roles.time])
+    if groups is not None and tested is not None and np.isin(groups[tested], groups[~tested]).any():
+        notes.append("The given split has rows of one group on both sides.")
     return Table(
         x=np.column_stack([values for _, values in features]),
         y=y,
@@ -145,7 +177,9 @@ def _assemble(grid: Grid, roles: _Roles, options: FileOptions) -> Table:
         target=name,
         classes=classes,
         groups=groups,
-        notes=(*notes, *reader.notes),
+        notes=tuple(dict.fromkeys([*notes, *reader.notes])),
+        times=times,
+        tested=tested,
     )
 
 

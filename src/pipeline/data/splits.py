@@ -1,7 +1,8 @@
 """Which rows train, validate and test.
 
 Splits deal out whole groups. In a table without any, each row is a group. Classification is
-stratified, and a group counts towards its most frequent class.
+stratified, and a group counts towards its most frequent class. In a table with times, every row
+that is judged comes after every row that is trained on.
 """
 
 import heapq
@@ -11,7 +12,8 @@ import numpy as np
 
 from pipeline.data.table import Indices, Table
 from pipeline.errors import InputError
-from pipeline.seeds import generator
+from pipeline.record.schema import Splits
+from pipeline.seeds import generator, seed_from
 
 Partition = tuple[Indices, Indices]
 
@@ -20,6 +22,19 @@ class _Groups(NamedTuple):
     of_row: Indices  # (row,) the group that each row belongs to
     sizes: Indices  # (group,) its number of rows
     strata: Indices  # (group,) its class, or zero for regression
+
+
+def partition(table: Table, splits: Splits, index: int) -> Partition:
+    """The (train, test) rows of split `index` under this protocol."""
+    if table.tested is not None:
+        return np.flatnonzero(~table.tested), np.flatnonzero(table.tested)
+    if table.times is not None:
+        shares = 1 - splits.test_fraction * np.arange(splits.count, 0, -1)
+        return _forward(table.times, shares, f"`splits.count: {splits.count}`")[index]
+    if splits.folds:
+        repeat, fold = divmod(index, splits.folds)
+        return rotating_split(table, fold, count=splits.folds, seed=seed_from(splits.seed, repeat))
+    return outer_split(table, index, test_fraction=splits.test_fraction, seed=splits.seed)
 
 
 def outer_split(table: Table, index: int, *, test_fraction: float, seed: int) -> Partition:
@@ -53,6 +68,9 @@ def folds(table: Table, count: int, rng: np.random.Generator) -> list[Partition]
     """
     if count < 2:
         raise InputError(f"cross-validation needs at least 2 folds, not {count}")
+    if table.times is not None:
+        shares = np.arange(1, count + 1) / (count + 1)
+        return _forward(table.times, shares, f"a partition into {count} folds")
     groups = _groups(table)
     _require_groups(table, len(groups.sizes), count, f"a partition into {count} folds")
     fold_of_group = np.empty(len(groups.sizes), dtype=np.int64)
@@ -78,6 +96,8 @@ def holdout(table: Table, fraction: float, rng: np.random.Generator) -> Partitio
 
     Neither side is empty, and a class with a single row or group stays in training.
     """
+    if table.times is not None:
+        return _forward(table.times, np.array([1 - fraction]), "a split")[0]
     groups = _groups(table)
     _require_groups(table, len(groups.sizes), 2, "a split")
     strata = _shuffled_strata(groups, rng)
@@ -118,6 +138,25 @@ def resample_rows(
     if groups is None:
         return drawn
     return np.repeat(np.arange(n_rows), np.bincount(drawn, minlength=n_groups)[of_row])
+
+
+def _forward(times: Indices, shares: np.ndarray, purpose: str) -> list[Partition]:
+    """Cuts the rows after these rising shares of them. Each part is judged by a fit on all before.
+
+    A cut moves to the nearest change of time that leaves no part empty.
+    """
+    moments, sizes = np.unique(times, return_counts=True)
+    if len(moments) <= len(shares):
+        raise InputError(
+            f"{purpose} needs at least {len(shares) + 1} different times, "
+            f"and has only {len(moments)}"
+        )
+    rows_before, cuts = np.cumsum(sizes) - sizes, [0]
+    for left, share in zip(range(len(shares), 0, -1), shares, strict=True):
+        nearest = int(np.abs(rows_before - share * len(times)).argmin())
+        cuts.append(min(max(nearest, cuts[-1] + 1), len(moments) - left))
+    part = np.searchsorted(moments[cuts], times, side="right") - 1
+    return [(np.flatnonzero(part < at), np.flatnonzero(part == at)) for at in range(1, len(cuts))]
 
 
 def _groups(table: Table) -> _Groups:

@@ -46,6 +46,8 @@ class Table:
             and a date is days since 1970.
     y:      (row,) float64 for regression, or int64 codes into `classes`.
     groups: (row,) int64. Rows that share a value stay on one side of every split.
+    times:  (row,) int64, the rank of each row's time, where splits go by time.
+    tested: (row,) bool, the test rows of a split that the user gave.
     truth:  (row,) float64, the noiseless target of synthetic rows.
     notes:  warnings and counts for the user.
     """
@@ -58,6 +60,8 @@ class Table:
     groups: Indices | None = None
     truth: Floats | None = None
     notes: tuple[str, ...] = ()
+    times: Indices | None = None
+    tested: NDArray[np.bool_] | None = None
 
     def __post_init__(self) -> None:
         for name, array in self._arrays().items():
@@ -110,8 +114,11 @@ class Table:
             groups=arrays.get("groups"),
             truth=arrays.get("truth"),
             notes=tuple(meta["notes"]),
+            times=arrays.get("times"),
+            tested=arrays.get("tested"),
         )
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
         arrays = {"x": self.x, "y": self.y, "groups": self.groups, "truth": self.truth}
+        arrays |= {"times": self.times, "tested": self.tested}
         return {name: array for name, array in arrays.items() if array is not None}

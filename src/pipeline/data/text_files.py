@@ -10,6 +10,7 @@ from itertools import islice
 import charset_normalizer
 import clevercsv
 
+from pipeline.data.cells import name_key
 from pipeline.data.grid import TOP_ROWS, Grid, build_grid
 from pipeline.data.options import FileOptions
 from pipeline.errors import InputError
@@ -31,7 +32,8 @@ def read_text(options: FileOptions) -> Grid:
     lines = io.StringIO(text.replace("\0", ""), newline=None).readlines()
     skipped = options.skip_rows or 0
     del text, lines[:skipped]
-    dialect = _dialect(lines, options.delimiter)
+    alone = lines and name_key(lines[0].strip().strip('"')) == name_key(str(options.target))
+    dialect = _dialect(lines, "\t" if alone else options.delimiter)  # One column has no delimiter.
     delimiter = str(dialect.delimiter)
     if delimiter == " ":
         delimiter, rows = "whitespace", _spaced_rows(lines, skipped)

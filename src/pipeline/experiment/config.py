@@ -28,6 +28,8 @@ class SplitsKeys(Frozen):
     seed: Whole = 1
     folds: Annotated[StrictInt, Field(ge=2)] | None = None
     initialisations: Count = 1
+    column: StrictInt | str | None = None
+    time: StrictInt | str | None = None
 
 
 class TuningKeys(Frozen):
@@ -103,6 +105,7 @@ class DatasetEntry(_Entry, extra="allow"):
 
     base: str | None = None
     metric: Names | None = None
+    group_duplicates: StrictBool = False
     space: Space = {}
     splits: SplitsKeys = SplitsKeys()
     tuning: TuningKeys = TuningKeys()

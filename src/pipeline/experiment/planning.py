@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from pipeline.data.copies import as_split
 from pipeline.data.sources import describe_dataset
 from pipeline.data.sources.source import Request
 from pipeline.data.table import Table
@@ -15,6 +16,7 @@ from pipeline.experiment.config import Config, DatasetEntry, MethodEntry, SweepE
 from pipeline.experiment.costs import refuse_excess
 from pipeline.experiment.deciding import chosen_metric
 from pipeline.experiment.keys import references
+from pipeline.experiment.protocols import settled_splits
 from pipeline.experiment.splitting import make_split
 from pipeline.experiment.yaml_file import read_yaml
 from pipeline.methods import RECIPES, make_method
@@ -28,14 +30,13 @@ from pipeline.record.schema import (
     MethodSpec,
     Plan,
     Published,
-    Splits,
     Sweep,
     Tracking,
 )
 from pipeline.shipped import SHIPPED
 from pipeline.validation import validated
 
-MOST_SPLITS = 10_000
+MOST_CHECKED = 50  # splits of a table with groups or times, whose sizes differ
 
 
 @dataclass(frozen=True)
@@ -96,13 +97,11 @@ def _datasets(config: Config, folder: Path) -> tuple[dict[str, Dataset], dict[st
     datasets, tables = {}, {}
     for name, entry in sorted(config.datasets.items()):
         with at(f"datasets.{name}"):
-            splits, options = Splits(**merged(config.splits, entry.splits)), entry.model_extra or {}
+            splits, options = settled_splits(config, entry), entry.model_extra or {}
             request = Request(name, entry.base, options, DatasetEntry.model_fields, splits, folder)
             dataset, table = describe_dataset(request)
             metric = chosen_metric(entry.metric or config.metric, dataset.task)
             datasets[name] = dataset.model_copy(update={"metric": metric})
-            if datasets[name].splits.total > MOST_SPLITS:
-                raise InputError(f"splits.count gives more than {MOST_SPLITS:,} splits")
         if table is not None:
             tables[name] = table
     return datasets, tables
@@ -110,11 +109,14 @@ def _datasets(config: Config, folder: Path) -> tuple[dict[str, Dataset], dict[st
 
 def _check_rows(arm: Arm, dataset: Dataset, table: Table | None) -> None:
     """Refuse too few rows or groups for a split and its folds."""
-    split = make_split(dataset, table, arm, 0, seed=0)
-    if len(split.train) < 2:
-        raise InputError(f"a split leaves {len(split.train)} row for training")
-    if arm.n_trials:
-        split.validations(arm)
+    table = table and as_split(table, dataset.splits)
+    uneven = table and (table.groups is not None or table.times is not None)
+    for index in range(min(dataset.splits.total, MOST_CHECKED) if uneven else 1):
+        split = make_split(dataset, table, arm, index, seed=0)
+        if len(split.train) < 2:
+            raise InputError(f"a split leaves {len(split.train)} row for training")
+        if arm.n_trials:
+            split.validation_rows(arm)
 
 
 def _methods(config: Config, code: CodeFolder) -> dict[str, Method]:

@@ -86,7 +86,13 @@ def _paired_block(
 
 
 def _paired_value(
-    arm: Arm, tried: list[Params], errors: list[float], number: int, seed: int, attempt: int, name: str
+    arm: Arm,
+    tried: list[Params],
+    errors: list[float],
+    number: int,
+    seed: int,
+    attempt: int,
+    name: str,
 ) -> object:
     dimension, firsts, startup = arm.search[name], arm.first_trials, arm.tuning.startup
     if name in arm.as_baseline:  # Half of all trials lie at one of its values, which misleads TPE.

@@ -7,8 +7,9 @@ import numpy as np
 
 from pipeline.data.encoding import Encoder
 from pipeline.data.sources import SOURCES
-from pipeline.data.splits import folds, holdout, outer_split, resample_rows, rotating_split
+from pipeline.data.splits import Partition, folds, holdout, partition, resample_rows
 from pipeline.data.table import Indices, Table
+from pipeline.errors import InputError, at
 from pipeline.methods.method import Sample
 from pipeline.record.schema import Arm, Dataset, Resampling
 from pipeline.seeds import generator, seed_from
@@ -16,8 +17,10 @@ from pipeline.seeds import generator, seed_from
 
 def _sample(rows: Table, seed: int, origin: Indices | None) -> Sample:
     """Each fit learns its encoding from its own rows."""
-    encode = Encoder.fit(rows).transform
-    return Sample(encode(rows.x), rows.y, np.arange(len(rows.classes)), seed, origin, encode)
+    encode, classes = Encoder.fit(rows).transform, np.arange(len(rows.classes))
+    timed = rows.times is not None
+    origin = rows.times if timed else origin
+    return Sample(encode(rows.x), rows.y, classes, seed, origin, encode, timed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +45,25 @@ class Split:
 
     def validations(self, arm: Arm) -> list[tuple[Sample, Table]]:
         """Every trial gets the same rows and starting weights, so luck decides fewer of them."""
-        rng, tuning = generator(self.seed, "folds"), arm.tuning
-        if tuning.validation == "early_stopping" and arm.search:
+        if arm.tuning.validation == "early_stopping" and arm.search:
             return [(self.final(0), self.train)]  # The fit says which of these rows it held out.
-        if tuning.validation == "folds":
-            pairs = folds(self.train, tuning.folds, rng)
-        else:
-            pairs = [holdout(self.train, tuning.holdout_fraction, rng)]
-        parts = [(self.train.take(fit), self.train.take(judge)) for fit, judge in pairs]
+        parts = [tuple(map(self.train.take, sides)) for sides in self.validation_rows(arm)]
         return [
             (_sample(fit, seed_from(self.seed, "fold", fold), fit.groups), judge)
             for fold, (fit, judge) in enumerate(parts)
         ]
+
+    def validation_rows(self, arm: Arm) -> list[Partition]:
+        rng, tuning = generator(self.seed, "folds"), arm.tuning
+        try:
+            if tuning.validation == "folds":
+                return folds(self.train, tuning.folds, rng)
+            return [holdout(self.train, tuning.holdout_fraction, rng)]
+        except InputError as error:
+            raise InputError(
+                f"the training side of split {self.index} is too short for tuning: {error}. "
+                "Lower tuning.folds, or give fewer rows to the test side"
+            ) from None
 
     def resamples(self, resampling: Resampling, purpose: str = "repeat") -> Iterator[Sample]:
         train, scheme = self.train, resampling.scheme
@@ -72,7 +82,10 @@ class Split:
 
 
 def make_split(dataset: Dataset, table: Table | None, arm: Arm, index: int, seed: int) -> Split:
-    """`table` is None for a synthetic task. The rows depend on `splits.seed`, and not on `seed`."""
+    """`table` is as `copies.as_split` gives it, or None for a synthetic task.
+
+    The rows depend on `splits.seed`, and not on `seed`.
+    """
     train, test, test_rows = _rows(dataset, table, index)
     split = Split(dataset, index, seed_from(seed, dataset.name, index), train, test, test_rows)
     if not arm.holds_out:
@@ -83,19 +96,13 @@ def make_split(dataset: Dataset, table: Table | None, arm: Arm, index: int, seed
 
 def _rows(dataset: Dataset, table: Table | None, index: int) -> tuple[Table, Table, Indices | None]:
     splits, synthetic = dataset.splits, table is None
-    sample, fold = divmod(index, splits.folds or 1)
     if table is None:
-        names = (splits.seed, dataset.source, sample)
+        names = (splits.seed, dataset.source, index // (splits.folds or 1))
         table = _draw(dataset, dataset.options["n_train"], generator(*names, "train"))
         if not splits.folds:
             return table, _draw(dataset, dataset.options["n_test"], generator(*names, "test")), None
-    if splits.folds:
-        seed = seed_from(splits.seed, sample)
-        train, test = rotating_split(table, fold, count=splits.folds, seed=seed)
-    else:
-        train, test = outer_split(
-            table, index, test_fraction=splits.test_fraction, seed=splits.seed
-        )
+    with at("the whole table is too short to split"):
+        train, test = partition(table, splits, index)
     return table.take(train), table.take(test), None if synthetic else test
 
 

@@ -26,6 +26,7 @@ class Sample:
     seed: int
     origin: np.ndarray | None  # (row,): equal for copies of a row, and within a group
     encode: Callable[[Any], Any]  # for new rows, as it was learnt from these
+    timed: bool = False  # whether `origin` is the order of the rows in time
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -117,6 +117,11 @@ class NetworkMethod:
             )
         estimable = partial(require_estimable, settings, architecture, head)
         cost = engine.cost(settings, architecture, n_rows)
+        if fitting and dataset.splits.time is not None:
+            raise InputError(
+                f"{self.recipe.name} judges each training row by all the others, later ones "
+                "included, so it cannot follow a split by time"
+            )
         if fitting:
             fitting.check(params)
             estimable()

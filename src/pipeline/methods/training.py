@@ -29,9 +29,8 @@ def train_networks(
 
 def as_problem(settings: Settings, sample: Sample, checkpoints: int = 0) -> Problem:
     n_classes = len(sample.classes)
-    return Problem(
-        settings, sample.x, sample.y, sample.seed, n_classes, None, sample.origin, checkpoints
-    )
+    rows = sample.x, sample.y, sample.seed, n_classes, None, sample.origin
+    return Problem(settings, *rows, checkpoints, sample.timed)
 
 
 def as_trained(sample: Sample, problem: Problem, fit: Fit) -> Trained:

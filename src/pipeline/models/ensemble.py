@@ -97,3 +97,8 @@ class Ensemble:
 def weighted_median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each row of values `(member, row)`, the least with half the weight at or below."""
     return np.quantile(values, 0.5, axis=0, weights=weights, method="inverted_cdf")
+
+
+def predicts_variance(meta: dict[str, Any]) -> bool:
+    """Whether the members of the ensemble that `to_arrays` described give a variance."""
+    return HEADS[meta["output"]].variance is not None

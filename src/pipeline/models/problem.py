@@ -23,6 +23,7 @@ class Problem:
     row_weights: np.ndarray | None = None  # (row,), positive
     origin: np.ndarray | None = None  # (row,): equal for copies of a row, and within a group
     checkpoints: int = 0  # how many times to keep the weights, evenly through training
+    timed: bool = False  # whether `origin` is the order of the rows in time
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,8 @@ def validation_mask(problem: Problem) -> np.ndarray:
         raise InputError("early_stopping needs two distinct rows or groups, and got 1 sample")
     wanted = round(len(distinct) * problem.settings.validation_fraction)
     count = min(max(wanted, 1), len(distinct) - 1)
+    if problem.timed:
+        return origin >= distinct[-count]
     return np.isin(origin, generator(problem.seed, "validation").permutation(distinct)[:count])
 
 

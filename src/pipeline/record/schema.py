@@ -24,6 +24,10 @@ class Splits(Frozen):
     seed: int = 1
     folds: int | None = None  # With folds, each of `count` partitions gives this many test sets.
     initialisations: int = 1
+    given: bool = False  # whether the table itself marks the test rows of its one split
+    column: str | int | None = None  # of the user's file, that marks them
+    time: str | int | None = None  # the column by which test rows come after training rows
+    group_duplicates: bool = False
 
     @property
     def total(self) -> int:
@@ -85,6 +89,7 @@ class Dataset(Frozen):
     n_rows: int
     n_features: int
     n_classes: int = 0
+    n_test_rows: int = 0  # of a given split
     splits: Splits
     metric: str = ""  # that names the winner; empty for the task's first
     title: str
@@ -112,7 +117,8 @@ class Dataset(Frozen):
         """Test rows over training rows where splits share rows, else 0."""
         if self.splits.folds:
             return 1 / (self.splits.folds - 1)
-        fraction = self.splits.test_fraction
+        given = self.n_test_rows / self.n_rows
+        fraction = given if self.splits.given else self.splits.test_fraction
         return 0.0 if self.generated else fraction / (1 - fraction)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from pipeline.data.copies import copies_note
 from pipeline.display import words
 from pipeline.display.blocks import Text
 from pipeline.display.words import counted, direction, label, listed, p_value, plus_minus, rounded
@@ -14,6 +15,7 @@ from pipeline.results.frames import Results
 from pipeline.results.standings import ALPHA, Contest, Difference, Standing
 
 _MOST_WARNINGS = 12
+_MANY_COPIES = 0.02  # A smaller share is told only where the report describes the data.
 _FINAL_DIVERGED = "the final fit diverged in {} of {} results, which have no score"
 _RESAMPLES_DIVERGED = "{} of {} decompositions leave out resamples that diverged"
 
@@ -126,6 +128,11 @@ def ncl_verdict(standing: Standing) -> str:
 def warnings(results: Results) -> list[str]:
     """What a reader must know before any result: lost work, blind metrics and older results."""
     lines = [*lost_work(results), *like_guessing(results)]
+    lines += [
+        f"On {name}, {copies_note(share, results.plan.datasets[name].splits)}"
+        for name, share in results.copied.items()
+        if share >= _MANY_COPIES
+    ]
     if results.outdated.empty:
         return lines
     places = listed(

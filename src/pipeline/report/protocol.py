@@ -146,9 +146,20 @@ def _all(names: Iterable[str]) -> str:
 def _splits(dataset: Dataset) -> str:
     splits, synthetic = dataset.splits, dataset.generated
     kind = "stratified" if dataset.task == "classification" else "random"
-    if group := dataset.options.get("group"):
-        kind = "grouped"
-    if splits.folds:
+    group = dataset.options.get("group")
+    together = [f"rows with the same {group}"] * (group is not None)
+    together += ["identical rows"] * splits.group_duplicates
+    kind = "grouped" if together else kind
+    if splits.given:
+        training = dataset.n_rows - dataset.n_test_rows
+        text = f"the given split into {training} training and {dataset.n_test_rows} test rows"
+    elif splits.time is not None:
+        text = (
+            f"{counted(splits.count, 'split')} by {splits.time}, each testing on the next "
+            f"{100 * splits.test_fraction:.3g}% of the rows after training on all earlier ones, "
+            "with validation rows that also come after the rows fitted"
+        )
+    elif splits.folds:
         count = counted(splits.count, "independent sample" if synthetic else f"{kind} partition")
         rows = f" of {dataset.n_rows} rows" if synthetic else ""
         text = f"{splits.folds}-fold cross-validation on {count}{rows}"
@@ -160,8 +171,10 @@ def _splits(dataset: Dataset) -> str:
     else:
         share = f"{100 * splits.test_fraction:.3g}%"
         text = f"{counted(splits.count, f'{kind} split')} with {share} of the rows for testing"
-    text += f", keeping rows with the same {group} together" if group else ""
-    text += f" (split seed {splits.seed})"
+    if together:
+        text += f", keeping {listed(together)} together" + " within training" * splits.given
+    if not splits.given and splits.time is None:
+        text += f" (split seed {splits.seed})"
     if splits.initialisations > 1:
         text += f", and averaged the scores of {splits.initialisations} initialisations"
     return text

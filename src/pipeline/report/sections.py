@@ -147,6 +147,8 @@ class Outline:
                 f"DOI {dataset.doi}." if dataset.doi else "",
                 f"Terms: {dataset.terms}" if dataset.terms else "",
             ]
+            if (share := self.results.copied.get(dataset.name)) is not None:
+                parts.append(f"{100 * share:.3g}% of its test rows have a copy in training.")
             blocks.append(Text(" ".join(filter(None, parts))))
             blocks += [Text(f"{dataset.name}: {note}", warning=True) for note in dataset.notes]
         return Section("Data", blocks)

@@ -1,6 +1,7 @@
 """A record's results as tidy DataFrames and standings. Each stored file is read once."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,9 @@ import numpy as np
 import pandas as pd
 
 from pipeline.analysis.metrics import Metric, metrics_of
+from pipeline.data.copies import copied_share
+from pipeline.data.table import Table
+from pipeline.errors import InputError
 from pipeline.record.files import DamagedError
 from pipeline.record.schema import Arm, Outcome, Trial
 from pipeline.record.store import Record
@@ -119,6 +123,16 @@ class Results:
             name = metric.task + (f"_{metric.name}" if tasks.count(metric.task) > 1 else "")
             contests.append(Contest(name, metric, by_metric[metric]))
         return contests
+
+    @cached_property
+    def copied(self) -> dict[str, float]:
+        """By dataset with a stored table, the share of test rows that have a copy in training."""
+        shares = {}
+        for name, dataset in self.plan.datasets.items():
+            with suppress(InputError):
+                table = Table.from_arrays(*self.record.read_table(dataset))
+                shares[name] = copied_share(table, dataset.splits)
+        return shares
 
     @cached_property
     def fits(self) -> pd.DataFrame:

@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from pipeline.data.copies import copied_share, copies_note
 from pipeline.data.description import describe
+from pipeline.data.sources import SOURCES
 from pipeline.experiment.costs import count_fits, gigabytes
 from pipeline.experiment.planning import Experiment
 from pipeline.record.schema import Arm, Dimension, Plan
@@ -30,6 +32,9 @@ def overview(experiment: Experiment) -> Iterator[str]:
         elif dataset.description:
             yield f"  {dataset.description}"
         yield from (f"  Note: {note}" for note in dataset.notes)
+        if table := experiment.tables.get(name) or SOURCES[dataset.kind].at_hand(dataset):
+            note = copies_note(copied_share(table, dataset.splits), dataset.splits)
+            yield f"  Note: {note}" if note else "  0% of the test rows have a copy in training."
     for name in plan.methods:
         budgets: dict[str, list[str]] = {}
         for arm in plan.arms:

@@ -4,6 +4,7 @@ from functools import cache
 
 from threadpoolctl import threadpool_limits
 
+from pipeline.data.copies import as_split
 from pipeline.data.sources import SOURCES
 from pipeline.data.table import Table
 from pipeline.errors import InputError
@@ -60,7 +61,9 @@ def split_and_method(record: Record, arm: Arm, index: int) -> tuple[Split, Metho
 @cache
 def _table(record: Record, name: str) -> Table | None:
     dataset = record.plan.datasets[name]
-    return None if dataset.generated else Table.from_arrays(*record.read_table(dataset))
+    if dataset.generated:
+        return None
+    return as_split(Table.from_arrays(*record.read_table(dataset)), dataset.splits)
 
 
 def _fetch(record: Record, dataset: Dataset) -> None:

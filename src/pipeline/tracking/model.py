@@ -20,8 +20,7 @@ from pipeline.data.cells import is_number
 from pipeline.data.encoding import Encoder
 from pipeline.data.frames import frame_to_x
 from pipeline.data.table import Column, Table
-from pipeline.models.ensemble import Ensemble
-from pipeline.models.heads import HEADS
+from pipeline.models.ensemble import Ensemble, predicts_variance
 from pipeline.plugins.loading import load_saved
 from pipeline.record.files import Arrays, read_arrays, write_arrays
 from pipeline.record.schema import Calibration, Dataset
@@ -70,7 +69,7 @@ class StoredModel:
 
     @property
     def _has_sd(self) -> bool:
-        return bool("calibration" in self.meta and HEADS[self.meta["network"]["output"]].variance)
+        return "calibration" in self.meta and predicts_variance(self.meta["network"])
 
     @property
     def _chances(self) -> list[str]:

@@ -89,7 +89,7 @@ def _method_run(arms: list[ArmResult]) -> PlannedRun:
     if arm.sweep:
         tags |= _provenance([split for result in arms for split in result.splits.values()])
         return PlannedRun(key=_pair(arm), name=_title(arm), tags=tags)
-    params = values.as_params(dataset.splits.model_dump(), "splits.")
+    params = values.split_params(dataset.splits)
     return _over_splits(
         arms[0], PlannedRun(key=_pair(arm), name=_title(arm), tags=tags, params=params)
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.analysis.metrics import Metric
 from pipeline.record.files import slug
-from pipeline.record.schema import Arm, Dimension, Trial
+from pipeline.record.schema import Arm, Dimension, Splits, Trial
 from pipeline.results.reduction import ENDS, TERMS, Reduction, Row
 
 History = list[tuple[int, float]]  # (step, value)
@@ -36,6 +36,13 @@ def protocol(arm: Arm) -> dict[str, str]:
     if arm.resampling.scheme == "subsample":
         resampling["share"] = arm.resampling.share
     return params | (as_params(resampling, "resampling.") if arm.resampling.repeats else {})
+
+
+def split_params(splits: Splits) -> dict[str, str]:
+    unused = {"given", "column", "time", "group_duplicates"} - set(
+        splits.model_dump(exclude_defaults=True)
+    )
+    return as_params(splits.model_dump(exclude=unused), "splits.")
 
 
 def finite(metrics: Mapping[str, float | None]) -> dict[str, float]:

@@ -21,4 +21,7 @@ def describe_dataset(request: Request) -> tuple[Dataset, Table | None]:
         names = [name for source in SOURCES.values() for name in source.names]
         mistake = unknown("dataset", request.source_name, names)
         raise InputError(f"{mistake} A file of your own needs `path` and `target`")
-    return (sources[0] if sources else FILE).describe(request)
+    source, splits = sources[0] if sources else FILE, request.splits
+    if not source.reads_splits and (splits.column, splits.time) != (None, None):
+        raise InputError("splits.column and splits.time are for a file of your own")
+    return source.describe(request)

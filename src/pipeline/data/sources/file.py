@@ -12,8 +12,9 @@ def _describe(request: Request) -> tuple[Dataset, Table]:
     from pipeline.data.reading import read_table
 
     options = validated(FileOptions, request.options, also=request.other_keys)
-    path = request.folder / options.path.expanduser()
-    table = read_table(options.model_copy(update={"path": path}))
+    paths = {name: getattr(options, name) for name in ("path", "test_path")}
+    paths = {name: request.folder / path.expanduser() for name, path in paths.items() if path}
+    table = read_table(options.model_copy(update=paths), request.splits)
     values, columns = table.digest(), [column.to_json() for column in table.columns]
     dataset = Dataset(
         name=request.name,
@@ -26,6 +27,7 @@ def _describe(request: Request) -> tuple[Dataset, Table]:
         n_rows=len(table),
         n_features=len(table.columns),
         n_classes=len(table.classes),
+        n_test_rows=0 if table.tested is None else int(table.tested.sum()),
         splits=request.splits,
         title=request.name,
         target=table.target,
@@ -35,4 +37,4 @@ def _describe(request: Request) -> tuple[Dataset, Table]:
     return dataset, table
 
 
-FILE: Source = Source(name="file", key="path", describe=_describe)
+FILE: Source = Source(name="file", key="path", reads_splits=True, describe=_describe)

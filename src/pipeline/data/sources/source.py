@@ -34,6 +34,8 @@ class Source:
     name: str
     names: Collection[str] = ()  # of the datasets that it knows
     key: str = ""  # the option that asks for it, whatever the dataset's name
+    reads_splits: bool = False  # whether a column of its table can settle the splits
     describe: Callable[[Request], tuple[Dataset, Table | None]]
     fetch: Callable[[Dataset], Table] | None = None
+    at_hand: Callable[[Dataset], Table | None] = lambda dataset: None  # without a download
     draw: Callable[[Dataset, int, np.random.Generator], Table] | None = None

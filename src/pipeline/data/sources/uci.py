@@ -3,6 +3,7 @@
 from pipeline.data.catalogue import CATALOGUE
 from pipeline.data.sources.source import Request, Source
 from pipeline.data.table import Table
+from pipeline.errors import InputError
 from pipeline.record.schema import Dataset
 from pipeline.validation import Frozen, validated
 
@@ -21,4 +22,15 @@ def _fetch(dataset: Dataset) -> Table:
     return load_catalogue(dataset.source, cache_folder())
 
 
-UCI: Source = Source(name="catalogue", names=CATALOGUE, describe=_describe, fetch=_fetch)
+def _at_hand(dataset: Dataset) -> Table | None:
+    from pipeline.data.fetching import cache_folder, load_catalogue
+
+    try:
+        return load_catalogue(dataset.source, cache_folder(), download=False)
+    except InputError:
+        return None
+
+
+UCI: Source = Source(
+    name="catalogue", names=CATALOGUE, describe=_describe, fetch=_fetch, at_hand=_at_hand
+)

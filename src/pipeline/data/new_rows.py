@@ -1,0 +1,75 @@
+"""A file of rows to predict, read as the columns of the table that a model was fitted on."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.data.cells import first_cell, is_missing
+from pipeline.data.columns import ColumnReader
+from pipeline.data.frames import frame_to_x, position_of
+from pipeline.data.names import unique_names
+from pipeline.data.options import FileOptions
+from pipeline.data.reading import open_file
+from pipeline.data.table import Column, Floats
+from pipeline.errors import InputError, at
+
+
+def read_new_rows(
+    path: Path, columns: tuple[Column, ...], given: Mapping[str, Any]
+) -> tuple[Floats, list[str]]:
+    """`Table.x` of these rows, and warnings. `given` holds the options of the dataset's file."""
+    inherited = ["decimal", "date_format", "missing", "max_rows", "max_columns", "max_megabytes"]
+    if Path(given.get("path", "")).suffixes == path.suffixes:
+        inherited += ["encoding", "delimiter"]
+    unnamed = given.get("header") is not True and all(column.name.isdigit() for column in columns)
+    options = FileOptions(
+        path=path,
+        target=0 if unnamed else columns[0].name,  # A known name shows where the header is.
+        header=not unnamed,
+        skip_footer=0 if len(columns) == 1 else None,
+        **{name: given[name] for name in inherited if name in given},
+    )
+    names, grid = open_file(options)
+    notes = list(grid.notes)
+    with at(path):
+        names = _by_position(names, columns, given) if unnamed else unique_names(names)
+        keys = [grid.cells.columns[position_of(column.name, names)] for column in columns]
+        numbers = {k: c.name for k, c in zip(keys, columns, strict=True) if c.kind == "number"}
+        reader, x = ColumnReader(grid, numbers, set(), options), np.empty((len(grid), len(columns)))
+        for position, (key, column) in enumerate(zip(keys, columns, strict=True)):
+            cells = grid.cells[key].rename(column.name)
+            gaps = is_missing(cells, column.missing, among_numbers=column.kind != "category")
+            if gaps.all():
+                x[:, position] = np.nan
+                notes.append(f"Column {column.name!r} has no values.")
+            elif column.kind != "number":
+                x[:, position] = frame_to_x(cells.to_frame(), (column,))[:, 0]
+            elif reader.kinds[key] == "number":
+                x[:, position] = reader.read(key)[1]
+            else:
+                wrong = first_cell(cells[~gaps])
+                raise InputError(f"column {column.name!r} should hold numbers, but {wrong}")
+            if len(unseen := cells[np.isnan(x[:, position]) & ~gaps]):
+                notes.append(
+                    f"Column {column.name!r} has {unseen.nunique()} unseen categor"
+                    f"{'y' if unseen.nunique() == 1 else 'ies'} in {len(unseen)} row(s), which are "
+                    f"predicted as if the value were missing: {first_cell(unseen)}."
+                )
+    if np.ptp(grid.cells.index) >= len(grid):
+        notes.append("Empty rows get no prediction, so the output has fewer lines than the file.")
+    return x, [*notes, *reader.notes]
+
+
+def _by_position(
+    names: list[str], columns: tuple[Column, ...], given: Mapping[str, Any]
+) -> list[str]:
+    """A file without a header has the inputs alone, or every column of the dataset's file."""
+    whole = len(columns) + 1 + len(given.get("drop", ())) + ("group" in given)
+    if len(names) not in (len(columns), whole):
+        raise InputError(
+            f"it has {len(names)} columns and no names, so it needs the {len(columns)} inputs "
+            f"alone or all {whole} columns of the dataset"
+        )
+    return names if len(names) == whole else [column.name for column in columns]
