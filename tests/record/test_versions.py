@@ -59,7 +59,11 @@ CASES = {
     "variance": {"resampling": {"repeats": 2, "scheme": "subsample", "estimate_variance": True}},
     "bins": {"space": {"bins": 4}},
     "balanced": LINES | {"space": {"class_weight": "balanced"}},
-    "search 2": {"defaults": 2, "space": RANGES, "tuning": {"trials": 7, "startup": 3, "folds": 2}},
+    "search 2": {
+        "defaults": 2,
+        "space": RANGES | {"activation": "relu"},
+        "tuning": {"trials": 7, "startup": 3, "folds": 2},
+    },
     "folds": RIDGE | {"splits": {"count": 1, "folds": 2}},
 }
 
