@@ -1,5 +1,6 @@
 """The tables, against plain loops over the stored predictions."""
 
+import re
 from dataclasses import replace
 from itertools import combinations
 
@@ -12,8 +13,8 @@ from sklearn import metrics
 
 from pipeline import load_results
 from pipeline.record.schema import Sweep
-from pipeline.report.findings import ncl_verdict, verdict
 from pipeline.report.paper import summary_table
+from pipeline.report.verdicts import baseline_verdicts, verdict
 from pipeline.results.frames import Results
 
 
@@ -153,20 +154,44 @@ def test_the_best_and_those_not_distinguishable_from_it_are_marked(tmp_path):
     standing = standing_of(tmp_path, errors)
     assert summary_table([standing]).marks == {(0, 3): "best", (0, 2): "tied"}
     assert "ncl has the lowest RMSE, 2.50 ± 0.65" in verdict(standing)
-    assert "over bagging is clear. The lead over independent could be chance" in verdict(standing)
-    assert ncl_verdict(standing).startswith("NCL is not shown to beat")
+    assert "The lead over bagging is clear." in verdict(standing)
+    (sentence,) = baseline_verdicts(standing)
+    test = stats.ttest_rel(errors["ncl"], errors["independent"]).confidence_interval()
+    assert sentence.startswith(
+        "We cannot tell NCL from the independent ensemble: its RMSE may be from "
+        f"{-test.low:.2f} ({-test.low / 2.6:.1%}) lower to {test.high:.2f} ({test.high / 2.6:.1%})"
+    )
+    assert re.search(r"About \d+ splits would settle", sentence)
 
 
 @pytest.mark.parametrize(
     ("ncl", "words"),
     [
-        ([1, 2.1, 3, 4.1], "NCL beats the independent ensemble: its RMSE is lower by 0.950"),
-        ([3, 4.1, 5, 6.1], "NCL does not beat the independent ensemble here: its RMSE is higher"),
+        (
+            [1, 2.1, 3, 4.1],
+            "NCL clearly beats the independent ensemble: its RMSE is lower by 0.950",
+        ),
+        ([3, 4.1, 5, 6.1], "NCL clearly loses to the independent ensemble: its RMSE is higher"),
+        ([2.5, 2.8, 4.4, 4.9], "We cannot tell NCL from the independent ensemble"),
+        ([2, 3, 4, 5], "their RMSE is the same on every split"),
         ([1, 2.1, 3, np.nan], "NCL diverged on 1 split"),
     ],
 )
-def test_the_report_says_plainly_whether_ncl_wins(tmp_path, ncl, words):
-    assert words in ncl_verdict(standing_of(tmp_path, {"independent": [2, 3, 4, 5], "ncl": ncl}))
+def test_the_report_says_what_the_evidence_supports(tmp_path, ncl, words):
+    standing = standing_of(tmp_path, {"independent": [2, 3, 4, 5], "ncl": ncl})
+    assert words in baseline_verdicts(standing)[0]
+
+
+def test_a_difference_is_clear_however_many_other_methods_ran(tmp_path):
+    two = {"independent": [2, 3, 4, 5], "ncl": [1.7, 2.4, 3.2, 4.6]}
+    more = two | {"bagging": [1, 5, 3, 7], "single": [4, 2, 6, 4]}
+    for name, errors in {"two": two, "more": more}.items():
+        standing = standing_of(tmp_path / name, errors)
+        assert 0.01 < standing.pairs["ncl", "independent"].p < 0.02
+        assert "independent" not in standing.tied
+        (sentence,) = baseline_verdicts(standing)
+        assert "clearly beats" in sentence
+        assert ("Holm" in sentence) == (name == "more")
 
 
 @pytest.mark.parametrize(("lost", "column"), [(np.nan, "n_diverged"), (None, "n_missing")])

@@ -27,8 +27,17 @@ class Prediction:
         """Join points or logits. Where the number of members varies, each is one predictor."""
         parts = list(predictions)
         arrays = [part.values for part in parts]
-        if len({array.shape[1] for array in arrays}) > 1:
+        sound = {array.shape[1] for array in arrays if np.isfinite(array).all()}
+        if len(sound) != 1:
+            sound = {array.shape[1] for array in arrays}
+        if len(sound) > 1:
             arrays = [array.mean(axis=1, keepdims=True) for array in arrays]
+        else:  # A fit that failed does not know how many members it would have had.
+            (count,) = sound
+            arrays = [
+                a if a.shape[1] == count else np.full((len(a), count, *a.shape[2:]), np.nan)
+                for a in arrays
+            ]
         return cls(parts[0].kind, np.concatenate(arrays))
 
     def __len__(self) -> int:

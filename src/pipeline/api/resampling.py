@@ -1,5 +1,6 @@
 """Refit an estimator on resamples of its training rows, and stack its test predictions."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, Literal
@@ -7,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone, is_classifier
+from sklearn.exceptions import FitFailedWarning
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, column_or_1d, indexable
 from sklearn.utils.validation import validate_data
@@ -16,8 +18,8 @@ from pipeline.api.estimators import NetworkEnsemble, settings_of, warn_of_diverg
 from pipeline.api.inputs import RandomState, as_input_error, encode_labels, numbers, seed_of
 from pipeline.data.splits import resample_rows
 from pipeline.errors import InputError
-from pipeline.methods.estimator import reseeded, train_estimator
-from pipeline.methods.method import Sample
+from pipeline.methods.estimator import failed_fit, reseeded, train_estimator
+from pipeline.methods.method import Sample, Trained
 from pipeline.methods.training import train_networks
 from pipeline.seeds import generator, seed_from
 
@@ -47,7 +49,7 @@ def resample_predictions(
     Returns:
         `(repeat, member, row)`, or for a classifier logits `(repeat, member, row, class)` with the
         classes of y in sorted order. An estimator that does not average members counts as one
-        member. A repeat of ours that diverges is NaN, with a warning.
+        member. A repeat that diverges, or whose rows the estimator refuses, is NaN, with a warning.
     """
     if not isinstance(repeats, int | np.integer) or repeats < 2:
         raise InputError(f"repeats: a variance needs a whole number of 2 or more, got {repeats!r}")
@@ -78,16 +80,30 @@ def resample_predictions(
             targets = values if ours or len(classes) else y
             yield Sample(x, targets[rows], classes, fit_seed, origin[rows], encode)
 
+    errors: list[ValueError] = []
     if ours:
         settings = settings_of(last)
         fits = train_networks((settings, sample) for sample in samples())
     else:
-        fits = (train_estimator(reseeded(clone(estimator), rows.seed), rows) for rows in samples())
+        fits = (_fit_or_failure(estimator, sample, errors) for sample in samples())
     prediction = Prediction.stack(fit.predict(X_test) for fit in fits)
+    if len(errors) == repeats:
+        raise errors[0]
+    if errors:
+        what = f"{len(errors)} of {repeats} resamples could not be fitted, and are NaN"
+        warnings.warn(f"{what}: {errors[0]}", FitFailedWarning, stacklevel=2)
     if ours and (count := prediction.diverged.sum()):
         what = f"Training diverged in {count} of {repeats} repeats, which are NaN"
         warn_of_divergence(what, settings, stacklevel=3)
     return prediction.values
+
+
+def _fit_or_failure(estimator: Any, sample: Sample, errors: list[ValueError]) -> Trained:
+    try:
+        return train_estimator(reseeded(clone(estimator), sample.seed), sample)
+    except ValueError as error:
+        errors.append(error)
+        return failed_fit(sample, str(error))
 
 
 def _encoded(estimator: Any, x: Any, y: np.ndarray, seed: int) -> tuple[np.ndarray, Any]:

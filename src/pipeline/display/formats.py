@@ -51,9 +51,14 @@ def to_csv(frame: pd.DataFrame) -> str:
     for _, column in frame.items():
         values = column.tolist()
         # Counts with gaps are held as floats.
-        counts = column.hasnans and all(
-            isinstance(value, float) and (value != value or (value % 1 == 0 and abs(value) < 1e15))
-            for value in values
+        counts = (
+            column.hasnans
+            and column.dtype != object
+            and all(
+                isinstance(value, float)
+                and (value != value or (value % 1 == 0 and abs(value) < 1e15))
+                for value in values
+            )
         )
         columns.append(
             ["" if cell != cell else int(cell) if counts else _inert(cell) for cell in values]

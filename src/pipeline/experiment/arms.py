@@ -108,7 +108,7 @@ class Pairing:
     def _points(self, name: str, entry: SweepEntry, space: Parsed) -> list[Arm]:
         vocabulary = self.method.vocabulary
         grid = {
-            key: spaces.distinct(values)
+            key: spaces.distinct(values, typed=key in vocabulary.arguments)
             for key, values in sorted(entry.grid.items())
             if key in vocabulary.open or key in RESAMPLING_KEYS
         }
@@ -231,7 +231,7 @@ class Pairing:
             return {}
         good = self.method.good_settings(self.dataset.task)
         firsts = spaces.distinct([spaces.nearest(settings, search) for settings in good])
-        values = self.entry.baseline or self.method.vocabulary.baseline_at
+        values = self.method.vocabulary.baseline_at
         searched = spaces.nearest(values, {name: search[name] for name in values if name in search})
         contained = searched.items() <= values.items() and tuning["trials"] > 1
         return {

@@ -118,6 +118,7 @@ class MethodEntry(_Entry):
     network: str | None = None
     estimator: str | None = None
     baseline: dict[str, Any] = {}
+    scale_target: StrictBool | None = None
     space: Space = {}
     tuning: TuningKeys = TuningKeys()
     resampling: ResamplingKeys = ResamplingKeys()

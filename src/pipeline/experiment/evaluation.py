@@ -35,6 +35,9 @@ def evaluate(
     started = time.perf_counter()
     finals = list(train(map(split.final, range(split.dataset.splits.initialisations)), count))
     fit_seconds, first = (time.perf_counter() - started) / len(finals), finals[0]
+    for fit in finals:
+        if fit.failure:
+            raise InputError(fit.failure)
     final = Prediction.stack(fit.predict(x) for fit in finals)
     arrays: dict[str, Any] = {}
     calibration = best.calibration if best else None
@@ -47,9 +50,10 @@ def evaluate(
         arrays["holdout"] = Prediction.stack(fit.predict(split.held.x) for fit in finals).values
         arrays["holdout_y"] = split.held.y
 
-    started = time.perf_counter()
+    started, failures = time.perf_counter(), list[str]()
     if arm.resampling.repeats:
-        arrays |= _resampled(train(split.resamples(arm.resampling), count), x, count)
+        fits = train(split.resamples(arm.resampling), count)
+        arrays |= _resampled(fits, x, count, failures)
     if arm.refits:
         refits = train(split.resamples(Resampling(repeats=arm.refits), "refit"), 0)
         arrays["refits"] = Prediction.stack(fit.predict(x) for fit in refits).values
@@ -87,6 +91,8 @@ def evaluate(
         n_parameters=first.n_parameters,
         n_train=len(split.train),
         work=first.work,
+        operations=first.operations,
+        failures=tuple(failures),
         fit_seconds=fit_seconds,
         resample_seconds=resample_seconds,
         provenance=provenance(),
@@ -109,11 +115,14 @@ def _calibration(
     return result.calibration
 
 
-def _resampled(fits: Iterable[Trained], x: np.ndarray, count: int) -> dict[str, np.ndarray]:
-    """Each fit is dropped once it has predicted, so memory holds only the predictions."""
+def _resampled(
+    fits: Iterable[Trained], x: np.ndarray, count: int, failures: list[str]
+) -> dict[str, np.ndarray]:
+    """Each fit is dropped once it has predicted, and what it raised joins `failures`."""
     last, during = [], []
     for fit in fits:
         last.append(fit.predict(x))
+        failures += [fit.failure] if fit.failure else []
         # Resamples of groups differ in size, and a short one may have fewer checkpoints.
         during.append([predict(x) for predict in _spaced(list(fit.checkpoints.values()), count)])
     by_step = [Prediction.stack(repeats).values for repeats in zip(*during, strict=True)]

@@ -43,10 +43,18 @@ def with_keys(arm: Arm, seed: int, dataset: Dataset, spec: MethodSpec, folder: C
     search = {name: _changed(dimension) for name, dimension in arm.search.items()}
     tuning: list[Any] = [_changed(arm.tuning, "trials"), grid_size(arm.search) <= arm.tuning.trials]
     tuning += [arm.first_trials, arm.as_baseline] if arm.tuning.search > 1 else []
+    splits = _changed(dataset.splits, "count", "initialisations")
+    if dataset.splits.time is not None:  # There the last split tests on the latest rows.
+        splits["count"] = dataset.splits.count
     tune_key = digest(
         [
-            [seed, dataset.name, dataset.key, _changed(dataset.splits, "count", "initialisations")],
-            [_changed(spec, "name", "base", "baseline", "code"), code, settings, arguments],
+            [seed, dataset.name, dataset.key, splits],
+            [
+                _changed(spec, "name", "base", "baseline", "baseline_at", "code"),
+                code,
+                settings,
+                arguments,
+            ],
             [search, tuning] if search else None,
             arm.tuning.holdout_fraction if arm.holds_out else None,
         ]

@@ -5,6 +5,7 @@ import io
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pipeline.data.copies import as_split
 from pipeline.data.sources import describe_dataset
@@ -130,17 +131,24 @@ def _methods(config: Config, code: CodeFolder) -> dict[str, Method]:
         raise InputError("methods: there is none")
     methods = {}
     for name, entry in sorted(entries.items()):
-        given = entry.model_dump(
-            include={"base", "loss", "network", "estimator"}, exclude_none=True
-        )
         with at(f"methods.{name}"):
-            methods[name] = make_method(MethodSpec(name=name, **given), code, entry.space)
+            methods[name] = make_method(_spec(name, entry, config), code, entry.space)
     shared = KNOWN_SETTINGS.union(*(method.vocabulary.shared for method in methods.values()))
     spaces = {f"datasets.{name}.space": entry.space for name, entry in config.datasets.items()}
     for place, space in ({"space": config.space} | spaces).items():
         with at(place):
             _refuse_unknown("setting", space, shared)
     return methods
+
+
+def _spec(name: str, entry: MethodEntry, config: Config) -> MethodSpec:
+    if entry.scale_target is not None and not entry.estimator:
+        raise InputError("`scale_target` goes with `estimator`: networks always scale theirs")
+    given = entry.model_dump(
+        include={"base", "loss", "network", "estimator", "scale_target"}, exclude_none=True
+    )
+    scaled: dict[str, Any] = {"scale_target": bool(entry.estimator) and config.defaults != 1}
+    return MethodSpec(name=name, baseline_at=entry.baseline, **scaled | given)
 
 
 def _arms(

@@ -6,7 +6,7 @@ from itertools import islice, product
 
 from pipeline.experiment.samplers import ask_tpe, at_share, hypercube_share
 from pipeline.methods.spaces import grid_size
-from pipeline.record.schema import Arm, Params, Trial
+from pipeline.record.schema import Arm, Params, Trial, identical
 from pipeline.seeds import generator, seed_from
 
 GRID_BLOCK = 16
@@ -79,7 +79,7 @@ def _paired_block(
             params = {name: draw(name) for name in arm.search}
             if common and attempt < ATTEMPTS - 1:  # The baseline may have no new trial left.
                 params |= arm.as_baseline
-            if params not in (*history[0], *block):
+            if not any(identical(params, other) for other in (*history[0], *block)):
                 break
         block.append(params)
     return block

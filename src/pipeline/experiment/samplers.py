@@ -73,7 +73,7 @@ def _bounds(dimension: Dimension) -> tuple[float, float]:
 def _position(dimension: Dimension, value: Any) -> Any:
     """A value as the sampler sees it."""
     if dimension.choices:
-        return dimension.choices.index(value)
+        return dimension.index(value)
     return -math.log(STRETCH - value) if dimension.scale == "stretched" else value
 
 
@@ -87,4 +87,4 @@ def _value(dimension: Dimension, position: Any) -> Any:
     size = value if dimension.scale == "log" else dimension.high - dimension.low
     size = min(size, dimension.high - dimension.low)
     value = round(value, DIGITS - math.ceil(math.log10(size)))
-    return min(max(value, dimension.low), dimension.high)
+    return float(min(max(value, dimension.low), dimension.high))

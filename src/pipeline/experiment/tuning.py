@@ -36,7 +36,9 @@ def continue_search(
                 value=result.value,
                 folds=result.scores,
                 calibration=result.calibration,
+                failure=result.failure,
                 work=result.work,
+                operations=result.operations,
                 seconds=seconds,
                 versions=current_versions([search, *split.parts, *result.parts]),
             )

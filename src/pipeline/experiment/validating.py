@@ -19,7 +19,9 @@ class Validation(NamedTuple):
     value: float | None  # their mean; None if a fit diverged
     calibration: Calibration | None
     work: int
+    operations: int | None
     parts: Sequence[str]
+    failure: str  # of the first fit that had one
 
 
 def validate(
@@ -72,5 +74,7 @@ def _judged(arm: Arm, fits: list[Trained], folds: list[Table]) -> Validation:
         value if math.isfinite(value) else None,
         calibration,
         sum(fit.work for fit in fits),
+        sum(fit.operations or 0 for fit in fits) or None,
         parts,
+        next((fit.failure for fit in fits if fit.failure), ""),
     )

@@ -37,12 +37,25 @@ def make_method(spec: MethodSpec, code: CodeFolder, space: Space) -> Method:
     if spec.estimator:
         if spec.loss or spec.base or spec.network:
             raise InputError("`estimator` goes with none of `loss`, `network` and `base`")
+        if spec.baseline_at:
+            raise InputError("`baseline` goes with `loss`, and not with `estimator`")
         with at("estimator"):
             return EstimatorMethod(spec, code, space)
     named = spec.name in RECIPES and RECIPES[spec.name].lends_name
     own_code = (spec.loss or spec.network) and not named
     base = spec.base or (NCL.name if own_code else spec.name)
     if base not in RECIPES:
-        hint = " A method of your own needs `base`, `loss`, `network` or `estimator`"
-        raise InputError(f"{unknown('method', base, RECIPES)}{'' if spec.base else hint}")
+        raise _unknown_method(base, is_base=bool(spec.base))
     return NetworkMethod(RECIPES[base], spec, code, space)
+
+
+def _unknown_method(name: str, *, is_base: bool) -> InputError:
+    """Who asks for boosting means boosted trees, which our boosted networks must not pass for."""
+    names, advice = set(RECIPES), f"The built-in ones are {', '.join(RECIPES)}"
+    if "boost" in name.lower() and not name.lower().startswith("ad"):
+        names -= {ADABOOST.name, BAGGING.name}
+        advice = "For gradient boosting, give `estimator: sklearn.ensemble."
+        advice += "HistGradientBoostingRegressor`, or its classifier"
+    if not is_base:
+        advice += ". A method of your own needs `base`, `loss`, `network` or `estimator`"
+    return unknown("method", name, names, advice)

@@ -1,8 +1,9 @@
-"""Any scikit-learn estimator as a Method. It gets standardised inputs."""
+"""Any scikit-learn estimator as a Method. It gets its data scaled, as the networks do."""
 
 import inspect
 import json
 from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from pipeline.analysis.metrics import METRICS
 from pipeline.analysis.prediction import Prediction
-from pipeline.errors import InputError
+from pipeline.errors import FitError, InputError
 from pipeline.methods.method import (
     Parsed,
     Preview,
@@ -51,6 +52,21 @@ def train_estimator(estimator: Any, sample: Sample) -> Trained:
     return Trained(predict=predict, engine="scikit-learn", parts=["estimator"], settings={})
 
 
+def failed_fit(sample: Sample, failure: str) -> Trained:
+    """A fit that raised. A rare class can be missing from a resample, so that is often why."""
+    classes = sample.classes
+    if (seen := len(np.unique(sample.y))) < len(classes):
+        failure = f"on rows that hold only {seen} of the {len(classes)} classes, {failure}"
+
+    def predict(rows: Any) -> Prediction:
+        shape = (1, 1, np.shape(rows)[0], *([len(classes)] if len(classes) else []))
+        return Prediction("logits" if len(classes) else "points", np.full(shape, np.nan))
+
+    return Trained(
+        predict=predict, engine="scikit-learn", parts=["estimator"], settings={}, failure=failure
+    )
+
+
 class EstimatorMethod:
     def __init__(self, spec: MethodSpec, code: CodeFolder, space: Space) -> None:
         from sklearn.base import is_classifier, is_regressor
@@ -66,6 +82,8 @@ class EstimatorMethod:
             raise InputError(
                 f"{spec.estimator} is neither a scikit-learn regressor nor a classifier"
             )
+        if "regression" not in self.tasks:
+            self.spec = spec.model_copy(update={"scale_target": False})
         counts = (name for name, given in arguments.items() if not isinstance(given.default, float))
         self.vocabulary = Vocabulary(
             open=frozenset(arguments),
@@ -106,25 +124,46 @@ class EstimatorMethod:
         return (self._fit(*request) for request in requests)
 
     def _fit(self, params: Params, sample: Sample) -> Trained:
+        if self.spec.scale_target and not len(sample.classes):
+            # A Poisson loss or a logarithm refuses a centred target, and gets it as it is.
+            with suppress(FitError):
+                trained = self._fit_scaled(params, sample, sample.y.mean(), sample.y.std() or 1.0)
+                return replace(
+                    trained,
+                    parts=[*trained.parts, "scaled target"],
+                    settings=trained.settings | {"scale_target": True},
+                )
+        try:
+            return self._fit_scaled(params, sample, 0, 1)
+        except FitError as error:
+            return failed_fit(sample, str(error))
+
+    def _fit_scaled(self, params: Params, sample: Sample, centre: float, scale: float) -> Trained:
         from sklearn.pipeline import make_pipeline
         from sklearn.preprocessing import StandardScaler
 
+        if not len(sample.classes):
+            sample = replace(sample, y=(sample.y - centre) / scale)
         with users_code(f"fitting {self.spec.estimator} with {params}"):
             estimator = reseeded(self.create(**params), sample.seed, keep=params)
             trained = train_estimator(steps := make_pipeline(StandardScaler(), estimator), sample)
+        with users_code("predicting"):
+            steps.predict(sample.x[:2])  # Too few rows for its neighbours show only here.
+
+        @users_code("predicting")
+        def predict(rows: Any) -> Prediction:
+            scaled = trained.predict(rows)
+            return replace(scaled, values=scaled.values * scale + centre)
 
         @users_code("predicting with return_std")
         def variance(rows: Any) -> np.ndarray:
-            return np.square(steps.predict(sample.encode(rows), return_std=True)[1]).ravel()
+            return np.square(scale * steps.predict(sample.encode(rows), return_std=True)[1]).ravel()
 
-        if _gives_sd(estimator):
-            trained = replace(trained, variance=variance)
         settings = json.loads(
             json.dumps(estimator.get_params(deep=False), default=repr, skipkeys=True)
         )
-        return replace(
-            trained, predict=users_code("predicting")(trained.predict), settings=settings
-        )
+        own = variance if _gives_sd(estimator) else trained.variance
+        return replace(trained, predict=predict, variance=own, settings=settings)
 
 
 def _gives_sd(estimator: Any) -> bool:

@@ -43,6 +43,8 @@ class Trained:
     n_members: int | None = None
     n_parameters: int | None = None
     work: int = 0  # training rows visited
+    operations: int | None = None  # multiplications and additions in those visits
+    failure: str = ""  # what the fit raised, in which case it predicts NaN
     history: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
     checkpoints: Mapping[int, Predictor] = field(default_factory=dict)  # by step
     stopping_rows: np.ndarray | None = None  # the rows that early stopping held out

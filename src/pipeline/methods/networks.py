@@ -8,7 +8,7 @@ from functools import cache, partial
 from itertools import tee
 from typing import Any
 
-from pipeline.errors import InputError, at
+from pipeline.errors import InputError, at, unknown
 from pipeline.methods.defaults import FIRST_SPACE, FIRST_TRIALS
 from pipeline.methods.method import (
     Parsed,
@@ -50,6 +50,8 @@ class NetworkMethod:
         chooses = recipe.fitting.chooses if recipe.fitting else ()
         self.options = recipe.fitting.options if recipe.fitting else frozenset()
         baseline = "" if spec.loss else recipe.baseline
+        if spec.baseline_at:  # Without its penalty, the loss trains as its recipe does with none.
+            baseline = recipe.baseline or recipe.name
         self.spec = spec.model_copy(
             update={"base": recipe.name, "baseline": baseline, "chooses": chooses}
         )
@@ -60,6 +62,8 @@ class NetworkMethod:
             self.for_loss = self._loss_arguments() if spec.loss else {}
         with at("network"):
             self.for_network = self._network_arguments(space) if spec.network else {}
+        with at("baseline"):
+            self._check_baseline()
         arguments = self.for_network | self.for_loss
         self.replaced |= LATER_SETTINGS & set(arguments)
         names = NETWORK_SETTINGS - recipe.closed - set(recipe.forced) - self.replaced
@@ -73,7 +77,7 @@ class NetworkMethod:
             arguments=arguments,
             counts=frozenset(COUNTS - set(arguments) | counts),
             stretches_lam=recipe.stretches_lam,
-            baseline_at={} if spec.loss else recipe.baseline_at,
+            baseline_at=spec.baseline_at if spec.loss else recipe.baseline_at,
         )
 
     def inherited_space(self, defaults: Sequence[Space], layers: Sequence[Space]) -> Parsed:
@@ -93,13 +97,13 @@ class NetworkMethod:
         return [DEFAULTS | good | self.recipe.first_trial | theirs for good in FIRST_TRIALS[task]]
 
     def resolve(self, fixed: Params, searched: Iterable[str]) -> Params:
-        unknown = {*searched, *self.spec.chooses, *self.replaced, *USER_CODE}
+        unsettled = {*searched, *self.spec.chooses, *self.replaced, *USER_CODE}
         settings = {name: fixed.get(name, value) for name, value in DEFAULTS.items()}
-        if "gamma" in searched or ("gamma" in fixed and {"lam", "n_members"} & unknown):
-            unknown.add("lam")
+        if "gamma" in searched or ("gamma" in fixed and {"lam", "n_members"} & unsettled):
+            unsettled.add("lam")
         elif "gamma" in fixed:
             settings["lam"] = lam_from_gamma(fixed["gamma"], settings["n_members"])
-        return {name: value for name, value in settings.items() if name not in unknown}
+        return {name: value for name, value in settings.items() if name not in unsettled}
 
     def preview(self, params: Params, dataset: Dataset, n_rows: int) -> Preview:
         settings, fitting = self._settings(params), self.recipe.fitting
@@ -173,6 +177,15 @@ class NetworkMethod:
                 require_file(values["augment"])
                 values["augment"] = self.load(values["augment"])
         return make_settings(values | ({"lam": 0.0} if self.spec.loss else {}))
+
+    def _check_baseline(self) -> None:
+        for name, value in self.spec.baseline_at.items():
+            if not self.spec.loss:
+                raise InputError("it goes with `loss`, and says at which values that is plain")
+            if name not in self.for_loss:
+                raise unknown("parameter of the loss", name, self.for_loss)
+            if isinstance(value, list | dict):
+                raise InputError(f"{name} should be one value, got {value!r}")
 
     def _loss_arguments(self) -> Arguments:
         if self.tasks != BOTH_TASKS:

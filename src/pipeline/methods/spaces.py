@@ -1,6 +1,7 @@
 """Search spaces: a value is fixed, a list is a choice, and a mapping is a range."""
 
 import math
+import operator
 from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Annotated, Any
@@ -10,7 +11,7 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt
 from pipeline.errors import InputError, at
 from pipeline.methods.method import Parsed, Space, Vocabulary
 from pipeline.models.settings import DEFAULTS, USER_CODE
-from pipeline.record.schema import Dimension
+from pipeline.record.schema import Dimension, identical
 from pipeline.validation import Frozen, validated
 
 # What the space of a method of networks may hold, unless its recipe closes it.
@@ -74,6 +75,7 @@ def nearest(settings: Mapping[str, Any], search: Mapping[str, Dimension]) -> dic
         if choices := dimension.choices:
             numbers = [choice for choice in choices if number and type(choice) in (int, float)]
             equal = [choice for choice in choices if choice == wanted]
+            equal.sort(key=lambda choice: not identical(choice, wanted))
             point[name] = [*equal, *sorted(numbers, key=lambda n: abs(n - wanted)), *choices][0]
         elif number:
             inside = min(max(wanted, dimension.low), dimension.high)
@@ -106,8 +108,14 @@ def corners(space: Parsed) -> Iterator[dict[str, Any]]:
         yield from (corner | {name: pick} for name, picks in options.items() for pick in picks)
 
 
-def distinct(values: list[Any]) -> list[Any]:
-    return [value for index, value in enumerate(values) if value not in values[:index]]
+def distinct(values: list[Any], *, typed: bool = True) -> list[Any]:
+    """Our own settings read 1 and 1.0 alike, so only a user's arguments need be `typed`."""
+    same = identical if typed else operator.eq
+    return [
+        value
+        for index, value in enumerate(values)
+        if not any(same(value, earlier) for earlier in values[:index])
+    ]
 
 
 def grid_size(search: Mapping[str, Dimension]) -> float:
@@ -117,7 +125,7 @@ def grid_size(search: Mapping[str, Dimension]) -> float:
 
 def parse_value(vocabulary: Vocabulary, name: str, value: Any) -> Any:
     if isinstance(value, list):
-        choices = distinct(value)
+        choices = distinct(value, typed=name in vocabulary.arguments)
         if not choices:
             raise InputError("a list of choices cannot be empty")
         return Dimension(choices=tuple(choices)) if choices[1:] else choices[0]

@@ -16,6 +16,9 @@ from pipeline.models.problem import Problem, prepare, validation_mask
 from pipeline.models.settings import USER_CODE, Settings
 from pipeline.models.variance import estimate_variance
 
+# A product and a sum each for the output, for its own gradient and for that of the layer below.
+OPERATIONS_A_WEIGHT = 6
+
 
 def train_networks(
     requests: Iterable[tuple[Settings, Sample]], *, checkpoints: int = 0, threads: int = 1
@@ -53,6 +56,8 @@ def as_trained(sample: Sample, problem: Problem, fit: Fit) -> Trained:
     n_rows = len(sample.y) - (0 if held is None else len(held))
     parts = ["training", f"engine {fit.engine}", f"head {final.output}"]
     parts += [f"architecture {final.architecture.name}", *["bins"] * bool(settings.bins)]
+    work = fit.steps * settings.n_starts * n_rows // settings.steps_per_epoch(n_rows)
+    products = final.architecture.n_products * (1 if settings.sequential else settings.n_members)
     return Trained(
         predict=partial(predict, final),
         variance=lambda rows: final.predict_variance(sample.encode(rows)),
@@ -61,7 +66,8 @@ def as_trained(sample: Sample, problem: Problem, fit: Fit) -> Trained:
         settings={name: value for name, value in settings if name not in USER_CODE},
         n_members=settings.n_members,
         n_parameters=len(final.weights) * int(final.architecture.trained.sum()),
-        work=fit.steps * settings.n_starts * n_rows // settings.steps_per_epoch(n_rows),
+        work=work,
+        operations=OPERATIONS_A_WEIGHT * products * work,
         history=fit.history,
         checkpoints={step: partial(predict, kept) for step, kept in fit.checkpoints.items()},
         stopping_rows=held,

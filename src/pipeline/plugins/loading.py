@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from pipeline.errors import InputError, unknown
+from pipeline.errors import FitError, InputError, unknown
 from pipeline.record.files import digest, write_whole
 
 _NOT_THE_USERS = (*map(sysconfig.get_path, ("stdlib", "purelib")), str(Path(__file__).parents[1]))
@@ -102,7 +102,9 @@ def users_code(doing: str) -> Iterator[None]:
             if not frame.f_code.co_filename.startswith(("<", *_NOT_THE_USERS))
         ]
         place = places[-1] if places else ""
-        raise InputError(f"{doing} raised {type(error).__name__}{place}: {error}") from None
+        machines = isinstance(error, MemoryError | OSError | ImportError)
+        kind = InputError if machines else FitError
+        raise kind(f"{doing} raised {type(error).__name__}{place}: {error}") from None
 
 
 def imported(source: str) -> set[str]:

@@ -4,6 +4,7 @@ A default here is what a record means when it lacks the field, so it never chang
 file has defaults of its own, in experiment/config.py.
 """
 
+import json
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -16,6 +17,13 @@ STRETCH = 1.01  # see Dimension
 
 Params = dict[str, Any]
 PredictionKind = Literal["points", "gaussians", "logits"]
+
+
+def identical(first: Any, second: Any) -> bool:
+    """Equal in type too, at any depth. To scikit-learn, 1 may mean one input and 1.0 all."""
+    return json.dumps(first, sort_keys=True, default=repr) == json.dumps(
+        second, sort_keys=True, default=repr
+    )
 
 
 class Splits(Frozen):
@@ -77,6 +85,16 @@ class Dimension(Frozen):
     scale: Literal["linear", "log", "stretched"] = "linear"
     integer: bool = False
 
+    def index(self, value: Any) -> int:
+        """The position of a choice. It may be that 1 and 1.0 are both choices."""
+        exact = [at for at, choice in enumerate(self.choices) if identical(choice, value)]
+        return exact[0] if exact else self.choices.index(value)
+
+    def holds(self, value: Any) -> bool:
+        if self.choices:
+            return any(identical(choice, value) for choice in self.choices)
+        return type(value) is (int if self.integer else float) and self.low <= value <= self.high
+
 
 class Dataset(Frozen):
     name: str
@@ -129,6 +147,8 @@ class MethodSpec(Frozen):
     network: str = ""  # "package.Class" or "file.py:Class"
     estimator: str = ""  # likewise
     baseline: str = ""  # the built-in method that it contains or stands in for
+    baseline_at: Params = {}  # the values at which the user's loss is that baseline's
+    scale_target: bool = False  # whether an estimator is fitted to the standardised target
     chooses: tuple[str, ...] = ()  # the settings that each fit chooses from its training rows
     code: dict[str, str] = {}  # the user's files, by their paths from the experiment file
 
@@ -227,10 +247,14 @@ class Calibration(Frozen):
 class Trial(Frozen):
     number: int
     params: dict[str, Any]  # the searched settings
-    value: float | None  # the mean of `folds`; None if a fit diverged
+    value: float | None  # the mean of `folds`; None if a fit diverged or failed
     folds: tuple[float | None, ...]  # scores; None too where the metric is undefined on a fold
     calibration: Calibration | None = None  # from all its validation rows
+    failure: str = ""  # what a fit raised, if one did
+    chosen: Params = {}  # sizes that `max_parameters` put in place of those proposed
+    carried: bool = False  # whether a search over other ranges ran it
     work: int  # training rows visited, over all steps and folds; 0 for an estimator
+    operations: int | None = None  # multiplications and additions in those visits
     seconds: float
     versions: dict[str, int] = {}  # of the parts that made it
 
@@ -258,6 +282,8 @@ class Facts(Frozen):
     n_parameters: int | None  # of the whole ensemble; None for an estimator
     n_train: int
     work: int  # of one final fit, as in Trial
+    operations: int | None = None  # likewise
+    failures: tuple[str, ...] = ()  # what each resample that failed raised
     fit_seconds: float  # of one final fit
     resample_seconds: float
     provenance: Provenance

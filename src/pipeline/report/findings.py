@@ -1,23 +1,24 @@
-"""The results in sentences: who won, how surely, and what a reader must be warned of."""
+"""What a reader of the results must be warned of."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
 from pipeline.data.copies import copies_note
-from pipeline.display import words
 from pipeline.display.blocks import Text
-from pipeline.display.words import counted, direction, label, listed, p_value, plus_minus, rounded
+from pipeline.display.words import counted, label, listed
 from pipeline.record.schema import Arm, Plan
 from pipeline.results.frames import Results
-from pipeline.results.standings import ALPHA, Contest, Difference, Standing
+from pipeline.results.standings import Standing
 
 _MOST_WARNINGS = 12
 _MANY_COPIES = 0.02  # A smaller share is told only where the report describes the data.
 _FINAL_DIVERGED = "the final fit diverged in {} of {} results, which have no score"
 _RESAMPLES_DIVERGED = "{} of {} decompositions leave out resamples that diverged"
+_RESAMPLES_FAILED = "{} of {} decompositions leave out resamples that could not be fitted"
+_TRIALS_FAILED = "{} of {} searches have trials that could not be fitted, and so lost"
+_SEARCH_FAILED = "in {} of {} searches no trial could be fitted, so the first setting was taken"
 
 SCHEMES = {
     "fresh": "Each repeat draws a fresh training set, so the variances are the true ones.",
@@ -33,96 +34,6 @@ SCHEMES = {
         "data is about (1 − s)/s times the true one."
     ),
 }
-
-
-def overview(contest: Contest) -> list[Text]:
-    """Sum up several datasets in one paragraph."""
-    decided = [standing for standing in contest.standings if len(standing.placed) > 1]
-    if not decided or len(contest.standings) == 1:
-        return []
-    won = [standing for standing in decided if len(standing.best) == 1]
-    wins = Counter(standing.best[0] for standing in won)
-    parts = [f"{method} on {count}" for method, count in wins.most_common()]
-    if shared := len(decided) - len(won):
-        parts.append(f"a tie on {shared}")
-    clear = sum(not standing.tied for standing in won)
-    text = (
-        f"{direction(contest.metric).best.capitalize()} {contest.metric.label} over "
-        f"{counted(len(decided), 'dataset')}: {listed(parts)}. The lead over every other method "
-        f"is statistically clear on {clear or 'none'} of them."
-    )
-    return [Text(text)]
-
-
-def verdicts(contest: Contest) -> list[Text]:
-    texts = (f"{verdict(standing)} {ncl_verdict(standing)}" for standing in contest.standings)
-    return [Text(text.strip()) for text in texts]
-
-
-def verdict(standing: Standing) -> str:
-    """Name the winner on one dataset, and its margin."""
-    name, metric, sense = standing.dataset.name, standing.metric.label, direction(standing.metric)
-    if not standing.placed:
-        if any(standing.scores.values()):
-            return f"On {name}, no winner is named: the methods have scores on different splits."
-        return f"On {name}, no method has a score."
-    best, *others = standing.placed
-    estimate = standing.estimate(best)
-    score = f"{plus_minus(estimate.mean, estimate.se)} over {counted(estimate.n, 'split')}"
-    if not others:
-        text = f"On {name}, the {metric} of {best} is {score}."
-    elif len(standing.best) > 1:
-        text = f"On {name}, {listed(standing.best)} share the {sense.best} {metric}, {score}."
-    else:
-        lead = standing.lead(best, others[0])
-        share = lead.difference / (abs(standing.estimate(others[0]).mean) or np.nan)
-        size = f"{100 * share:.1f}% " if standing.metric.has_zero else ""
-        text = (
-            f"On {name}, {best} has the {sense.best} {metric}, {score}. That is "
-            f"{size}{sense.ahead} {others[0]}, a margin of {_margin(lead)}."
-        )
-    behind = standing.placed[len(standing.best) :]
-    clear = [method for method in behind if method not in standing.tied]
-    if others and estimate.n < 2:
-        text += " One split gives no measure of uncertainty."
-    elif behind:
-        text += f" The lead over {listed(clear)} is clear." if clear else ""
-        text += f" The lead over {listed(standing.tied)} could be chance." if standing.tied else ""
-    unplaced = [method for method in standing.results if method not in standing.placed]
-    if partial := [method for method in unplaced if standing.has(method)]:
-        text += f" Not placed, for diverged or missing splits: {listed(partial)}."
-    if unscored := [method for method in unplaced if not standing.has(method)]:
-        text += f" The {metric} does not apply to {listed(unscored)}."
-    return text
-
-
-def ncl_verdict(standing: Standing) -> str:
-    """Say whether the penalty helped, if both methods have scores on the same splits."""
-    names = "ncl", "independent"
-    if names not in standing.pairs or not (gain := standing.lead(*names)).n_splits:
-        return ""
-    ncl, independent = (standing.results[name] for name in names)
-    if not ncl.has_baseline(independent):
-        return ""
-    metric, sense, margin = standing.metric.label, direction(standing.metric), _margin(gain)
-    if gain.n_splits < ncl.arm.n_splits:
-        margin += f", on the {counted(gain.n_splits, 'split')} where both have a score"
-    rival = "the independent ensemble"
-    if gain.difference <= 0:
-        change = f"{sense.worse} by {margin}" if gain.difference else "the same"
-        return f"NCL does not beat {rival} here: its {metric} is {change}."
-    if ncl.n_diverged > independent.n_diverged:
-        lost = counted(ncl.n_diverged, "split")
-        return f"NCL diverged on {lost}. Its {metric} is {sense.ahead} {rival}'s by {margin}."
-    if gain.p_holm < ALPHA:
-        return f"NCL beats {rival}: its {metric} is {sense.better} by {margin}."
-    if gain.p < ALPHA:
-        return (
-            f"NCL is ahead of {rival} by {margin}. That is significant taken alone (p "
-            f"{_equals(gain.p)}), but not when every pair of methods is allowed for (p "
-            f"{_equals(gain.p_holm)})."
-        )
-    return f"NCL is not shown to beat {rival}: its lead of {margin} could be chance."
 
 
 def warnings(results: Results) -> list[str]:
@@ -169,9 +80,10 @@ def like_guessing(results: Results) -> Iterator[str]:
 
 
 def lost_work(results: Results) -> list[str]:
-    """Say what is missing and what diverged, by dataset, method and sweep."""
+    """Say what is missing, what diverged and what failed, by dataset, method and sweep."""
     planned: Counter[str] = Counter()
     counts: Counter[tuple[str, str]] = Counter()
+    causes: dict[tuple[str, str], str] = {}
     for row in results.missing.itertuples():
         what = (
             f"results are missing ({row.cause})" if row.what == "fits" else "searches are cut short"
@@ -183,10 +95,20 @@ def lost_work(results: Results) -> list[str]:
         for reduction in result.splits.values():
             if reduction.n_diverged:
                 counts[place, _FINAL_DIVERGED] += 1
-            if reduction.n_diverged_resamples:
+            if failures := reduction.facts.failures:
+                counts[place, _RESAMPLES_FAILED] += 1
+                causes.setdefault((place, _RESAMPLES_FAILED), failures[0])
+            if reduction.n_diverged_resamples > len(failures):
                 counts[place, _RESAMPLES_DIVERGED] += 1
+        for trials in result.searches.values():
+            if failed := [trial.failure for trial in trials if trial.failure]:
+                what = _TRIALS_FAILED if len(failed) < len(trials) else _SEARCH_FAILED
+                counts[place, what] += 1
+                causes.setdefault((place, what), failed[0])
     lines = [
-        f"{place}: {text.format(count, planned[place])}." for (place, text), count in counts.items()
+        f"{place}: {text.format(count, planned[place])}."
+        + (f" The first cause: {causes[place, text]}" if (place, text) in causes else "")
+        for (place, text), count in counts.items()
     ]
     if len(lines) > _MOST_WARNINGS:
         more = len(lines) - _MOST_WARNINGS
@@ -245,16 +167,3 @@ def at_edges(plan: Plan, frame: pd.DataFrame) -> list[Text]:
 
 def _place(arm: Arm) -> str:
     return f"{arm.method} on {arm.dataset}" + (f", sweep {arm.sweep}" if arm.sweep else "")
-
-
-def _margin(pair: Difference) -> str:
-    """The size of a difference, whatever its sign, with its interval."""
-    mean, low, high = pair.difference, pair.low, pair.high
-    if mean < 0:
-        mean, low, high = -mean, -high, -low
-    text = rounded(mean, (high - low) / 2)
-    return text if np.isnan(low) else f"{text} (95% interval {words.interval(low, high)})"
-
-
-def _equals(p: float) -> str:
-    return p_value(p) if p < 0.001 else f"= {p_value(p)}"

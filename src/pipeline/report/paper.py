@@ -13,7 +13,7 @@ from pipeline.record.schema import Plan
 from pipeline.report.findings import smaller_budgets
 from pipeline.results.arms import ArmResult, mean_of
 from pipeline.results.frames import Results
-from pipeline.results.settings import is_number
+from pipeline.results.settings import has_twins, is_number
 from pipeline.results.standings import Contest, Difference, Standing
 
 _TERMS = ("mse", "bias2", "noise", "variance", "covariance", "ambiguity")
@@ -66,8 +66,8 @@ def summary_table(standings: list[Standing]) -> TableBlock:
     caption = f"Test {metric.label}: mean ± standard error over {splits}."
     if marks:
         caption += (
-            f" Bold is the {words.direction(metric).best}. Italic is not distinguishable from it "
-            "(paired t-test at 5%, corrected for overlapping splits and for the number of pairs)."
+            f" Bold is the {words.direction(metric).best}. Italic is not clearly behind it: the "
+            "95% interval of the paired difference, corrected for overlapping splits, holds 0."
         )
     partial = [
         f"{method} on {standing.dataset.name} has {count} of {result.arm.n_splits}"
@@ -108,7 +108,8 @@ def paired_table(contest: Contest) -> TableBlock:
     caption = (
         f"Each method's test {contest.metric.label} less the best method's, paired by split. Where "
         "splits share rows, intervals and p use Nadeau and Bengio's corrected variance. Holm p "
-        "also allows for all the pairs of methods on a dataset; the interval does not."
+        "also allows for all the pairs of methods on a dataset; the interval does not. A "
+        "difference is called clear where its interval excludes 0."
     )
     return TableBlock(pd.DataFrame(rows, columns=columns), caption, n_keys=3)
 
@@ -183,7 +184,7 @@ def settings_table(arms: list[ArmResult]) -> TableBlock:
 
 
 def _typical(values: list[Any]) -> str:
-    if not all(map(is_number, values)):
+    if has_twins(values) or not all(map(is_number, values)):
         texts = [str(value) for value in values]
         return ", ".join(f"{text} ×{texts.count(text)}" for text in sorted(set(texts)))
     low, middle, high = (

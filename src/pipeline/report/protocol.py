@@ -40,15 +40,21 @@ def protocol(results: Results) -> str:
                 "Predictive variances were calibrated, by a scale and a floor, on training rows "
                 "that validation fits had not seen."
             )
+        if scaled := [name for name, method in plan.methods.items() if method.scale_target]:
+            sentences.append(
+                f"For {_all(scaled)}, a numeric target was standardised if it could be."
+            )
         sentences += _grouped(main, [_resampling(arm) for arm in main])
         sentences.append(
             "We report means and standard errors over splits. Methods share their splits and are "
-            "compared by paired t-tests, with Holm's correction within each dataset"
+            "compared by paired t-tests"
             + (
-                " and Nadeau and Bengio's corrected variance where splits share rows."
+                ", with Nadeau and Bengio's corrected variance where splits share rows."
                 if any(plan.datasets[arm.dataset].overlap for arm in main)
                 else "."
             )
+            + " A difference is called clear where its 95% interval excludes 0, and Holm's "
+            "correction within each dataset is reported beside it."
         )
     sentences += [sweep_text(results, name) for name in sorted(plan.sweeps) if results.sweeps[name]]
     planned = sum(arm.n_splits for arm in arms)
@@ -57,7 +63,9 @@ def protocol(results: Results) -> str:
     if lost := sum(result.n_diverged for result in results.arms):
         sentences.append(f"A final fit diverged in {lost} of {len(results.reductions)} results.")
     if lost := sum(result.n_diverged_resamples for result in results.arms):
-        sentences.append(f"The decompositions leave out {counted(lost, 'diverged fit')}.")
+        sentences.append(
+            f"The decompositions leave out {counted(lost, 'fit')} that diverged or failed."
+        )
     return " ".join(sentences)
 
 

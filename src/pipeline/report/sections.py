@@ -12,6 +12,7 @@ from pipeline.record.schema import Dataset
 from pipeline.report import findings, paper, protocol
 from pipeline.report.plots import curves, errors, terms, training
 from pipeline.report.tables import sweep_stem
+from pipeline.report.verdicts import overview, verdicts
 from pipeline.results.arms import ArmResult
 from pipeline.results.frames import Results
 from pipeline.results.standings import Contest, Standing
@@ -52,9 +53,9 @@ class Outline:
     def _contest(self, contest: Contest) -> Section:
         standings = contest.standings
         names = [standing.dataset.name for standing in standings]
-        verdicts, table = findings.verdicts(contest), paper.summary_table(standings)
-        blocks: list[Block] = [*findings.overview(contest)]
-        blocks += [*verdicts, table] if len(standings) <= 3 else [table, *verdicts]
+        texts, table = verdicts(contest), paper.summary_table(standings)
+        blocks: list[Block] = [*overview(contest)]
+        blocks += [*texts, table] if len(standings) <= 3 else [table, *texts]
         blocks += [Text(text, warning=True) for text in findings.smaller_budgets(standings)]
         if at_edge := [name for name in names if any(t.warning for t in self._edges("", name))]:
             text = (

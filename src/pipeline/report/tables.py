@@ -10,6 +10,7 @@ import pandas as pd
 
 from pipeline.analysis.metrics import METRICS
 from pipeline.display.blocks import Block, TableBlock, walk
+from pipeline.methods.spaces import NETWORK_SETTINGS
 from pipeline.record.files import slug
 from pipeline.record.schema import Sweep
 from pipeline.results.frames import DECOMPOSITION, Results, decomposition_row, headline
@@ -37,6 +38,7 @@ def csv_tables(results: Results, studies: Sequence[Block]) -> Tables:
         "rank_tests": _rank_tests(results.contests),
         "trials": spread_params(_with_points(results, results.trials)),
         "edges": _with_points(results, results.edges),
+        "importance": headline(results.importance),
         "checkpoints": _with_points(results, results.checkpoints),
         "missing": _with_points(results, results.missing),
         "timing": _with_points(results, results.timing),
@@ -100,7 +102,7 @@ def _sweep(results: Results, sweep: Sweep) -> pd.DataFrame:
     seen = defaultdict(set)
     for params in settings:
         for name, value in params.items():
-            seen[name].add(value if is_number(value) else repr(value))
+            seen[name].add(value if is_number(value) and name in NETWORK_SETTINGS else repr(value))
     varied = {*sweep.grid, *sweep.tuned, *(name for name in seen if len(seen[name]) > 1)}
     varied -= {"n_members", "scheme"}
 
@@ -133,8 +135,17 @@ def _plain(frame: pd.DataFrame) -> pd.DataFrame:
         present = [value for value in values if value is not np.nan]
         if not all(map(is_number, present)) and not all(type(v) is bool for v in present):
             values = [value if value is np.nan else str(value) for value in values]
-        columns[name] = pd.Series(values, dtype=None if values else object)
+        # To a user's code 1 and 1.0 may differ, and a column of floats would not tell them apart.
+        typed = column.dtype == object and name not in NETWORK_SETTINGS and _blurred(values)
+        columns[name] = pd.Series(values, dtype=object if typed or not values else None)
     return pd.DataFrame(columns)
+
+
+def _blurred(values: list[Any]) -> bool:
+    """Whether a plain column's file would show a whole number as the other type."""
+    floats = [value for value in values if type(value) is float and value is not np.nan]
+    as_counts = np.nan in values and all(value % 1 == 0 for value in floats)
+    return bool(floats) and (as_counts or int in map(type, values))
 
 
 def _cell(value: Any) -> Any:

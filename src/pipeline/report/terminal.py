@@ -12,13 +12,14 @@ from pipeline.display.formats import cells, column_groups
 from pipeline.display.words import listed
 from pipeline.report import findings
 from pipeline.report.paper import summary_table
+from pipeline.report.verdicts import verdicts
 from pipeline.results.frames import Results
 
 
 def print_summary(results: Results) -> None:
     """Print each task's table and findings, and then what is missing, diverged or outdated."""
     for contest in results.contests:
-        print_blocks([summary_table(contest.standings), *findings.verdicts(contest)])
+        print_blocks([summary_table(contest.standings), *verdicts(contest)])
     if not results.contests:
         print_blocks([Text(f"This experiment has only sweeps: {listed(results.plan.sweeps)}.")])
     print_blocks(Text(f"Warning: {line}", warning=True) for line in findings.warnings(results))

@@ -21,7 +21,7 @@ from pipeline.results.arms import ArmResult
 from pipeline.results.reduction import ENDS, TERMS, Reduction, Row, reduce_outcome
 from pipeline.results.settings import value_order
 from pipeline.results.standings import Contest, Standing, deciding_metric
-from pipeline.results.tuning import edges
+from pipeline.results.tuning import edges, importance
 
 KEYS = ("arm", "sweep", "dataset", "method")
 DECOMPOSITION = (
@@ -138,15 +138,16 @@ class Results:
     def fits(self) -> pd.DataFrame:
         """One row for each outcome. `n_diverged` counts final fits, and `test_set` is a digest."""
         facts = ("n_members", "n_parameters", "n_train", "work", "best_trial", "engine")
+        later = ("n_diverged_resamples", "operations")
         frame = self._by_split(
-            (*facts, "n_diverged", "variance_estimate", "test_set", "n_diverged_resamples"),
+            (*facts, "n_diverged", "variance_estimate", "test_set", *later),
             lambda _, reduction: [
                 vars(reduction.facts)
                 | vars(reduction)
                 | {"n_diverged_resamples": reduction.n_diverged_resamples}
             ],
         )
-        return frame.astype({"n_parameters": "Int64", "best_trial": "Int64"})
+        return frame.astype({"n_parameters": "Int64", "best_trial": "Int64", "operations": "Int64"})
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -219,7 +220,7 @@ class Results:
         return self._by_arm(
             ("split", "number", "value", "work", "params"),
             lambda result: [
-                (split, trial.number, trial.value, trial.work, trial.params)
+                (split, trial.number, trial.value, trial.work, trial.params | trial.chosen)
                 for split, trials in result.searches.items()
                 for trial in trials
             ],
@@ -229,6 +230,14 @@ class Results:
     def edges(self) -> pd.DataFrame:
         """The searched settings that were chosen at one end of their range on half the splits."""
         return self._by_arm(("setting", "edge", "bound", "n_at_edge", "n_splits"), edges)
+
+    @cached_property
+    def importance(self) -> pd.DataFrame:
+        """How much each searched setting mattered to a headline arm, as shares that sum to 1."""
+        return self._by_arm(
+            ("setting", "importance"),
+            lambda result: () if result.arm.sweep else importance(result).items(),
+        )
 
     @cached_property
     def timing(self) -> pd.DataFrame:

@@ -10,6 +10,12 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
+def has_twins(values: Iterable[Any]) -> bool:
+    """Whether they hold a number as both types, such as 1 and 1.0."""
+    numbers = [value for value in values if is_number(value)]
+    return len(set(numbers)) < len({(type(number), number) for number in numbers})
+
+
 def value_order(value: Any) -> tuple[bool, float, str]:
     """A sort key that puts numbers first, by size, and then other values by their text."""
     return (False, value, "") if is_number(value) else (True, 0.0, str(value))

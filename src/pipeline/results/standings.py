@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,11 @@ def deciding_metric(dataset: Dataset) -> Metric:
 def has_target_units(metric: Metric) -> bool:
     """Such a metric is ranked by its logarithm, so that units do not weight the datasets."""
     return metric.unit.startswith("target")
+
+
+def is_clear(p: Any) -> Any:
+    """The one meaning of "clear": the 95% interval of that one paired difference excludes 0."""
+    return p < ALPHA
 
 
 class Difference(NamedTuple):
@@ -87,9 +92,9 @@ class Standing:
 
     @cached_property
     def tied(self) -> list[str]:
-        """The methods that are placed behind the best, but not distinguishable from it."""
+        """The methods that are placed behind the best, but not clearly."""
         behind = self.placed[len(self.best) :]
-        return [name for name in behind if not self.pairs[self.placed[0], name].p_holm < ALPHA]
+        return [name for name in behind if not is_clear(self.pairs[self.placed[0], name].p)]
 
     def beats_guessing(self, method: str) -> bool:
         """Whether its mean lead over a constant guess is more than twice its standard error."""

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,11 +27,13 @@ def edges(result: ArmResult) -> Iterator[tuple[str, str, float, int, int]]:
                 yield name, edge, float(bound), count, len(values)
 
 
-def importance(result: ArmResult, searches: Sequence[Sequence[Trial]]) -> dict[str, float]:
+@lru_cache(maxsize=256)  # for the table and the figure
+def importance(result: ArmResult) -> dict[str, float]:
     """Each setting's share by Optuna's PED-ANOVA, averaged over the searches that are long enough.
 
     The result is empty if there is no such search, or only one setting.
     """
+    searches = result.searches.values()
     sound = [[trial for trial in trials if trial.value is not None] for trials in searches]
     sound = [trials for trials in sound if len(trials) >= FEWEST_TRIALS]
     arm = result.arm
@@ -57,7 +60,7 @@ def _shares(arm: Arm, metric: Metric, trials: Sequence[Trial]) -> dict[str, floa
     optuna.logging.set_verbosity(verbosity)
     for trial in trials:
         params = {
-            name: dimension.choices.index(trial.params[name])
+            name: dimension.index(trial.params[name])
             if dimension.choices
             else _position(trial.params[name], dimension)
             for name, dimension in arm.search.items()

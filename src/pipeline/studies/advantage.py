@@ -13,6 +13,7 @@ from pipeline.record.schema import Plan
 from pipeline.results.frames import Results
 from pipeline.results.reduction import Row
 from pipeline.results.settings import is_number, ordered, spread_params
+from pipeline.results.standings import is_clear
 from pipeline.studies.comparing import PLAIN_ERROR, Pair, is_ncl, pairs
 
 _SHARES = ("share", "share_low", "share_high")
@@ -67,12 +68,15 @@ def _row(pair: Pair) -> Row:
 
 def _finding(rows: pd.DataFrame) -> str:
     first = rows.iloc[0]
-    ahead, behind = (rows["low"] > 0).sum(), (rows["high"] < 0).sum()
+    clear = rows.loc[is_clear(rows["p"]), "advantage"]
+    ahead, behind = (clear > 0).sum(), (clear < 0).sum()
     text = (
         f"On {first['dataset']}, in the sweep {first['sweep']}, {first['method']} is clearly ahead "
         f"of {first['baseline']} at {ahead} of {counted(len(rows), 'point')}, and clearly behind "
         f"at {behind}."
     )
+    if unclear := len(rows) - len(clear):
+        text += f" At {counted(unclear, 'point')} we cannot tell."
     if rows["n_splits"].max() < 2:
         text = (
             f"On {first['dataset']}, the sweep {first['sweep']} has too few splits to test "

@@ -32,7 +32,7 @@ class Pair:
 
 def is_ncl(method: MethodSpec) -> bool:
     """Whether the method adds our penalty to independent training."""
-    return method.baseline == "independent"
+    return method.baseline == "independent" and not method.loss
 
 
 def pairs(results: Results, arms: Iterable[ArmResult], metrics: dict[str, str]) -> Iterator[Pair]:

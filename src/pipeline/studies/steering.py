@@ -9,6 +9,7 @@ from pipeline.analysis.significance import paired_test
 from pipeline.display import style
 from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Text
 from pipeline.display.words import counted, described, joined, listed, span
+from pipeline.record.schema import Facts, Trial
 from pipeline.results.arms import ArmResult
 from pipeline.results.frames import Results
 from pipeline.results.reduction import Row
@@ -31,8 +32,9 @@ def sections(results: Results) -> list[Section]:
     )
     blocks.append(FigureBlock("steering", caption, partial(_draw, named)))
     caption = (
-        "Work counts the training rows visited by the final fit and by every tuning trial, and "
-        "nothing else that a method computes. size_ratio compares the numbers of parameters."
+        "Work counts the operations of gradient descent in the final fit and in every tuning "
+        "trial, or the rows visited where a result has no such count, and nothing else that a "
+        "method computes. size_ratio compares the numbers of parameters."
     )
     blocks.append(TableBlock(spread_params(frame), caption, "steering", n_keys=3))
     return [Section("Steering in place of tuning", blocks)]
@@ -42,7 +44,10 @@ def _row(pair: Pair) -> Row:
     arm, sides, (rmse, baseline_rmse) = pair.result.arm, (pair.result, pair.baseline), pair.means
     with np.errstate(divide="ignore"):
         test = paired_test(*np.log(pair.errors), overlap=pair.result.dataset.overlap)
-    work, baseline_work = (sum(_work(side, split) for split in pair.splits) for side in sides)
+    # The first release stored no count of operations.
+    known = all(part.operations for side in sides for part in _parts(side, pair.splits))
+    unit = "operations" if known else "work"
+    work, baseline_work = (_work(side, pair.splits, unit) for side in sides)
     size, baseline_size = (
         sum(side.splits[split].facts.n_parameters or 0 for split in pair.splits) for side in sides
     )
@@ -56,6 +61,7 @@ def _row(pair: Pair) -> Row:
         "low": np.exp(test.low),
         "high": np.exp(test.high),
         "work_ratio": work / (baseline_work or np.nan),
+        "work_unit": "operations" if known else "rows",
         "size_ratio": size / (baseline_size or np.nan),
         "n_splits": test.n,
         "n_diverged": pair.n_diverged,
@@ -64,12 +70,16 @@ def _row(pair: Pair) -> Row:
     }
 
 
-def _work(result: ArmResult, split: int) -> float:
-    """The work of the search and the final fit, or NaN if some of the trials cannot be read."""
-    trials = result.searches.get(split, [])
-    if len(trials) < result.arm.n_trials:
-        return np.nan
-    return result.splits[split].facts.work + sum(trial.work for trial in trials)
+def _parts(result: ArmResult, splits: list[int]) -> list[Facts | Trial]:
+    trials = (trial for split in splits for trial in result.searches.get(split, []))
+    return [*(result.splits[split].facts for split in splits), *trials]
+
+
+def _work(result: ArmResult, splits: list[int], unit: str) -> float:
+    """The work of the searches and final fits, or NaN if some of the trials cannot be read."""
+    parts = _parts(result, splits)
+    whole = len(parts) == len(splits) * (1 + result.arm.n_trials)
+    return sum(getattr(part, unit) for part in parts) if whole else np.nan
 
 
 def _finding(rows: pd.DataFrame) -> str:
@@ -85,7 +95,9 @@ def _finding(rows: pd.DataFrame) -> str:
         text += f", for {span(known['work_ratio'], '.2g')} times the training work"
     clear = {"worse": known[known["low"] > 1], "better": known[known["high"] < 1]}
     verdicts = [f"clearly {word} on {listed(on['place'])}" for word, on in clear.items() if len(on)]
-    unclear = "No difference is clear" if known["n_splits"].max() > 1 else "One split gives no test"
+    unclear = (
+        "We cannot tell them apart" if known["n_splits"].max() > 1 else "One split gives no test"
+    )
     text += f". It is {', and '.join(verdicts)}." if verdicts else f". {unclear}."
     if lost := rows["n_diverged"].sum():
         text += f" Left out, because a fit diverged: {counted(lost, 'pair')}."

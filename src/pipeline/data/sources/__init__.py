@@ -19,8 +19,8 @@ def describe_dataset(request: Request) -> tuple[Dataset, Table | None]:
     sources += [source for source in SOURCES.values() if request.source_name in source.names]
     if not sources and "target" not in request.options:
         names = [name for source in SOURCES.values() for name in source.names]
-        mistake = unknown("dataset", request.source_name, names)
-        raise InputError(f"{mistake} A file of your own needs `path` and `target`")
+        advice = "A file of your own needs `path` and `target`"
+        raise unknown("dataset", request.source_name, names, advice)
     source, splits = sources[0] if sources else FILE, request.splits
     if not source.reads_splits and (splits.column, splits.time) != (None, None):
         raise InputError("splits.column and splits.time are for a file of your own")

@@ -14,7 +14,7 @@ from pipeline.display.words import joined, label, number, squared
 from pipeline.record.files import slug
 from pipeline.record.schema import Dataset, Sweep
 from pipeline.results.arms import ArmResult
-from pipeline.results.settings import is_number, ordered
+from pipeline.results.settings import has_twins, is_number, ordered
 from pipeline.results.standings import deciding_metric
 
 MOST_FIGURES = 12  # for one sweep, dataset and axis
@@ -79,11 +79,14 @@ def sweep_figures(
     """Draw one sweep's arms on one dataset, in several figures if there are too many lines."""
     first, dataset = arms[0].arm, arms[0].dataset
     series: dict[tuple[str, str], dict[Any, dict[str, Band]]] = defaultdict(dict)
+    twins = {name for name in sweep.grid if has_twins(r.arm.point.get(name) for r in arms)}
+    key = partial(_key, twins=axis in twins)
     for result in arms:
         point = result.arm.point
         others = sorted(name for name in point if name != axis and len(sweep.grid[name]) > 1)
-        text = ", ".join(f"{label(name)} = {number(point[name])}" for name in others)
-        x = _key(point[axis]) if axis in point else ...
+        shown = {name: str(point[name]) if name in twins else point[name] for name in others}
+        text = ", ".join(f"{label(name)} = {number(value)}" for name, value in shown.items())
+        x = key(point[axis]) if axis in point else ...
         series[result.arm.method, text][x] = arm_bands(result)
     series = {key: points for key, points in series.items() if any(points.values())}
     if not series:
@@ -99,7 +102,7 @@ def sweep_figures(
     if resampled and (first.n_splits > 1 or dataset.task == "classification"):
         terms = [*finals, *terms, "ambiguity"][:6]
     schemes = sorted({result.arm.resampling.scheme for result in arms})
-    xs = ordered(map(_key, sweep.grid[axis]))
+    xs = ordered(map(key, sweep.grid[axis]))
 
     def figure(part: int, group: list[str]) -> FigureBlock:
         lines = {}
@@ -161,8 +164,8 @@ def checkpoint_figures(
     return figures
 
 
-def _key(value: Any) -> Any:
-    return value if is_number(value) else str(value)
+def _key(value: Any, *, twins: bool) -> Any:
+    return value if is_number(value) and not twins else str(value)
 
 
 def _band_note(dataset: Dataset) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 
 from pipeline.display import style
 from pipeline.display.blocks import FigureBlock
-from pipeline.display.words import label
+from pipeline.display.words import label, listed
 from pipeline.record.files import slug
 from pipeline.results.standings import Contest, Standing, has_target_units
 
@@ -53,7 +53,14 @@ def cost_figure(standing: Standing, looks: style.Looks) -> list[FigureBlock]:
     methods = [method for method, scores in standing.scores.items() if scores]
     splits = (split for result in standing.results.values() for split in result.splits.values())
     facts = [vars(split.facts) for split in splits]
-    columns = {"n_parameters": "parameters in all", "fit_seconds": "seconds for one fit"}
+    columns = {
+        "n_parameters": "parameters in all",
+        "operations": "operations in one fit",
+        "fit_seconds": "seconds for one fit",
+    }
+    fits = {method: standing.results[method].splits.values() for method in methods}
+    engines = {name: listed(sorted({fit.facts.engine for fit in fits[name]})) for name in fits}
+    mixed = len(set(engines.values())) > 1
     columns = {name: text for name, text in columns.items() if any(row[name] for row in facts)}
     if len(methods) < 2 or not columns:
         return []
@@ -72,15 +79,20 @@ def cost_figure(standing: Standing, looks: style.Looks) -> list[FigureBlock]:
             axes.set(xscale="log", xlabel=text)
             axes.grid(axis="y")
         panels[0].set_ylabel(f"test {label(standing.metric.name, standing.dataset)}")
-        style.legend(figure, style.handles(looks, methods))
+        handles = style.handles(looks, methods)
+        named = {f"{method} ({engines[method]})": handles[method] for method in methods}
+        style.legend(figure, named if mixed else handles)
         return figure
 
     name = standing.dataset.name
     caption = (
-        f"Error against size and training time on {name}. Large marks show the mean error, with "
+        f"Error against size, work and training time on {name}. Large marks show the mean error, with "
         "one standard error, at the median cost; faint marks are single splits. Times leave out "
-        "tuning and depend on the machine. Only networks have a count of parameters."
+        "tuning and depend on the machine. Only networks have the two counts."
     )
+    if mixed:
+        where = listed((f"{method} on {engine}" for method, engine in engines.items()), most=99)
+        caption += f" The methods ran on different engines, so times compare those too: {where}."
     return [FigureBlock(f"cost_{slug(name)}", caption, draw, name, methods)]
 
 

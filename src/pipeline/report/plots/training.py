@@ -20,7 +20,7 @@ def tuning_figure(arms: list[ArmResult], looks: style.Looks) -> list[FigureBlock
             whole = [trials for trials in result.searches.values() if len(trials) == longest]
             searches[result.arm.method] = [[trial.value for trial in trials] for trials in whole]
             metrics[result.arm.method] = result.tuning_metric
-            if by_setting := importance(result, whole):
+            if by_setting := importance(result):
                 shares[result.arm.method] = by_setting
     if not searches:
         return []
