@@ -48,12 +48,8 @@ def run(
     for name, dataset in session.experiment.plan.datasets.items():
         for note in dataset.notes:
             print(f"{name}: {note}", file=sys.stderr)
-    for note in session.experiment.plan.notes:
+    for note in (*session.experiment.plan.notes, *session.notices()):
         print(note, file=sys.stderr)
-    if session.older and (retrain or any(job.pieces for job in session.waiting())):
-        places = sorted({f"{arm.method} on {arm.dataset}" for arm in session.older.values()})
-        fate = "will be moved to record/replaced" if retrain else "are kept until --retrain"
-        print(f"Older results {fate}: {', '.join(places)}.", file=sys.stderr)
     slurm = {"slurm_account": account, "slurm_partition": partition}
     resources = {key: value for key, value in slurm.items() if value}
     extra = snakemake_args or []

@@ -1,10 +1,10 @@
 """A method on a dataset as arms: its headline result, and the points of each sweep."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,7 @@ from pipeline.experiment.costs import row_counts
 from pipeline.experiment.deciding import tuning_metric
 from pipeline.experiment.keys import with_keys
 from pipeline.methods import RECIPES, spaces
+from pipeline.methods.capping import LIMIT
 from pipeline.methods.defaults import NEWEST, improvements
 from pipeline.methods.method import Method, Parsed, Preview, Space
 from pipeline.models.settings import DEFAULTS, lam_from_gamma
@@ -37,7 +38,7 @@ LARGEST_LAM = 1 + 1e-9
 # Grid keys that belong to the resampling, and not to a method.
 RESAMPLING_KEYS = ("scheme", "share")
 KNOWN_SETTINGS = spaces.NETWORK_SETTINGS.union(
-    *(recipe.fitting.options for recipe in RECIPES.values() if recipe.fitting)
+    [LIMIT], *(recipe.fitting.options for recipe in RECIPES.values() if recipe.fitting)
 )
 
 _NO_SWEEP = SweepEntry.model_construct(grid={}, splits="all")
@@ -72,6 +73,7 @@ class Pairing:
     def entry(self) -> MethodEntry:
         return self.config.methods.get(self.name, MethodEntry())
 
+    @cached_property
     def headline(self) -> Arm:
         def build(space: Parsed) -> list[Arm]:
             with at(f"methods.{self.name}"):
@@ -81,7 +83,16 @@ class Pairing:
         return self._with_defaults(build, _NO_SWEEP)[0]
 
     def sweep(self, name: str, entry: SweepEntry) -> list[Arm]:
-        return self._with_defaults(partial(self._points, name, entry), entry)
+        if not entry.tuned:
+            return self._with_defaults(partial(self._points, name, entry), entry)
+        if self.name not in self.config.methods:
+            raise InputError(
+                f"sweeps.{name}: `tuned` needs the study of {self.name}. List it under `methods`"
+            )
+        return self._points(name, entry, self.headline.fixed | self.headline.search)
+
+    def _search_name(self) -> str:
+        return f"{self.headline.tune_key} {self.headline.n_trials}"
 
     def _with_defaults(self, build: Callable[[Parsed], list[Arm]], entry: SweepEntry) -> list[Arm]:
         """A later default gives way to what contradicts it, so that every earlier file runs."""
@@ -121,11 +132,13 @@ class Pairing:
                 given = {k: v for k, v in (entry.fixed | point).items() if k in vocabulary.open}
                 whole = spaces.overlay(vocabulary, space, given := given | tuned)
                 rest = {key: value for key, value in whole.items() if key not in given}
-                at_point = spaces.unsearched(vocabulary, rest) | given
+                at_point = (rest if entry.tuned else spaces.unsearched(vocabulary, rest)) | given
+                if entry.tuned and "gamma" in rest:
+                    self._refuse_unbounded(at_point)
                 if {"lam", "gamma", "lam_start"} & set(tuned):
                     at_point = self._without_unbounded_choices(at_point, name)
                     self._refuse_unbounded(at_point)
-                arms.append(self._arm(at_point, name, entry, point))
+                arms.append(self._arm(at_point, name, entry, point, rest))
             return arms
 
     def _space(self, defaults: list[Space]) -> Parsed:
@@ -172,10 +185,20 @@ class Pairing:
             return space | spaces.parse_space(self.method.vocabulary, {"gamma": kept})
         return space
 
-    def _arm(self, space: Parsed, sweep: str, entry: SweepEntry, point: Params) -> Arm:
+    def _arm(
+        self,
+        space: Parsed,
+        sweep: str,
+        entry: SweepEntry,
+        point: Params,
+        holds: Container[str] = (),
+    ) -> Arm:
         config, dataset, study = self.config, self.dataset, study_of(entry)
         fixed, search = spaces.separate(space | self.method.vocabulary.forced)
-        previews, total = self._previews(fixed | search), dataset.splits.total
+        held = {name: search.pop(name) for name in list(search) if name in holds}
+        previews, total = self._previews(fixed | search | held, point), dataset.splits.total
+        if not (search or held):
+            fixed |= self.method.lowered(fixed, dataset, point)
         if entry.splits != "all" and entry.splits > total:
             raise InputError(f"splits is {entry.splits}, and {dataset.name} has only {total}")
         layers = (config, config.datasets[dataset.name], self.entry, entry)
@@ -200,7 +223,9 @@ class Pairing:
             point=point,
             fixed=fixed,
             search=search,
-            settings=self.method.resolve(fixed, search),
+            held=tuple(held),
+            held_from=self._search_name() if held else "",
+            settings=self.method.resolve(fixed, search | held),
             **self._start(search, tuning),
             n_splits=total if entry.splits == "all" else entry.splits,
             n_trials=int(min(tuning["trials"], spaces.grid_size(search))) if search else 0,
@@ -239,15 +264,18 @@ class Pairing:
             "as_baseline": searched if contained else {},
         }
 
-    def _previews(self, space: Parsed) -> list[Preview]:
+    def _previews(self, space: Parsed, point: Params) -> list[Preview]:
         """Tries the ends of every range and every choice, so that no job meets a mistake."""
         for name, argument in self.method.vocabulary.arguments.items():
             if argument.default is argument.empty and name not in space:
                 raise InputError(f"its parameter {name!r} has no default: give it under `space`")
         n_rows, _ = row_counts(self.dataset)
-        return [
-            self.method.preview(params, self.dataset, n_rows) for params in spaces.corners(space)
-        ]
+        previews = []
+        for params in spaces.corners(space):
+            if lowered := self.method.lowered(params, self.dataset, point):
+                self.notes.add(f"{self.name} is made smaller wherever it would exceed {LIMIT}.")
+            previews.append(self.method.preview(params | lowered, self.dataset, n_rows))
+        return previews
 
     def _settled(self, keys: dict[str, Any], previews: list[Preview]) -> Resampling:
         """With a definite scheme, and without what this method or task cannot give."""

@@ -130,6 +130,7 @@ class SweepEntry(_Entry):
     grid: Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], Field(min_length=1)]
     fixed: Space = {}
     tune: Space = {}
+    tuned: StrictBool = False
     splits: Annotated[Count | Literal["all"], BeforeValidator(_count_of)] = 1
     tuning: TuningKeys = TuningKeys()
     resampling: ResamplingKeys = ResamplingKeys()

@@ -21,11 +21,18 @@ from pipeline.record.versions import current_versions, oldest
 
 
 def evaluate(
-    arm: Arm, split: Split, method: Method, trials: Sequence[Trial], threads: int = 1
+    arm: Arm,
+    split: Split,
+    method: Method,
+    trials: Sequence[Trial],
+    threads: int = 1,
+    behind: Sequence[Trial] = (),
 ) -> Outcome:
+    """`behind` are the trials that chose the arm's held settings."""
     trials, x, count = trials[: arm.n_trials], split.test.x, arm.resampling.checkpoints
     best = best_trial(arm, split.dataset.task, trials)
     params = arm.fixed | (best.params if best else {})
+    params |= method.lowered(params, split.dataset, arm.point)
 
     def train(samples: Iterable[Sample], checkpoints: int) -> Iterator[Trained]:
         requests = ((params, sample) for sample in samples)
@@ -81,7 +88,9 @@ def evaluate(
     facts = Facts(
         params=params | first.chosen,
         settings=first.settings,
-        versions=oldest([current_versions(parts), *(trial.versions for trial in trials)]),
+        versions=oldest(
+            [current_versions(parts), *(trial.versions for trial in (*trials, *behind))]
+        ),
         prediction=final.kind,
         calibration=calibration,
         best_trial=best.number if best else None,

@@ -8,6 +8,7 @@ from collections import defaultdict
 from typing import Any
 
 from pipeline.analysis.metrics import METRICS
+from pipeline.methods.capping import LIMIT, SIZES
 from pipeline.methods.spaces import extremes, grid_size
 from pipeline.plugins.fingerprint import fingerprint
 from pipeline.plugins.loading import CodeFolder
@@ -57,6 +58,8 @@ def with_keys(arm: Arm, seed: int, dataset: Dataset, spec: MethodSpec, folder: C
             ],
             [search, tuning] if search else None,
             arm.tuning.holdout_fraction if arm.holds_out else None,
+            *([arm.held, arm.held_from] if arm.held else []),
+            *(sorted(SIZES.keys() & arm.point.keys()) if LIMIT in arm.fixed | arm.search else []),
         ]
     )[:16]
     fits: list[Any] = [

@@ -168,7 +168,7 @@ def _arms(
                     notes.add(f"{name} is left out on {dataset.name}: it does no {dataset.task}.")
         return pairs
 
-    arms = [pair.headline() for pair in pairings(datasets, config.methods)]
+    arms = [pair.headline for pair in pairings(datasets, config.methods)]
     for name, entry in sorted(config.sweeps.items()):
         with at(f"sweeps.{name}"):
             _refuse_unknown("dataset", entry.datasets or (), datasets)
@@ -222,7 +222,9 @@ def _with_code(spec: MethodSpec, arms: list[Arm], code: CodeFolder) -> MethodSpe
 def _sweep(name: str, entry: SweepEntry) -> Sweep:
     grid, fixed = dict(sorted(entry.grid.items())), dict(sorted(entry.fixed.items()))
     tuned = tuple(sorted(entry.tune))
-    return Sweep(name=name, grid=grid, fixed=fixed, tuned=tuned, analysis=entry.analysis)
+    return Sweep(
+        name=name, grid=grid, fixed=fixed, tuned=tuned, holds=entry.tuned, analysis=entry.analysis
+    )
 
 
 def _published(name: str | None, folder: Path, datasets: Iterable[str]) -> tuple[Published, ...]:

@@ -25,8 +25,10 @@ def next_block(
     numbers = range(len(trials), len(trials) + block_size(arm))
     if _enumerated(arm):
         grid = product(*(dimension.choices for dimension in arm.search.values()))
-        points = islice(grid, numbers.start, numbers.stop)
-        return [dict(zip(arm.search, point, strict=True)) for point in points]
+        points = (dict(zip(arm.search, point, strict=True)) for point in grid)
+        carried = [trial.params for trial in trials if trial.carried]
+        left = (point for point in points if not any(identical(point, old) for old in carried))
+        return list(islice(left, numbers.start - len(carried), numbers.stop - len(carried)))
     propose = _joint_block if arm.tuning.search == 1 else _paired_block
     return propose(arm, [trial.params for trial in trials], errors, numbers, seed)
 

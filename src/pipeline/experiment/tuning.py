@@ -20,19 +20,23 @@ def continue_search(
     if len(finished) >= arm.n_trials:
         return
     folds = split.validations(arm)
-    trials = list(finished[: len(finished) - len(finished) % block_size(arm)])
+    ours = sum(not trial.carried for trial in finished)
+    trials = list(finished[: len(finished) - ours % block_size(arm)])
     while len(trials) < arm.n_trials:
         errors = trial_errors(arm, split.dataset.task, trials)
         block, started = next_block(arm, trials, errors, split.seed), time.perf_counter()
-        results = list(
-            validate(arm, method, [arm.fixed | params for params in block], folds, threads)
-        )
+        lowered = [method.lowered(arm.fixed | params, split.dataset, arm.point) for params in block]
+        settings = [
+            arm.fixed | params | sizes for params, sizes in zip(block, lowered, strict=True)
+        ]
+        results = list(validate(arm, method, settings, folds, threads))
         seconds = (time.perf_counter() - started) / len(block)
         search = "search" if arm.tuning.search == 1 else f"search {arm.tuning.search}"
-        for params, result in zip(block, results, strict=True):
+        for params, sizes, result in zip(block, lowered, results, strict=True):
             trial = Trial(
                 number=len(trials),
                 params=params,
+                chosen=sizes,
                 value=result.value,
                 folds=result.scores,
                 calibration=result.calibration,

@@ -100,6 +100,9 @@ class EstimatorMethod:
     def resolve(self, fixed: Params, searched: Iterable[str]) -> Params:
         return {}
 
+    def lowered(self, params: Params, dataset: Dataset, keep: Container[str]) -> Params:
+        return {}
+
     def preview(self, params: Params, dataset: Dataset, n_rows: int) -> Preview:
         with users_code(f"creating {self.spec.estimator}"):
             if hasattr(estimator := self.create(**params), "_parameter_constraints"):

@@ -1,7 +1,7 @@
 """What an experiment may ask of a method, and what it gets back from training."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -91,6 +91,9 @@ class Method(Protocol):
 
     def resolve(self, fixed: Params, searched: Iterable[str]) -> Params:
         """Every setting that is known before the search, with the defaults filled in."""
+
+    def lowered(self, params: Params, dataset: Dataset, keep: Container[str]) -> Params:
+        """The sizes that `max_parameters` puts in place of these. Those to `keep` stay."""
 
     def preview(self, params: Params, dataset: Dataset, n_rows: int) -> Preview:
         """Raises an InputError for settings that would fail in a job."""

@@ -1,7 +1,7 @@
 """An ensemble of networks as a Method: a built-in recipe, with the user's loss and network."""
 
 import inspect
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache, partial
@@ -9,6 +9,7 @@ from itertools import tee
 from typing import Any
 
 from pipeline.errors import InputError, at, unknown
+from pipeline.methods.capping import LIMIT, SIZES, within_limit
 from pipeline.methods.defaults import FIRST_SPACE, FIRST_TRIALS
 from pipeline.methods.method import (
     Parsed,
@@ -22,7 +23,7 @@ from pipeline.methods.method import (
 from pipeline.methods.recipe import BOTH_TASKS, PENALTY_SETTINGS, Recipe
 from pipeline.methods.spaces import NETWORK_SETTINGS, overlay, parse_space
 from pipeline.methods.training import as_problem, as_trained, train_networks
-from pipeline.models.architectures import design
+from pipeline.models.architectures import Architecture, design
 from pipeline.models.engines import choose_engine
 from pipeline.models.settings import (
     COUNTS,
@@ -67,7 +68,7 @@ class NetworkMethod:
         arguments = self.for_network | self.for_loss
         self.replaced |= LATER_SETTINGS & set(arguments)
         names = NETWORK_SETTINGS - recipe.closed - set(recipe.forced) - self.replaced
-        names |= self.options | set(arguments)
+        names |= self.options | {LIMIT, *arguments}
         counts = {name for name, given in self.for_loss.items() if given.annotation in (int, "int")}
         counts |= {name for name, given in self.for_network.items() if not _is_real(given)}
         self.vocabulary = Vocabulary(
@@ -75,7 +76,7 @@ class NetworkMethod:
             shared=names,
             forced={key: value for key, value in recipe.forced.items() if key not in self.replaced},
             arguments=arguments,
-            counts=frozenset(COUNTS - set(arguments) | counts),
+            counts=frozenset({*COUNTS, LIMIT} - set(arguments) | counts),
             stretches_lam=recipe.stretches_lam,
             baseline_at=spec.baseline_at if spec.loss else recipe.baseline_at,
         )
@@ -105,13 +106,28 @@ class NetworkMethod:
             settings["lam"] = lam_from_gamma(fixed["gamma"], settings["n_members"])
         return {name: value for name, value in settings.items() if name not in unsettled}
 
+    def lowered(self, params: Params, dataset: Dataset, keep: Container[str]) -> Params:
+        if params.get(LIMIT) is None or LIMIT in self.vocabulary.arguments:
+            return {}
+
+        def count(sizes: Params) -> int:
+            settings = self._settings(params | sizes)
+            architecture = _largest(settings, dataset, dataset.n_rows)
+            return int(architecture.trained.sum()) * (
+                1 if architecture.shared else settings.n_members
+            )
+
+        settings, ours = self._settings(params), self.vocabulary.open - self.replaced
+        sizes = {
+            name: getattr(settings, name) for name in SIZES if name in ours and name not in keep
+        }
+        return within_limit(params[LIMIT], sizes, count)
+
     def preview(self, params: Params, dataset: Dataset, n_rows: int) -> Preview:
         settings, fitting = self._settings(params), self.recipe.fitting
         engine, head = choose_engine(settings), settings.head(dataset.n_classes)
-        shape = {"n_inputs": dataset.n_features, "n_classes": dataset.n_classes}
-        most_ramps = [0] * (dataset.n_features * settings.bins)
         with at("network") if settings.network else nullcontext():
-            architecture = design(settings, n_rows=n_rows, **shape, ramps=most_ramps)
+            architecture = _largest(settings, dataset, n_rows)
             architecture.check(settings)
         if settings.loss or settings.augment:
             from pipeline.models.engines.torched.user_code import try_out
@@ -203,6 +219,7 @@ class NetworkMethod:
                 *arguments,
                 *self.for_loss,
                 *self.recipe.forced,
+                LIMIT,
             }
             keyword = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY, default=None)
             arguments |= {name: keyword("extra") for name in sorted(space.keys() - taken)}
@@ -219,6 +236,14 @@ class NetworkMethod:
         if clashes := sorted(set(arguments) & NETWORK_SETTINGS - LATER_SETTINGS - free_names):
             raise InputError(f"its parameter {clashes[0]!r} has the name of a setting. Rename it")
         return arguments
+
+
+def _largest(settings: Settings, dataset: Dataset, n_rows: int) -> Architecture:
+    """A fit may have fewer inputs, where its rows lack a category or an input has few values."""
+    shape = {"n_inputs": dataset.n_features, "n_classes": dataset.n_classes}
+    return design(
+        settings, n_rows=n_rows, **shape, ramps=[0] * (dataset.n_features * settings.bins)
+    )
 
 
 def _is_real(parameter: Any) -> bool:

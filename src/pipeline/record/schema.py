@@ -157,7 +157,8 @@ class Sweep(Frozen):
     name: str
     grid: dict[str, list[Any]]
     fixed: dict[str, Any] = {}
-    tuned: tuple[str, ...] = ()
+    tuned: tuple[str, ...] = ()  # the settings that are searched at each point
+    holds: bool = False  # whether the others are as each split's study chose them
     analysis: str | None = None
 
 
@@ -183,6 +184,8 @@ class Arm(Frozen):
     point: dict[str, Any] = {}  # the grid's values, less those that do not apply to the method
     fixed: Params  # all that is set and not searched, the point included
     search: dict[str, Dimension]
+    held: tuple[str, ...] = ()  # the settings that each split takes from the headline arm's search
+    held_from: str = ""  # that search's key and length
     # Every network setting that applies and is neither searched nor chosen, defaults included. It
     # is empty for an estimator, and has `lam` only where our own penalty has a known strength.
     settings: Params = {}
@@ -232,6 +235,11 @@ class Plan(Frozen):
     tracking: Tracking = Tracking()
     jobs: Jobs = Jobs()
     notes: tuple[str, ...] = ()  # what was left out, and why
+
+    def headline(self, arm: Arm) -> Arm:
+        """The same method on the same dataset, outside any sweep."""
+        place = arm.dataset, arm.method, ""
+        return next(one for one in self.arms if (one.dataset, one.method, one.sweep) == place)
 
 
 class Calibration(Frozen):

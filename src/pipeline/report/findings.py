@@ -8,6 +8,7 @@ import pandas as pd
 from pipeline.data.copies import copies_note
 from pipeline.display.blocks import Text
 from pipeline.display.words import counted, label, listed
+from pipeline.methods.spaces import grid_size
 from pipeline.record.schema import Arm, Plan
 from pipeline.results.frames import Results
 from pipeline.results.standings import Standing
@@ -18,6 +19,7 @@ _FINAL_DIVERGED = "the final fit diverged in {} of {} results, which have no sco
 _RESAMPLES_DIVERGED = "{} of {} decompositions leave out resamples that diverged"
 _RESAMPLES_FAILED = "{} of {} decompositions leave out resamples that could not be fitted"
 _TRIALS_FAILED = "{} of {} searches have trials that could not be fitted, and so lost"
+_ALL_CARRIED = "{} of {} searches tried nothing since their ranges changed. Raise tuning.trials"
 _SEARCH_FAILED = "in {} of {} searches no trial could be fitted, so the first setting was taken"
 
 SCHEMES = {
@@ -100,7 +102,10 @@ def lost_work(results: Results) -> list[str]:
                 causes.setdefault((place, _RESAMPLES_FAILED), failures[0])
             if reduction.n_diverged_resamples > len(failures):
                 counts[place, _RESAMPLES_DIVERGED] += 1
+        unfinished = result.arm.n_trials < grid_size(result.arm.search)
         for trials in result.searches.values():
+            if trials and all(trial.carried for trial in trials) and unfinished:
+                counts[place, _ALL_CARRIED] += 1
             if failed := [trial.failure for trial in trials if trial.failure]:
                 what = _TRIALS_FAILED if len(failed) < len(trials) else _SEARCH_FAILED
                 counts[place, what] += 1

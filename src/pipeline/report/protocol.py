@@ -3,13 +3,14 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 from pipeline.display.formats import latex_text
 from pipeline.display.words import counted, label, listed, number
 from pipeline.record.files import slug
-from pipeline.record.schema import FORMAT, Arm, Dataset, Dimension, Plan
+from pipeline.record.schema import FORMAT, Arm, Dataset, Dimension, Params, Plan
+from pipeline.results.arms import ArmResult
 from pipeline.results.frames import Results
 
 _REPOSITORY = "UCI Machine Learning Repository"
@@ -57,6 +58,8 @@ def protocol(results: Results) -> str:
             "correction within each dataset is reported beside it."
         )
     sentences += [sweep_text(results, name) for name in sorted(plan.sweeps) if results.sweeps[name]]
+    if carried := sorted({r.arm.method for r in results.arms if _has_carried(r)}):
+        sentences.append(f"The searches of {_all(carried)} began with trials from earlier ranges.")
     planned = sum(arm.n_splits for arm in arms)
     if absent := planned - len(results.reductions):
         sentences.append(f"Of {planned} planned results, {absent} are missing.")
@@ -86,8 +89,21 @@ def sweep_text(results: Results, name: str) -> str:
         text += f", with {_all(fixed)}"
     if tuned := sorted({name for arm in arms for name in arm.search}):
         text += f", choosing {_all(map(label, tuned))} on validation rows at each point"
+    if sweep.holds:
+        text += ", holding the other settings where each split's own study put them"
+    elif shared := shared_settings([arm.fixed for arm in arms], {*sweep.grid, *sweep.fixed}):
+        text += f", and with no tuning of the other settings ({shared})"
     resampled = sorted({_resamples(arm) for arm in arms if arm.resampling.repeats})
     return text + (f"; each point was refitted on {' or '.join(resampled)}." if resampled else ".")
+
+
+def shared_settings(settings: list[Params], but: Container[str]) -> str:
+    """The values on which all that have a setting agree, as in "λ = 0.5, epochs = 100"."""
+    values = defaultdict(set)
+    for name, value in (item for params in settings for item in params.items()):
+        values[name].add("none" if value is None else number(value))
+    agreed = (name for name in sorted(values) if len(values[name]) == 1 and name not in but)
+    return ", ".join(f"{label(name)} = {min(values[name])}" for name in agreed)
 
 
 def space_text(dimension: Dimension) -> str:
@@ -145,6 +161,10 @@ def provenance(results: Results) -> dict[str, Any]:
         # How work is packed into jobs changes no result.
         "plan": plan.model_dump(mode="json", exclude={"jobs"}),
     }
+
+
+def _has_carried(result: ArmResult) -> bool:
+    return any(trial.carried for trials in result.searches.values() for trial in trials)
 
 
 def _all(names: Iterable[str]) -> str:

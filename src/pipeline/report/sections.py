@@ -8,7 +8,7 @@ import pandas as pd
 from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Text
 from pipeline.display.style import looks
 from pipeline.display.words import counted, label, listed, number, plus_minus, rounded
-from pipeline.record.schema import Dataset
+from pipeline.record.schema import Dataset, Sweep
 from pipeline.report import findings, paper, protocol
 from pipeline.report.plots import curves, errors, terms, training
 from pipeline.report.tables import sweep_stem
@@ -126,6 +126,7 @@ class Outline:
         text = protocol.sweep_text(self.results, name)
         blocks: list[Block] = [Text(f"{text} Its table is tables/{sweep_stem(name)}.csv.")]
         blocks += _schemes([result for arms in by_dataset.values() for result in arms])
+        blocks.append(Section("Its other settings", [_others(sweep, by_dataset)], folded=True))
         if sweep.analysis:
             return Section(name, blocks)
         for dataset, arms in by_dataset.items():
@@ -183,6 +184,19 @@ def _spaces(arms: list[ArmResult]) -> TableBlock:
     ]
     frame = pd.DataFrame(rows, columns=["method", "searched", "fixed"])
     return TableBlock(frame, "What each method was given.", n_keys=3)
+
+
+def _others(sweep: Sweep, by_dataset: dict[str, list[ArmResult]]) -> TableBlock:
+    rows = []
+    for dataset, results in by_dataset.items():
+        for method in sorted({result.arm.method for result in results}):
+            arms = [result.arm for result in results if result.arm.method == method]
+            fixed = protocol.shared_settings([arm.fixed for arm in arms], sweep.grid)
+            names = (", ".join(map(label, names)) for names in (arms[0].held, arms[0].search))
+            rows.append((dataset, method, fixed, *names))
+    columns = ["dataset", "method", "fixed", "as each split's study chose", "tuned at each point"]
+    caption = "The settings beside the grid. Any other has its default."
+    return TableBlock(pd.DataFrame(rows, columns=columns), caption, n_keys=5)
 
 
 def _schemes(arms: list[ArmResult]) -> list[Text]:

@@ -72,8 +72,8 @@ def work_jobs(record: Record) -> list[Job]:
     groups: dict[tuple[str, str, bool], list[Piece]] = defaultdict(list)
     for arm, split in record.pieces():  # Headline arms come first, and keep what sweeps share.
         groups[arm.dataset, arm.method, bool(arm.sweep)].append((arm, split))
-    jobs = list(fetches.values())
-    for (dataset, _, sweep), pieces in groups.items():
+    jobs, tuners = list(fetches.values()), dict[tuple[str, str, int], str]()
+    for (dataset, method, sweep), pieces in groups.items():
         size = plan.jobs.splits_per_job or max(1, ROWS_A_JOB // plan.datasets[dataset].n_rows)
         count = math.ceil(len(pieces) / (size * (POINTS_A_SPLIT if sweep else 1)))
         for index in range(count):
@@ -82,6 +82,8 @@ def work_jobs(record: Record) -> list[Job]:
             if not sweep and pack[0][0].n_trials:
                 jobs.append(_training_job(record, "tune", pack, needs))
                 needs = [*needs, jobs[-1].marker]
+                tuners |= {(dataset, method, split): jobs[-1].marker for _, split in pack}
+            needs += sorted({tuners[dataset, method, split] for arm, split in pack if arm.held})
             jobs.append(_training_job(record, "sweep" if sweep else "resample", pack, needs))
     return jobs
 

@@ -43,6 +43,8 @@ def overview(experiment: Experiment) -> Iterator[str]:
         yield from (f"Method {name} on {', '.join(on)}: {budget}" for budget, on in budgets.items())
     for name, count in Counter(arm.sweep for arm in plan.arms if arm.sweep).items():
         yield f"Sweep {name}: {count} points over its datasets and methods"
+        others = (_others(arm) for arm in plan.arms if arm.sweep == name)
+        yield from dict.fromkeys(others)
     yield from (f"Note: {note}" for note in plan.notes)
     yield _totals(plan)
 
@@ -52,6 +54,14 @@ def _budget(arm: Arm) -> str:
     lines += [f"  {name}: {_range(dimension)}" for name, dimension in arm.search.items()]
     fixed = ", ".join(f"{name} = {value}" for name, value in arm.fixed.items())
     return "\n".join([*lines, f"  fixed: {fixed}"] if fixed else lines)
+
+
+def _others(arm: Arm) -> str:
+    """What a sweep's point takes from elsewhere than its grid."""
+    parts = [f"{name} = {value}" for name, value in arm.fixed.items() if name not in arm.point]
+    parts += [f"{name} as each split's study chose" for name in arm.held]
+    parts += [f"{name} tuned at each point" for name in arm.search]
+    return f"  {arm.method} on {arm.dataset}: {', '.join(parts) or 'its defaults'}"
 
 
 def _range(dimension: Dimension) -> str:

@@ -1,6 +1,7 @@
 """One run's hold on its results folder."""
 
 import os
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,9 @@ from pipeline.errors import MISTAKE, InputError
 from pipeline.experiment.identity import code_digest
 from pipeline.experiment.keys import adopted_folders
 from pipeline.experiment.planning import Experiment, find_experiment, load_experiment
+from pipeline.experiment.widening import carried_trials
 from pipeline.record.files import slug, write_whole
+from pipeline.record.schema import Arm
 from pipeline.record.store import Record
 from pipeline.stages.jobs import Job
 from pipeline.stages.markers import all_jobs, is_done
@@ -45,6 +48,8 @@ class Session:
         self.record, self.code = Record(folder), code_digest()
         self.record.adopted = adopted_folders(self.record, experiment.plan)
         self.record.plan = experiment.plan
+        before = Record(folder)
+        self.carried = list(carried_trials(before, self.record)) if before.has_plan() else []
         self.jobs, self.older = all_jobs(self.record), older_files(self.record)
         self.replaced = set(self.older if retrain else ())
         self.started = False
@@ -56,6 +61,8 @@ class Session:
 
     def begin(self) -> None:
         plan, record = self.experiment.plan, self.record
+        for carried in self.carried:  # First, since only the earlier plan says where they are.
+            record.write_trials(*carried)
         record.write_plan(plan)
         write_whole(self.folder / CODE_AT_START, self.code.encode())
         for path in self.replaced:
@@ -68,6 +75,20 @@ class Session:
         for job in self.waiting():
             (self.folder / job.log).unlink(missing_ok=True)
         self.started = True
+
+    def notices(self) -> Iterator[str]:
+        """What this run does with the results that the folder already holds."""
+        if self.older and (self.replaced or any(job.pieces for job in self.waiting())):
+            fate = (
+                "will be moved to record/replaced" if self.replaced else "are kept until --retrain"
+            )
+            yield f"Older results {fate}: {_places(self.older.values())}."
+        if self.carried:
+            count = sum(len(trials) for _, _, trials in self.carried)
+            places = _places(arm for arm, _, _ in self.carried)
+            yield f"{count} trials lie within the changed ranges, and are kept: {places}."
+        if full := [arm for arm, _, trials in self.carried if len(trials) == arm.n_trials]:
+            yield f"They fill the budget of {_places(full)}. Raise tuning.trials to try new values."
 
     def waiting(self) -> list[Job]:
         return [job for job in self.jobs if not (self.folder / job.marker).exists()]
@@ -105,6 +126,10 @@ def load_for(path: Path, out: Path | None) -> Experiment:
         return record.plan.defaults if record.has_plan() else None
 
     return load_experiment(path, kept_defaults)
+
+
+def _places(arms: Iterable[Arm]) -> str:
+    return ", ".join(sorted({f"{arm.method} on {arm.dataset}" for arm in arms}))
 
 
 def _folder(name: str, out: Path | None) -> Path:

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.experiment.evaluation import evaluate
+from pipeline.experiment.holding import with_held
 from pipeline.experiment.identity import provenance
 from pipeline.experiment.tuning import continue_search
 from pipeline.record.schema import Arm, Outcome
@@ -60,9 +61,11 @@ def retrain(record: Record, arm: Arm, index: int) -> str | None:
     """How the search's first block, the final fit or the resamples differ when run again."""
     stored, trials = record.read_outcome(arm, index), record.read_trials(arm, index)
     assert stored is not None
+    arm, _ = with_held(record, arm, index)
+    carried = [trial for trial in trials if trial.carried]
     split, method = split_and_method(record, arm, index)
     with threadpool_limits(1):
-        again = next(continue_search(arm, split, method, []), [])
+        again = next(continue_search(arm, split, method, carried), [])
         outcome = evaluate(arm, split, method, trials)
     for old, new in zip(trials, again, strict=False):
         if (old.params, old.folds) != (new.params, new.folds):

@@ -9,6 +9,7 @@ from pipeline.data.sources import SOURCES
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.experiment.evaluation import evaluate
+from pipeline.experiment.holding import with_held
 from pipeline.experiment.identity import code_digest
 from pipeline.experiment.keys import references
 from pipeline.experiment.splitting import Split, make_split
@@ -75,6 +76,7 @@ def _fetch(record: Record, dataset: Dataset) -> None:
 
 def _train(record: Record, arm: Arm, index: int, threads: int, *, tune_only: bool) -> None:
     _require_same_code(record, arm)
+    arm, behind = with_held(record, arm, index)
     split, method = split_and_method(record, arm, index)
     trials = record.read_trials(arm, index, limited=False)
     # Sums split over threads round differently. Threads take whole ensembles instead.
@@ -83,7 +85,7 @@ def _train(record: Record, arm: Arm, index: int, threads: int, *, tune_only: boo
             _require_same_code(record, arm)
             record.write_trials(arm, index, trials := longer)
         if not tune_only and not _has_outcome(record, arm, index):
-            outcome = evaluate(arm, split, method, trials, threads)
+            outcome = evaluate(arm, split, method, trials, threads, behind)
             _require_same_code(record, arm)
             record.write_outcome(arm, index, outcome)
 

@@ -24,6 +24,7 @@ class Architecture(Protocol):
     """
 
     name: ClassVar[str]
+    shared: ClassVar[bool]  # whether one line holds all members
 
     def __hash__(self) -> int: ...
 

@@ -34,6 +34,7 @@ ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 @dataclass(frozen=True)
 class MLP:
     name: ClassVar[str] = "mlp"
+    shared: ClassVar[bool] = False
 
     n_inputs: int
     n_hidden: int

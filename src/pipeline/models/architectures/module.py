@@ -25,6 +25,7 @@ class UserModule:
     """A member's weights are the module's parameters and then its buffers, in torch's order."""
 
     name: ClassVar[str] = "module"
+    shared: ClassVar[bool] = False
 
     network: Callable[..., Any]
     n_inputs: int

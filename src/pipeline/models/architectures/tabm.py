@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class TabM:
     name: ClassVar[str] = "tabm"
+    shared: ClassVar[bool] = True
 
     n_inputs: int
     n_hidden: int

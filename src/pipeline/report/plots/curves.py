@@ -117,6 +117,11 @@ def sweep_figures(
         if terms[0] in finals:
             caption += " Test scores are the final fits'"
             caption += ", with one standard error over splits." if first.n_splits > 1 else "."
+        caption += (
+            " Other settings are as each split's study chose them."
+            if sweep.holds
+            else " Other settings are fixed, so scores differ from those of the tuned methods."
+        )
         if any(... in line.points for line in lines.values()):
             caption += " A level line is a method without this setting."
         stem = f"sweep_{slug(sweep.name)}.{slug(dataset.name)}.{slug(axis)}"

@@ -86,9 +86,9 @@ def cost_figure(standing: Standing, looks: style.Looks) -> list[FigureBlock]:
 
     name = standing.dataset.name
     caption = (
-        f"Error against size, work and training time on {name}. Large marks show the mean error, with "
-        "one standard error, at the median cost; faint marks are single splits. Times leave out "
-        "tuning and depend on the machine. Only networks have the two counts."
+        f"Error against size, work and training time on {name}. Large marks show the mean error, "
+        "with one standard error, at the median cost; faint marks are single splits. Costs leave "
+        "out tuning, and times depend on the machine. Only networks have the two counts."
     )
     if mixed:
         where = listed((f"{method} on {engine}" for method, engine in engines.items()), most=99)
