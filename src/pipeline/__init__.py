@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pipeline.analysis.voting import decompose_vote
     from pipeline.api.estimators import NCLClassifier, NCLRegressor
     from pipeline.api.resampling import resample_predictions
-    from pipeline.api.results import load_results
+    from pipeline.api.results import load_predictions, load_results, load_study
 
 __all__ = [
     "NCLClassifier",
@@ -23,7 +23,9 @@ __all__ = [
     "decompose_diversity",
     "decompose_vote",
     "diversity_measures",
+    "load_predictions",
     "load_results",
+    "load_study",
     "resample_predictions",
 ]
 
@@ -35,7 +37,9 @@ _HOMES = {
     "decompose_diversity": "analysis.diversity",
     "decompose_vote": "analysis.voting",
     "diversity_measures": "analysis.measures",
+    "load_predictions": "api.results",
     "load_results": "api.results",
+    "load_study": "api.results",
     "resample_predictions": "api.resampling",
 }
 

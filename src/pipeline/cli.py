@@ -158,6 +158,33 @@ def verify(
     raise typer.Exit(1 if faults else 0)
 
 
+@app.command()
+def predict(
+    folder: Folder,
+    file: Annotated[Path, typer.Argument(help="New rows, with the dataset's input columns.")],
+    out: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    dataset: Annotated[str | None, typer.Option(help="Needed if there are several.")] = None,
+    method: Annotated[str | None, typer.Option(help="[default: the report's winner]")] = None,
+    level: Annotated[float, typer.Option(help="The share that an interval should cover.")] = 0.9,
+) -> None:
+    """Tune and fit one method on all rows, and predict new ones. This runs the record's code."""
+    from pipeline.record.store import Record
+    from pipeline.stages.predicting import predict
+
+    for line in predict(Record(folder), file, out, dataset=dataset, method=method, level=level):
+        print(line, file=sys.stderr)
+
+
+@app.command()
+def export(folder: Folder) -> None:
+    """Write the test rows' predictions as Parquet, and the searches as an Optuna storage."""
+    from pipeline.report.export import export
+
+    predictions, studies = export(folder)
+    print(f"Predictions:  {predictions}")
+    print(f"Studies:      optuna-dashboard {shlex.quote(f'sqlite:///{studies}')}")
+
+
 def _summarise(folder: Path) -> None:
     from pipeline.record.store import Record
     from pipeline.report.terminal import print_summary

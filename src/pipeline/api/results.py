@@ -1,14 +1,22 @@
-"""A results folder as DataFrames."""
+"""A results folder as DataFrames and Optuna studies."""
 
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from pipeline.errors import InputError
 from pipeline.record.store import Record
 from pipeline.report.tables import csv_tables
+from pipeline.results.choosing import headline_arms
 from pipeline.results.frames import Results
+from pipeline.results.predictions import predictions
+from pipeline.results.searches import as_study
 from pipeline.studies import study_sections
+
+if TYPE_CHECKING:
+    import optuna
 
 
 def load_results(folder: str | PathLike[str]) -> dict[str, pd.DataFrame]:
@@ -18,3 +26,31 @@ def load_results(folder: str | PathLike[str]) -> dict[str, pd.DataFrame]:
     """
     results = Results(Record(Path(folder)))
     return csv_tables(results, study_sections(results))
+
+
+def load_predictions(
+    folder: str | PathLike[str], dataset: str | None = None, method: str | None = None
+) -> pd.DataFrame:
+    """What each method's final fits predicted for each split's test rows.
+
+    The columns are `dataset`, `method`, `split`, `row`, `target`, `prediction` and
+    `initialisation`, and then `sd` or each class's `probability_<class>`. `row` counts from 0 in
+    the dataset's table, or for a synthetic task in that split's test rows.
+    """
+    record = Record(Path(folder))
+    return predictions(record, headline_arms(record.plan, dataset, method))
+
+
+def load_study(
+    folder: str | PathLike[str], dataset: str, method: str, split: int = 0
+) -> "optuna.Study":
+    """One split's search, with its settings in their own units. It is a copy, held in memory."""
+    record = Record(Path(folder))
+    (arm,) = headline_arms(record.plan, dataset, method)
+    if not arm.n_trials:
+        raise InputError(f"{method} has no study on {dataset}: none of its settings is searched")
+    if split not in range(arm.n_splits):
+        raise InputError(f"split should be from 0 to {arm.n_splits - 1}, got {split!r}")
+    if not (trials := record.read_trials(arm, int(split))):
+        raise InputError(f"the study of {method} on split {split} of {dataset} has not been run")
+    return as_study(record.plan, arm, int(split), trials)

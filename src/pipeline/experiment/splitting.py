@@ -14,6 +14,8 @@ from pipeline.methods.method import Sample
 from pipeline.record.schema import Arm, Dataset, Resampling
 from pipeline.seeds import generator, seed_from
 
+ALL_ROWS = -1  # the split that trains on every row, and tests on none
+
 
 def _sample(rows: Table, seed: int, origin: Indices | None) -> Sample:
     """Each fit learns its encoding from its own rows."""
@@ -96,6 +98,10 @@ def make_split(dataset: Dataset, table: Table | None, arm: Arm, index: int, seed
 
 def _rows(dataset: Dataset, table: Table | None, index: int) -> tuple[Table, Table, Indices | None]:
     splits, synthetic = dataset.splits, table is None
+    if index == ALL_ROWS:
+        rng = generator(splits.seed, dataset.source, 0, "train")
+        whole = _draw(dataset, dataset.options["n_train"], rng) if table is None else table
+        return whole, whole.take(np.arange(0)), None
     if table is None:
         names = (splits.seed, dataset.source, index // (splits.folds or 1))
         table = _draw(dataset, dataset.options["n_train"], generator(*names, "train"))

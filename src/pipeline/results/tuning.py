@@ -11,6 +11,7 @@ import numpy as np
 from pipeline.analysis.metrics import Metric
 from pipeline.record.schema import STRETCH, Arm, Dimension, Trial
 from pipeline.results.arms import ArmResult
+from pipeline.results.searches import quiet_optuna
 from pipeline.results.settings import is_number
 
 EDGE = 0.05  # of a range, on the scale that it was searched on
@@ -53,11 +54,9 @@ def _shares(arm: Arm, metric: Metric, trials: Sequence[Trial]) -> dict[str, floa
         else FloatDistribution(0, 1)
         for name, dimension in arm.search.items()
     }
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
     direction: Any = "maximize" if metric.higher_is_better else "minimize"
-    search = optuna.create_study(direction=direction, sampler=optuna.samplers.RandomSampler(0))
-    optuna.logging.set_verbosity(verbosity)
+    with quiet_optuna():
+        search = optuna.create_study(direction=direction, sampler=optuna.samplers.RandomSampler(0))
     for trial in trials:
         params = {
             name: dimension.index(trial.params[name])

@@ -1,0 +1,80 @@
+"""`nclbench predict`: one method, tuned and fitted on all of a dataset's rows, on new ones."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+from threadpoolctl import threadpool_limits
+
+from pipeline.analysis.prediction import Prediction
+from pipeline.data.new_rows import read_new_rows
+from pipeline.data.table import Table
+from pipeline.display.formats import to_csv
+from pipeline.errors import InputError
+from pipeline.experiment.evaluation import evaluate
+from pipeline.experiment.splitting import ALL_ROWS, Split
+from pipeline.experiment.tuning import continue_search
+from pipeline.methods.method import Method
+from pipeline.record.files import write_whole
+from pipeline.record.schema import Arm, Outcome, Resampling
+from pipeline.record.store import Record
+from pipeline.record.versions import outdated_parts
+from pipeline.results.choosing import headline_arms, one_of
+from pipeline.results.frames import Results
+from pipeline.results.predictions import predicted_columns
+from pipeline.stages.work import split_and_method
+
+
+def predict(
+    record: Record, file: Path, out: Path, *, dataset: str | None, method: str | None, level: float
+) -> Iterator[str]:
+    """Writes `out`, and yields what the user should know on the way."""
+    if not 0 < level < 1:
+        raise InputError(f"--level should lie between 0 and 1, got {level}")
+    if out.is_dir() or (out.exists() and file.exists() and out.samefile(file)):
+        raise InputError(f"--out cannot be {out}, which is a folder or the file to predict")
+    dataset = one_of("dataset", dataset, (arm.dataset for arm in headline_arms(record.plan)))
+    (arm,) = headline_arms(record.plan, dataset, method or _leader(record, dataset))
+    split, trainer = split_and_method(record, arm, ALL_ROWS)
+    table = split.train
+    x, notes = read_new_rows(file, table.columns, split.dataset.options)
+    yield from (f"Warning: {note}" for note in notes)
+    yield f"Fitting {arm.method} on all {len(table)} rows of {dataset}."
+    new = Table(x, np.zeros(len(x), table.y.dtype), table.columns, table.target, table.classes)
+    outcome = _fitted(record, arm, replace(split, test=new), trainer)
+    fit = Prediction(outcome.facts.prediction, outcome.final, outcome.final_variances).take([0])
+    if fit.diverged[0]:
+        raise InputError(
+            f"{arm.method} gives no finite prediction: it diverged, or a value is huge"
+        )
+    frame = pd.DataFrame(predicted_columns(fit, table.classes))
+    if "sd" in frame:
+        reach = ndtri((1 + level) / 2) * frame["sd"]
+        frame = frame.assign(low=frame["prediction"] - reach, high=frame["prediction"] + reach)
+    write_whole(out, to_csv(frame).encode())
+    yield f"Wrote {len(frame)} predictions to {out}."
+
+
+def _leader(record: Record, dataset: str) -> str:
+    """The only method, or else the one that the report puts first."""
+    methods = [arm.method for arm in headline_arms(record.plan, dataset)]
+    for contest in Results(record).contests if methods[1:] else []:
+        for standing in contest.standings:
+            if standing.dataset.name == dataset and standing.placed:
+                return standing.placed[0]
+    return one_of("method", None, methods)
+
+
+def _fitted(record: Record, arm: Arm, split: Split, method: Method) -> Outcome:
+    """The search is stored like that of any split, so it runs once."""
+    alone = {"resampling": Resampling(repeats=0), "calibrates": not split.dataset.n_classes}
+    arm, trials = arm.model_copy(update=alone), record.read_trials(arm, ALL_ROWS, limited=False)
+    if any(outdated_parts(trial.versions) for trial in trials):
+        trials = []
+    with threadpool_limits(1):
+        for longer in continue_search(arm, split, method, trials):
+            record.write_trials(arm, ALL_ROWS, trials := longer)
+        return evaluate(arm, split, method, trials)
