@@ -64,6 +64,7 @@ CASES = {
         "space": RANGES | {"activation": "relu"},
         "tuning": {"trials": 7, "startup": 3, "folds": 2},
     },
+    "scaled target": {"defaults": 2, "methods": {"svr": {"estimator": "sklearn.svm.SVR"}}},
     "folds": RIDGE | {"splits": {"count": 1, "folds": 2}},
 }
 

@@ -27,7 +27,16 @@ from pipeline.methods.defaults import NEWEST, improvements
 from pipeline.methods.method import Method, Parsed, Preview, Space
 from pipeline.models.settings import DEFAULTS, lam_from_gamma
 from pipeline.plugins.loading import CodeFolder
-from pipeline.record.schema import Arm, Cost, Dataset, Dimension, Params, Resampling, Tuning
+from pipeline.record.schema import (
+    Arm,
+    Cost,
+    Dataset,
+    Dimension,
+    Params,
+    Resampling,
+    Tuning,
+    grid_size,
+)
 from pipeline.validation import validated
 
 if TYPE_CHECKING:
@@ -228,7 +237,7 @@ class Pairing:
             settings=self.method.resolve(fixed, search | held),
             **self._start(search, tuning),
             n_splits=total if entry.splits == "all" else entry.splits,
-            n_trials=int(min(tuning["trials"], spaces.grid_size(search))) if search else 0,
+            n_trials=int(min(tuning["trials"], grid_size(search))) if search else 0,
             tuning=Tuning(**tuning),
             resampling=self._settled(resampling, previews),
             analysis=entry.analysis,
@@ -252,7 +261,7 @@ class Pairing:
 
     def _start(self, search: dict[str, Dimension], tuning: Params) -> dict[str, Any]:
         """The arm's `first_trials` and `as_baseline`."""
-        if tuning["search"] == 1 or spaces.grid_size(search) <= tuning["trials"]:
+        if tuning["search"] == 1 or grid_size(search) <= tuning["trials"]:
             return {}
         good = self.method.good_settings(self.dataset.task)
         firsts = spaces.distinct([spaces.nearest(settings, search) for settings in good])

@@ -9,11 +9,11 @@ from typing import Any
 
 from pipeline.analysis.metrics import METRICS
 from pipeline.methods.capping import LIMIT, SIZES
-from pipeline.methods.spaces import extremes, grid_size
+from pipeline.methods.spaces import extremes
 from pipeline.plugins.fingerprint import fingerprint
 from pipeline.plugins.loading import CodeFolder
 from pipeline.record.files import digest
-from pipeline.record.schema import Arm, Dataset, MethodSpec, Plan
+from pipeline.record.schema import Arm, Dataset, MethodSpec, Plan, grid_size
 from pipeline.record.store import Record, arm_folder
 from pipeline.record.versions import FIRST_VALUES
 from pipeline.validation import Frozen

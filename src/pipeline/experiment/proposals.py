@@ -5,8 +5,7 @@ from functools import partial
 from itertools import islice, product
 
 from pipeline.experiment.samplers import ask_tpe, at_share, hypercube_share
-from pipeline.methods.spaces import grid_size
-from pipeline.record.schema import Arm, Params, Trial, identical
+from pipeline.record.schema import Arm, Params, Trial, grid_size, identical
 from pipeline.seeds import generator, seed_from
 
 GRID_BLOCK = 16

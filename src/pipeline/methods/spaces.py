@@ -118,11 +118,6 @@ def distinct(values: list[Any], *, typed: bool = True) -> list[Any]:
     ]
 
 
-def grid_size(search: Mapping[str, Dimension]) -> float:
-    """Infinite where there is a range."""
-    return math.prod(len(dimension.choices) or math.inf for dimension in search.values())
-
-
 def parse_value(vocabulary: Vocabulary, name: str, value: Any) -> Any:
     if isinstance(value, list):
         choices = distinct(value, typed=name in vocabulary.arguments)

@@ -5,6 +5,8 @@ file has defaults of its own, in experiment/config.py.
 """
 
 import json
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -94,6 +96,11 @@ class Dimension(Frozen):
         if self.choices:
             return any(identical(choice, value) for choice in self.choices)
         return type(value) is (int if self.integer else float) and self.low <= value <= self.high
+
+
+def grid_size(search: Mapping[str, Dimension]) -> float:
+    """Infinite where there is a range."""
+    return math.prod(len(dimension.choices) or math.inf for dimension in search.values())
 
 
 class Dataset(Frozen):

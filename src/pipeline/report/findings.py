@@ -8,8 +8,7 @@ import pandas as pd
 from pipeline.data.copies import copies_note
 from pipeline.display.blocks import Text
 from pipeline.display.words import counted, label, listed
-from pipeline.methods.spaces import grid_size
-from pipeline.record.schema import Arm, Plan
+from pipeline.record.schema import Arm, Plan, grid_size
 from pipeline.results.frames import Results
 from pipeline.results.standings import Standing
 

@@ -10,15 +10,16 @@ import pandas as pd
 
 from pipeline.analysis.metrics import METRICS
 from pipeline.display.blocks import Block, TableBlock, walk
-from pipeline.methods.spaces import NETWORK_SETTINGS
 from pipeline.record.files import slug
 from pipeline.record.schema import Sweep
+from pipeline.record.versions import FIRST_VALUES
 from pipeline.results.frames import DECOMPOSITION, Results, decomposition_row, headline
 from pipeline.results.reduction import Reduction, Row
 from pipeline.results.settings import is_number, spread_params
 from pipeline.results.standings import Contest, Difference, Standing
 
 Tables = dict[str, pd.DataFrame]
+_OUR_SETTINGS = {*FIRST_VALUES, "gamma"}
 
 
 def csv_tables(results: Results, studies: Sequence[Block]) -> Tables:
@@ -102,7 +103,7 @@ def _sweep(results: Results, sweep: Sweep) -> pd.DataFrame:
     seen = defaultdict(set)
     for params in settings:
         for name, value in params.items():
-            seen[name].add(value if is_number(value) and name in NETWORK_SETTINGS else repr(value))
+            seen[name].add(value if is_number(value) and name in _OUR_SETTINGS else repr(value))
     varied = {*sweep.grid, *sweep.tuned, *(name for name in seen if len(seen[name]) > 1)}
     varied -= {"n_members", "scheme"}
 
@@ -136,7 +137,7 @@ def _plain(frame: pd.DataFrame) -> pd.DataFrame:
         if not all(map(is_number, present)) and not all(type(v) is bool for v in present):
             values = [value if value is np.nan else str(value) for value in values]
         # To a user's code 1 and 1.0 may differ, and a column of floats would not tell them apart.
-        typed = column.dtype == object and name not in NETWORK_SETTINGS and _blurred(values)
+        typed = column.dtype == object and name not in _OUR_SETTINGS and _blurred(values)
         columns[name] = pd.Series(values, dtype=object if typed or not values else None)
     return pd.DataFrame(columns)
 

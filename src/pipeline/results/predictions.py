@@ -21,7 +21,7 @@ def predicted_columns(fit: Prediction, classes: Sequence[str]) -> dict[str, Any]
     if not classes:
         spread = {} if fit.variances is None else {"sd": np.sqrt(fit.variances[0])}
         return {"prediction": mean} | spread
-    labels = np.where(fit.diverged[0], None, np.array(classes, object)[mean.argmax(axis=1)])  # type: ignore[call-overload]
+    labels = np.where(fit.diverged[0], None, np.array(classes, object)[mean.argmax(axis=1)])
     chances = zip(classes, softmax(mean, axis=1).T, strict=True)
     return {"prediction": labels} | {f"probability_{name}": column for name, column in chances}
 
