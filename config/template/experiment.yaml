@@ -1,6 +1,7 @@
 # Check this file with `nclbench check experiment.yaml`, and run it with `nclbench run`.
 # Every key but `datasets` has a default. Paths are relative to this file.
 name: mine # The results go to results/mine.
+# metric: mae # Tunes the methods and names the winner. Or nll, auc and others.
 
 datasets:
   friedman: {n_train: 200, n_test: 1000} # synthetic
@@ -23,6 +24,7 @@ methods:
     loss: "my_loss.py:loss"
     space:
       strength: {low: 0.0, high: 0.5}
+    baseline: {strength: 0} # There it is the independent ensemble, and is compared with that.
   # gated: {network: "net.py:Gated", space: {width: [8, 32]}} # your own nn.Module as the member
   # forest: # any scikit-learn estimator, as a baseline
   #   estimator: sklearn.ensemble.RandomForestRegressor
@@ -38,4 +40,4 @@ resampling: {repeats: 10} # 0 leaves the decomposition out.
 #   strength:
 #     methods: [mine]
 #     grid: {strength: [0, 0.1, 0.2, 0.4]}
-#     fixed: {n_members: 6, n_hidden: 3}
+#     tuned: true # The other settings are as each split's study chose them.
