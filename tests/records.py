@@ -11,6 +11,7 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
+import pandas as pd
 
 from pipeline.record.files import digest
 from pipeline.record.schema import (
@@ -293,3 +294,12 @@ def _draw(dimension, random):
     if dimension.scale == "log":
         return float(np.exp(random.uniform(np.log(dimension.low), np.log(dimension.high))))
     return float(random.uniform(dimension.low, dimension.high))
+
+
+def assert_tables_as_stored(tables, fixture):
+    """Later releases may add columns, metrics and terms, and change nothing else."""
+    for path in fixture.glob("tables/*.csv"):
+        then, now = pd.read_csv(path), tables[path.stem]
+        for column in {"metric", "term"} & set(then):
+            now = now[now[column].isin(then[column])].reset_index(drop=True)
+        pd.testing.assert_frame_equal(now[then.columns], then, check_dtype=False, rtol=1e-9)

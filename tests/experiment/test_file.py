@@ -122,6 +122,7 @@ def test_later_layers_win_and_settings_apply_where_they_can(tmp_path):
         datasets={"sine": {"space": {"n_hidden": 5, "steps": 7}, "tuning": {"trials": 9}}},
         methods={"bagging": {"space": {"n_hidden": 9}}, "ncl": {}, "single": {}},
         space={"gamma": [0, 0.5], "n_members": 4, "n_hidden": 3},
+        defaults=1,
     )
     bagging, coupled, single = plan.arms
     assert bagging.fixed == {"bootstrap": True, "lam": 0, "n_hidden": 9, "n_members": 4, "steps": 7}
@@ -152,8 +153,8 @@ def test_a_sweep_is_a_full_grid_that_may_pass_the_bound(tmp_path):
     assert [arm.method for arm in arms] == ["bagging"] * 4 + ["ncl"] * 8
     assert all(arm.resampling.scheme == arm.point["scheme"] for arm in arms)
     assert arms[-1].fixed == {
-        **{"lam": 1.5, "n_members": 3, "n_hidden": 1, "epochs": 30},
-        **{"learning_rate": 0.03, "weight_decay": 1e-4},
+        **{"lam": 1.5, "n_members": 3, "n_hidden": 1, "epochs": 30, "batch_size": None},
+        **{"learning_rate": 0.03, "weight_decay": 1e-4, "activation": "tanh", "bins": 0},
     }
 
 

@@ -19,7 +19,8 @@ MINE = {"mine": {"loss": "mine.py:loss"}}
 
 def test_ncl_written_as_a_file_reproduces_the_built_in(tmp_path):
     (tmp_path / "mine.py").write_text(NCL)
-    record, _ = run_here(tmp_path, methods=MINE | {"ncl": {}}, engine="torch")
+    methods = {"mine": MINE["mine"] | {"baseline": {"lam": 0}}, "ncl": {}}
+    record, _ = run_here(tmp_path, methods=methods, engine="torch")
     mine, built_in = record.plan.arms
     for theirs, ours in zip(
         record.read_trials(mine, 0), record.read_trials(built_in, 0), strict=True

@@ -79,26 +79,31 @@ def test_a_continued_search_equals_an_unbroken_one(tmp_path, engine, block):
     assert numbers(continued) == numbers(run("unbroken", 10))
 
 
-def test_the_sampler_learns_and_starts_evenly(tmp_path):
-    space = {"lam": 0.5, "n_members": 2, "n_hidden": 2}
-    (arm,) = plan_of(tmp_path, space=space, tuning={"trials": 25}).arms
+@pytest.mark.parametrize("defaults", [1, 2])
+def test_the_sampler_learns_and_starts_evenly(tmp_path, defaults):
+    space = {"lam": 0.5, "n_members": 2, "n_hidden": 2, "activation": "tanh", "bins": 0}
+    startup = {1: 5, 2: 7}[defaults]  # The second search begins with two good settings.
+    tuning = {"trials": 25, "startup": startup}
+    (arm,) = plan_of(tmp_path, space=space, tuning=tuning, defaults=defaults).arms
     misses = []
     for seed in range(4):
         trials = []
         for at in range(25):
-            (params,) = next_block(arm, trials, seed)
+            (params,) = next_block(arm, trials, [trial.value for trial in trials], seed)
             value = abs(np.log10(params["weight_decay"]) + 3)
             trials.append(Trial(number=at, params=params, value=value, folds=(), work=0, seconds=0))
-        decades = [np.floor(np.log10(each.params["weight_decay"])) for each in trials[:5]]
+        drawn = trials[startup - 5 : startup]
+        decades = [np.floor(np.log10(trial.params["weight_decay"])) for trial in drawn]
         assert sorted(decades) == [-6, -5, -4, -3, -2]
-        misses += [each.value for each in trials[5:]]
+        misses += [trial.value for trial in trials[startup:]]
     # Random search misses by 1.3 decades on average, with a standard deviation of 0.8.
     assert np.mean(misses) < 1.3 - 3 * 0.8 / np.sqrt(len(misses))
 
 
 def test_lambda_is_searched_on_a_scale_that_stretches_its_upper_end(tmp_path):
-    (arm,) = plan_of(tmp_path, tuning={"trials": 200, "startup": 200, "block": 200}).arms
-    lams = np.array([each["lam"] for each in next_block(arm, [], seed=0)])
+    tuning = {"trials": 200, "startup": 200, "block": 200}
+    (arm,) = plan_of(tmp_path, tuning=tuning, defaults=1).arms
+    lams = np.array([params["lam"] for params in next_block(arm, [], [], seed=0)])
     assert 0 <= lams.min() < 0.03
     assert 0.999 < lams.max() <= 1
     assert np.mean(lams > 0.8) == pytest.approx(np.log(21) / np.log(101), abs=0.01)
@@ -107,7 +112,7 @@ def test_lambda_is_searched_on_a_scale_that_stretches_its_upper_end(tmp_path):
 def test_a_trial_that_diverges_loses_and_a_fit_that_does_is_marked(tmp_path):
     space = {"optimizer": "sgd", "learning_rate": [50.0, 0.05], "lam": 0, "weight_decay": 0}
     sweeps = {"wild": {"grid": {"learning_rate": [50.0]}}}
-    sizes = {"n_members": 2, "n_hidden": 2, "epochs": 30}
+    sizes = {"n_members": 2, "n_hidden": 2, "epochs": 30, "activation": "tanh", "bins": 0}
     record, _ = run_here(tmp_path, space=space | sizes, sweeps=sweeps)
     tuned, wild = record.plan.arms
     trials = record.read_trials(tuned, 0)
@@ -177,7 +182,8 @@ def test_tuning_on_the_stopping_rows_judges_the_final_fit_itself(tmp_path):
     )
     (arm,) = record.plan.arms
     best_validation = record.read_outcome(arm, 0).history[:, 2].min()
-    assert best_trial(record.read_trials(arm, 0)).value == pytest.approx(best_validation, rel=1e-4)
+    best = best_trial(arm, "regression", record.read_trials(arm, 0))
+    assert best.value == pytest.approx(best_validation, rel=1e-4)
 
 
 def test_diversity_is_measured_on_rows_that_no_fit_saw(tmp_path):

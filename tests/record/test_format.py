@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from records import assert_tables_as_stored
 
 from pipeline import load_results
 from pipeline.errors import InputError
@@ -25,10 +26,7 @@ def test_a_released_record_gives_the_tables_that_it_gave_then(fixture, tmp_path)
     shutil.copytree(fixture / "record", tmp_path / "record")
     assert list(check_files(Record(tmp_path))) == []
     assert build_report(tmp_path).missing.empty
-    tables = load_results(tmp_path)
-    for path in fixture.glob("tables/*.csv"):
-        then = pd.read_csv(path)
-        pd.testing.assert_frame_equal(tables[path.stem][then.columns], then, check_dtype=False)
+    assert_tables_as_stored(load_results(tmp_path), fixture)
 
 
 def test_a_model_of_format_1_still_predicts_what_it_recorded():

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from records import assert_tables_as_stored
 from running import run_session, written
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
@@ -50,14 +51,7 @@ def edit(path, old, new):
 def assert_released_tables(folder):
     tables = load_results(folder)
     assert tables["missing"].empty
-    for path in RELEASE.glob("tables/*.csv"):
-        then = pd.read_csv(path)
-        now = tables[path.stem]
-        if "metric" in then:
-            now = now[now["metric"].isin(then["metric"])].reset_index(drop=True)
-        if "term" in then:
-            now = now[now["term"].isin(then["term"])].reset_index(drop=True)
-        pd.testing.assert_frame_equal(now[then.columns], then, check_dtype=False, rtol=1e-9)
+    assert_tables_as_stored(tables, RELEASE)
 
 
 def test_its_folder_opens_and_a_run_on_it_trains_nothing(home):

@@ -13,8 +13,8 @@ from pipeline.display.words import label
 from pipeline.record.schema import Published, Sweep
 from pipeline.report.build import build_report
 from pipeline.report.compare import comparison
-from pipeline.report.findings import ncl_verdict, verdict
 from pipeline.report.paper import summary_table
+from pipeline.report.verdicts import baseline_verdicts, verdict
 from pipeline.results.frames import Results
 from pipeline.tracking.runs import planned_runs
 
@@ -64,7 +64,8 @@ def test_the_highest_score_wins_where_higher_is_better(tmp_path, add_first):
     assert contest.ranking.mean_ranks.tolist() == [3, 2, 1]
     assert "ncl has the highest skill score, 8.00 ± 0.58" in verdict(standing)
     assert "14.3% above independent, a margin of 1.00" in verdict(standing)
-    assert "NCL beats the independent ensemble: its skill score is higher" in ncl_verdict(standing)
+    (sentence,) = baseline_verdicts(standing)
+    assert "NCL clearly beats the independent ensemble: its skill score is higher" in sentence
     assert "Bold is the highest" in summary_table([standing]).caption
     assert label("skill", standing.dataset) == "skill score (marks)"
 
@@ -111,4 +112,4 @@ def test_a_deciding_metric_that_no_method_has_gives_a_report(tmp_path, add_first
 def test_an_undefined_score_is_not_a_divergence(tmp_path, monkeypatch):
     monkeypatch.setitem(METRICS, "skill", replace(SKILL, score=lambda *_: np.nan))
     summary = load_results(record_of(tmp_path).folder)["summary"].query("method == 'ncl'")
-    assert summary[["n_splits", "n_diverged"]].values.tolist() == [[3, 0], [3, 0], [0, 0]]
+    assert summary[["n_splits", "n_diverged"]].values.tolist() == [[3, 0]] * 3 + [[0, 0]]

@@ -52,7 +52,7 @@ def test_one_filter_gives_the_summary_table(tracked):
     record, _, tables = tracked
     runs = runs_of(record.folder, "tags.kind = 'method'")
     assert sorted(runs) == ["curve · ncl", "curve · single", "wine · ncl", "wine · single"]
-    assert len(tables["summary"]) == 14
+    assert len(tables["summary"]) == 2 * 3 + 2 * 7  # Its regression results have no variance.
     for row in tables["summary"].itertuples():
         run = runs[f"{row.dataset} · {row.method}"].data
         assert (run.metrics[row.metric], run.metrics[f"{row.metric}_se"]) == (row.mean, row.se)

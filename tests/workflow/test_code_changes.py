@@ -107,7 +107,7 @@ def test_retraining_brings_the_report_up_to_date(tmp_path, monkeypatch):
         mark_done(record, job)
     assert not session.waiting()
     del session
-    monkeypatch.setitem(versions.RISEN, "search", (9, "a reason"))
+    monkeypatch.setitem(versions.RISEN, "search 2", (9, "a reason"))
     waiting = Session(experiment, record.folder, retrain=True).waiting()
     assert [job.rule for job in waiting] == ["tune", "resample", "report", "track"]
 
@@ -134,7 +134,7 @@ def test_two_methods_that_swap_names_swap_results(tmp_path):
 
 def test_writing_out_a_default_retrains_nothing(tmp_path):
     run_here(tmp_path)
-    space = TINY["space"] | {"activation": "tanh", "dropout": 0, "momentum": 0.9}
+    space = TINY["space"] | {"activation": ["relu", "tanh"], "dropout": 0, "momentum": 0.9}
     assert run_here(tmp_path, space=space)[1] == []
 
 
@@ -142,7 +142,7 @@ def test_a_later_default_relabels_no_result_and_finds_no_stale_one(tmp_path, mon
     record, _ = run_here(tmp_path)
     monkeypatch.setitem(settings.DEFAULTS, "patience", 7)
     stored = record.read_outcome(record.plan.arms[0], 0).facts.settings
-    assert (stored["patience"], stored["activation"], stored["epochs"]) == (50, "tanh", 30)
+    assert (stored["patience"], stored["optimizer"], stored["epochs"]) == (50, "adam", 30)
     assert run_here(tmp_path)[1] == BOTH
 
 

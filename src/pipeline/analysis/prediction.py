@@ -40,6 +40,13 @@ class Prediction:
             ]
         return cls(parts[0].kind, np.concatenate(arrays))
 
+    @classmethod
+    def lost(cls, n_rows: int, n_classes: int) -> Self:
+        """In place of a fit that failed."""
+        if n_classes:
+            return cls("logits", np.full((1, 1, n_rows, n_classes), np.nan))
+        return cls("points", np.full((1, 1, n_rows), np.nan))
+
     def __len__(self) -> int:
         return len(self.values)
 

@@ -18,8 +18,8 @@ from pipeline.api.estimators import NetworkEnsemble, settings_of, warn_of_diverg
 from pipeline.api.inputs import RandomState, as_input_error, encode_labels, numbers, seed_of
 from pipeline.data.splits import resample_rows
 from pipeline.errors import InputError
-from pipeline.methods.estimator import failed_fit, reseeded, train_estimator
-from pipeline.methods.method import Sample, Trained
+from pipeline.methods.estimator import reseeded, train_estimator
+from pipeline.methods.method import Sample
 from pipeline.methods.training import train_networks
 from pipeline.seeds import generator, seed_from
 
@@ -84,9 +84,9 @@ def resample_predictions(
     if ours:
         settings = settings_of(last)
         fits = train_networks((settings, sample) for sample in samples())
+        prediction = Prediction.stack(fit.predict(X_test) for fit in fits)
     else:
-        fits = (_fit_or_failure(estimator, sample, errors) for sample in samples())
-    prediction = Prediction.stack(fit.predict(X_test) for fit in fits)
+        prediction = Prediction.stack(_tried(estimator, rows, X_test, errors) for rows in samples())
     if len(errors) == repeats:
         raise errors[0]
     if errors:
@@ -98,12 +98,12 @@ def resample_predictions(
     return prediction.values
 
 
-def _fit_or_failure(estimator: Any, sample: Sample, errors: list[ValueError]) -> Trained:
+def _tried(estimator: Any, sample: Sample, x: Any, errors: list[ValueError]) -> Prediction:
     try:
-        return train_estimator(reseeded(clone(estimator), sample.seed), sample)
+        return train_estimator(reseeded(clone(estimator), sample.seed), sample).predict(x)
     except ValueError as error:
         errors.append(error)
-        return failed_fit(sample, str(error))
+        return Prediction.lost(np.shape(x)[0], len(sample.classes))
 
 
 def _encoded(estimator: Any, x: Any, y: np.ndarray, seed: int) -> tuple[np.ndarray, Any]:

@@ -10,7 +10,8 @@ from pipeline.analysis.calibration import calibrated
 from pipeline.analysis.metrics import METRICS
 from pipeline.analysis.prediction import Prediction
 from pipeline.data.encoding import Encoder
-from pipeline.errors import InputError
+from pipeline.data.table import Table
+from pipeline.errors import FitError, InputError
 from pipeline.experiment.identity import provenance
 from pipeline.experiment.splitting import Split
 from pipeline.experiment.tuning import best_trial
@@ -42,9 +43,6 @@ def evaluate(
     started = time.perf_counter()
     finals = list(train(map(split.final, range(split.dataset.splits.initialisations)), count))
     fit_seconds, first = (time.perf_counter() - started) / len(finals), finals[0]
-    for fit in finals:
-        if fit.failure:
-            raise InputError(fit.failure)
     final = Prediction.stack(fit.predict(x) for fit in finals)
     arrays: dict[str, Any] = {}
     calibration = best.calibration if best else None
@@ -60,7 +58,7 @@ def evaluate(
     started, failures = time.perf_counter(), list[str]()
     if arm.resampling.repeats:
         fits = train(split.resamples(arm.resampling), count)
-        arrays |= _resampled(fits, x, count, failures)
+        arrays |= _resampled(fits, split.test, count, failures)
     if arm.refits:
         refits = train(split.resamples(Resampling(repeats=arm.refits), "refit"), 0)
         arrays["refits"] = Prediction.stack(fit.predict(x) for fit in refits).values
@@ -117,6 +115,8 @@ def _calibration(
     """From fits of its own. Too few rows for those are an error only if the metric needs them."""
     try:
         (result,) = validate(arm, method, [params], split.validations(arm), threads)
+        if result.failure:
+            raise FitError(result.failure)
     except InputError:
         if "points" in METRICS[arm.tuning.regression_metric].accepts:
             return None
@@ -125,13 +125,16 @@ def _calibration(
 
 
 def _resampled(
-    fits: Iterable[Trained], x: np.ndarray, count: int, failures: list[str]
+    fits: Iterable[Trained], test: Table, count: int, failures: list[str]
 ) -> dict[str, np.ndarray]:
     """Each fit is dropped once it has predicted, and what it raised joins `failures`."""
-    last, during = [], []
+    last, during, x = [], [], test.x
     for fit in fits:
-        last.append(fit.predict(x))
-        failures += [fit.failure] if fit.failure else []
+        try:
+            last.append(fit.predict(x))
+        except FitError as error:
+            last.append(Prediction.lost(len(test), len(test.classes)))
+            failures.append(str(error))
         # Resamples of groups differ in size, and a short one may have fewer checkpoints.
         during.append([predict(x) for predict in _spaced(list(fit.checkpoints.values()), count)])
     by_step = [Prediction.stack(repeats).values for repeats in zip(*during, strict=True)]

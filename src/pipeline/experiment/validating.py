@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.analysis.calibration import calibrated, fit_calibration
 from pipeline.analysis.metrics import METRICS
 from pipeline.data.table import Table
-from pipeline.errors import InputError
+from pipeline.errors import FitError, InputError
 from pipeline.methods.method import Method, Sample, Trained
 from pipeline.record.schema import Arm, Calibration, Params
 
@@ -21,7 +21,7 @@ class Validation(NamedTuple):
     work: int
     operations: int | None
     parts: Sequence[str]
-    failure: str  # of the first fit that had one
+    failure: str = ""  # of the first fit that had one
 
 
 def validate(
@@ -35,8 +35,14 @@ def validate(
     requests = ((params, sample) for params in settings for sample, _ in folds)
     fits = method.train(requests, threads=threads)
     for _ in settings:
-        with np.errstate(over="ignore", invalid="ignore"):  # A fit may be on its way to diverging.
-            result = _judged(arm, [next(fits) for _ in folds], [rows for _, rows in folds])
+        trained = [next(fits) for _ in folds]
+        try:
+            with np.errstate(over="ignore", invalid="ignore"):  # A fit may be about to diverge.
+                result = _judged(arm, trained, [rows for _, rows in folds])
+        except FitError as error:
+            result = Validation(
+                (None,) * len(folds), None, None, 0, None, trained[0].parts, str(error)
+            )
         yield result
 
 
@@ -76,5 +82,4 @@ def _judged(arm: Arm, fits: list[Trained], folds: list[Table]) -> Validation:
         sum(fit.work for fit in fits),
         sum(fit.operations or 0 for fit in fits) or None,
         parts,
-        next((fit.failure for fit in fits if fit.failure), ""),
     )

@@ -52,19 +52,16 @@ def train_estimator(estimator: Any, sample: Sample) -> Trained:
     return Trained(predict=predict, engine="scikit-learn", parts=["estimator"], settings={})
 
 
-def failed_fit(sample: Sample, failure: str) -> Trained:
+def _failed_fit(sample: Sample, failure: str) -> Trained:
     """A fit that raised. A rare class can be missing from a resample, so that is often why."""
     classes = sample.classes
     if (seen := len(np.unique(sample.y))) < len(classes):
         failure = f"on rows that hold only {seen} of the {len(classes)} classes, {failure}"
 
     def predict(rows: Any) -> Prediction:
-        shape = (1, 1, np.shape(rows)[0], *([len(classes)] if len(classes) else []))
-        return Prediction("logits" if len(classes) else "points", np.full(shape, np.nan))
+        raise FitError(failure)
 
-    return Trained(
-        predict=predict, engine="scikit-learn", parts=["estimator"], settings={}, failure=failure
-    )
+    return Trained(predict=predict, engine="scikit-learn", parts=["estimator"], settings={})
 
 
 class EstimatorMethod:
@@ -139,7 +136,7 @@ class EstimatorMethod:
         try:
             return self._fit_scaled(params, sample, 0, 1)
         except FitError as error:
-            return failed_fit(sample, str(error))
+            return _failed_fit(sample, str(error))
 
     def _fit_scaled(self, params: Params, sample: Sample, centre: float, scale: float) -> Trained:
         from sklearn.pipeline import make_pipeline
@@ -150,8 +147,6 @@ class EstimatorMethod:
         with users_code(f"fitting {self.spec.estimator} with {params}"):
             estimator = reseeded(self.create(**params), sample.seed, keep=params)
             trained = train_estimator(steps := make_pipeline(StandardScaler(), estimator), sample)
-        with users_code("predicting"):
-            steps.predict(sample.x[:2])  # Too few rows for its neighbours show only here.
 
         @users_code("predicting")
         def predict(rows: Any) -> Prediction:

@@ -33,7 +33,7 @@ class Sample:
 class Trained:
     """One fit. A method fills in what it has."""
 
-    predict: Predictor
+    predict: Predictor  # It raises a FitError if the fit failed.
     # Its own variance `(row,)` on such rows, before calibration.
     variance: Callable[[Any], np.ndarray] = lambda rows: np.zeros(len(rows))
     engine: str
@@ -44,7 +44,6 @@ class Trained:
     n_parameters: int | None = None
     work: int = 0  # training rows visited
     operations: int | None = None  # multiplications and additions in those visits
-    failure: str = ""  # what the fit raised, in which case it predicts NaN
     history: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
     checkpoints: Mapping[int, Predictor] = field(default_factory=dict)  # by step
     stopping_rows: np.ndarray | None = None  # the rows that early stopping held out
