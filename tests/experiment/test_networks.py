@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from running import numbers, plan_of, run_here, write_plant
+from running import TINY, numbers, plan_of, run_here, write_plant
 
 from pipeline import load_results
 from pipeline.errors import InputError
@@ -52,7 +52,7 @@ def test_it_is_tuned_decomposed_counted_and_saved(home):
         "bagging": {"network": "net.py:Net"},
         "lossy": {"network": "net.py:Net", "loss": "net.py:loss", "space": {"strength": 0.5}},
     }
-    record, _ = run_here(home, datasets=PLANT, methods=methods, splits={"count": 1})
+    record, _ = run_here(home, datasets=PLANT, methods=methods, space=TINY["space"] | {"bins": 0}, splits={"count": 1})
     tables = load_results(record.folder)
     fits = tables["fits"].merge(tables["best_params"].drop(columns="n_members"))
     width = fits["width"].fillna(4)
@@ -86,7 +86,7 @@ def test_it_takes_shared_settings_only_by_naming_them(home):
     loose, net = plan_of(home, methods=methods).arms
     assert loose.search["n_hidden"] == Dimension(choices=(2, 3))
     assert loose.search["dropout"] == Dimension(low=0, high=0.5)
-    assert set(net.search) == {"lam", "n_members", "learning_rate", "weight_decay"}
+    assert set(net.search) == {"bins", "lam", "n_members", "learning_rate", "weight_decay"}
     assert not {"n_hidden", "activation", "dropout"} & set(net.settings)
 
 
