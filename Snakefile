@@ -1,12 +1,7 @@
 # snakemake --cores N [--configfile EXPERIMENT.yaml] [--config out=DIR]
-import shlex
-import sys
-
 from pipeline.stages.snakefile import JobBoard
 
 RUN = JobBoard(workflow)
-# -P keeps a user's own pipeline.py from shadowing ours.
-STAGE = f"{shlex.quote(sys.executable)} -P -m pipeline.stages"
 
 
 workdir: str(RUN.folder)
@@ -30,5 +25,9 @@ onstart:
     RUN.begin()
 
 
+onsuccess:
+    RUN.end()
+
+
 onerror:
-    RUN.explain_failures()
+    RUN.end()

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs, so that --help answers at once."""
 
+import errno
 import shlex
 import sys
 from pathlib import Path
@@ -34,6 +35,7 @@ def run(
     profile: Annotated[str | None, typer.Option(help="slurm, or a Snakemake profile.")] = None,
     account: Annotated[str | None, typer.Option(help="The Slurm account.")] = None,
     partition: Annotated[str | None, typer.Option(help="The Slurm partition.")] = None,
+    gpu_partition: Annotated[str | None, typer.Option(help="That of jobs with a GPU.")] = None,
     retrain: Annotated[
         bool, typer.Option("--retrain", help="Replace results that an older version made.")
     ] = False,
@@ -42,8 +44,8 @@ def run(
     from pipeline.stages.launch import launch
     from pipeline.stages.session import open_session
 
-    if (account or partition) and not profile:
-        raise InputError("--account and --partition go with --profile slurm")
+    if (account or partition or gpu_partition) and not profile:
+        raise InputError("--account, --partition and --gpu-partition go with --profile slurm")
     session = open_session(experiment, out, retrain=retrain)
     for name, dataset in session.experiment.plan.datasets.items():
         for note in dataset.notes:
@@ -53,7 +55,14 @@ def run(
     slurm = {"slurm_account": account, "slurm_partition": partition}
     resources = {key: value for key, value in slurm.items() if value}
     extra = snakemake_args or []
-    succeeded = launch(session, cores=cores, profile=profile, resources=resources, extra=extra)
+    succeeded = launch(
+        session,
+        cores=cores,
+        profile=profile,
+        resources=resources,
+        gpu_partition=gpu_partition,
+        extra=extra,
+    )
     folder, waiting = _shown(session.folder), {job.rule for job in session.waiting()}
     if "report" not in waiting and (session.started or not extra):
         _summarise(session.folder)
@@ -67,6 +76,36 @@ def run(
     if not succeeded:
         failures = session.failures()
         raise typer.Exit(2 if failures and all(failure.mistake for failure in failures) else 1)
+
+
+@app.command()
+def status(folder: Folder) -> None:
+    """Say what is done, running, failed and left, and how long the rest may take."""
+    from pipeline.stages.progress import status
+
+    print(*status(folder.absolute()), sep="\n")
+
+
+@app.command()
+def clean(
+    folder: Folder,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+) -> None:
+    """Remove the results that the experiment no longer names, after saying how much."""
+    from pipeline.record.store import Record
+    from pipeline.stages.cleaning import remove, unused_files
+    from pipeline.stages.session import lock_folder
+
+    name = Record(folder).plan.name
+    with lock_folder(folder):
+        if not (files := unused_files(record := Record(folder))):
+            print(f"{name} names everything in its record.")
+            return
+        size = sum(path.stat().st_size for path in files) / 1e6
+        print(f"{name} no longer names {len(files):,} files, of {size:,.1f} MB.")
+        if yes or typer.confirm("Remove them? Going back to earlier settings would then retrain"):
+            remove(record, files)
+            print("Removed.")
 
 
 @app.command()
@@ -208,4 +247,9 @@ def main() -> None:
         app()
     except InputError as error:
         print(f"{MISTAKE}{error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        print(f"{MISTAKE}the disk is full. Finished work is kept", file=sys.stderr)
         sys.exit(2)

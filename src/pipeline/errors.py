@@ -12,6 +12,10 @@ class InputError(ValueError):
     """Something the user can put right. The message names the file, key or column."""
 
 
+class StopError(InputError):
+    """What would fail all of a job's other work too, such as a full disk."""
+
+
 class FitError(InputError):
     """Someone else's code refused its arguments, as it will whenever it gets the same ones."""
 

@@ -19,7 +19,7 @@ from pipeline.report.findings import warnings
 from pipeline.report.sections import Outline
 from pipeline.report.verdicts import baseline_verdicts
 from pipeline.results.frames import Results
-from pipeline.stages.work import split_and_method
+from pipeline.stages.pieces import split_and_method
 
 ONCE = {"splits": {"count": 1}, "resampling": {"repeats": 0}}
 LOSS = """

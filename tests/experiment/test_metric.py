@@ -16,7 +16,7 @@ from pipeline.errors import InputError
 from pipeline.report import findings
 from pipeline.report.paper import summary_table
 from pipeline.results.frames import Results
-from pipeline.stages.work import split_and_method
+from pipeline.stages.pieces import split_and_method
 from pipeline.tracking.runs import planned_runs
 
 MIXED = {"friedman": {"n_train": 40}, "wine": {}}

@@ -52,7 +52,13 @@ def test_it_is_tuned_decomposed_counted_and_saved(home):
         "bagging": {"network": "net.py:Net"},
         "lossy": {"network": "net.py:Net", "loss": "net.py:loss", "space": {"strength": 0.5}},
     }
-    record, _ = run_here(home, datasets=PLANT, methods=methods, space=TINY["space"] | {"bins": 0}, splits={"count": 1})
+    record, _ = run_here(
+        home,
+        datasets=PLANT,
+        methods=methods,
+        space=TINY["space"] | {"bins": 0},
+        splits={"count": 1},
+    )
     tables = load_results(record.folder)
     fits = tables["fits"].merge(tables["best_params"].drop(columns="n_members"))
     width = fits["width"].fillna(4)

@@ -17,7 +17,7 @@ from pipeline.experiment.splitting import make_split
 from pipeline.experiment.tuning import best_trial, continue_search
 from pipeline.models.ensemble import Ensemble
 from pipeline.record.schema import Trial
-from pipeline.stages.work import split_and_method
+from pipeline.stages.pieces import split_and_method
 
 PLANT = {"plant": {"path": "plant.csv", "target": "output"}}
 

@@ -70,6 +70,16 @@ def test_a_second_run_does_nothing(home, out):
     assert (written(out), (out / "report.html").stat().st_mtime_ns) == before
 
 
+def test_a_copy_starts_no_job_and_a_damaged_report_is_made_again(home, out, tmp_path):
+    copy = shutil.copytree(out, tmp_path / "copy", copy_function=shutil.copyfile)
+    assert "nothing to be done" in command(*RUN, "--out", copy, cwd=home)
+    page = (copy / "report.html").read_bytes()
+    (copy / "report.html").write_bytes(page[:-9] + b"x" * 9)
+    printed = command(*RUN, "--out", copy, *UNTRACKED, cwd=home)
+    assert "rule resample" not in printed
+    assert (copy / "report.html").read_bytes() == page
+
+
 def test_a_dry_run_changes_nothing(home, out):
     before = (out / "record" / "plan.json").read_bytes(), tables(out)
     other = write_experiment(home / "other", methods=["single"])
@@ -116,7 +126,7 @@ def test_one_failing_method_lets_the_others_finish_and_can_then_be_removed(tmp_p
     )
     write_experiment(tmp_path, methods={"ncl": {}, "bad": {"estimator": "bad.py:Bad"}})
     printed = command(*RUN, cwd=tmp_path, status=2)
-    assert "resample bad on friedman failed" in printed
+    assert "resample bad on friedman failed on splits 0, 1: " in printed
     assert "OSError (bad.py, line 4): no licence" in printed
     assert "Traceback" not in printed
     folder = tmp_path / "results" / "tiny"

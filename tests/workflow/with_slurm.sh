@@ -32,9 +32,13 @@ SelectTypeParameters=CR_Core_Memory
 SchedulerParameters=batch_sched_delay=0
 SlurmdParameters=config_overrides
 ReturnToService=2
+MinJobAge=2
+JobCompType=jobcomp/filetxt
+JobCompLoc=$state/ended
 NodeName=$node NodeAddr=127.0.0.1 CPUs=2 RealMemory=16000
 PartitionName=other Nodes=ALL Default=YES State=DOWN
 PartitionName=work Nodes=ALL State=UP
+PartitionName=short Nodes=ALL State=UP MaxTime=1
 CONF
 
 mungekey --create --keyfile "$state/key"

@@ -5,7 +5,5 @@ rule fetch:
     log:
         ".work/logs/fetch/{job}.log",
     localrule: True
-    params:
-        stage=STAGE,
-    shell:
-        "{params.stage} fetch {wildcards.job} 1 2>&1 | tee {log}"
+    run:
+        RUN.work("fetch", wildcards.job)

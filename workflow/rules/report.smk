@@ -1,11 +1,7 @@
 rule build_report:
-    """Tables, figures and the page, from the record.
-
-    Snakemake deletes a job's outputs before it starts. So those are copies for Snakemake's own
-    report, and the last good report stays until a new one replaces it.
-    """
+    """Tables, figures and the page, from the record. The last ones stay until these are whole."""
     input:
-        RUN.report.needs,
+        ancient(RUN.report.needs),
     output:
         RUN.report.marker,
         report(".work/shown/report.html", caption="../report/page.rst", category="Report"),
@@ -19,9 +15,7 @@ rule build_report:
         RUN.report.log,
     localrule: True
     params:
-        stage=STAGE,
-        job=RUN.report.name,
         captions=RUN.captions,
-    shell:
-        "{params.stage} report {params.job} 1 >{log} 2>&1"
-        " && cp -R report.html figures .work/shown"
+    run:
+        RUN.work("report", RUN.report.name)
+        RUN.show_report()

@@ -9,10 +9,8 @@ rule tune:
     threads: RUN.threads("tune")
     resources:
         **RUN.resources("tune"),
-    params:
-        stage=STAGE,
-    shell:
-        "{params.stage} tune {wildcards.job} {threads} >{log} 2>&1"
+    run:
+        RUN.work("tune", wildcards.job, threads)
 
 
 rule resample:
@@ -26,10 +24,8 @@ rule resample:
     threads: RUN.threads("resample")
     resources:
         **RUN.resources("resample"),
-    params:
-        stage=STAGE,
-    shell:
-        "{params.stage} resample {wildcards.job} {threads} >{log} 2>&1"
+    run:
+        RUN.work("resample", wildcards.job, threads)
 
 
 rule sweep:
@@ -43,7 +39,5 @@ rule sweep:
     threads: RUN.threads("sweep")
     resources:
         **RUN.resources("sweep"),
-    params:
-        stage=STAGE,
-    shell:
-        "{params.stage} sweep {wildcards.job} {threads} >{log} 2>&1"
+    run:
+        RUN.work("sweep", wildcards.job, threads)

@@ -223,8 +223,6 @@ class Pairing:
         swept = validated(ResamplingKeys, {k: v for k, v in point.items() if k in RESAMPLING_KEYS})
         resampling = merged(*(layer.resampling for layer in layers), swept)
         resampling["estimate_variance"] |= bool(study and study.estimate_variance)
-        costs = [dict(preview.cost) for preview in previews]
-        dearest = {name: max(cost[name] for cost in costs) for name in costs[0]}
         arm = Arm(
             dataset=dataset.name,
             method=self.name,
@@ -244,11 +242,23 @@ class Pairing:
             holds_out=bool(study and study.holds_out),
             refits=study.refits if study else 0,
             calibrates=not dataset.n_classes and bool(search or asked or not sweep),
-            cost=Cost(**dearest | {"threaded": all(cost["threaded"] for cost in costs)}),
+            cost=self._cost(fixed | search | held, previews),
             tune_key="",
             fit_key="",
         )
         return with_keys(arm, config.seed, dataset, self.method.spec, self.code)
+
+    def _cost(self, space: Parsed, previews: list[Preview]) -> Cost:
+        """That of the dearest setting in the space, in each respect."""
+        costs, stated = [preview.cost for preview in previews], self.entry.resources
+        kinds = {
+            name: all(getattr(cost, name) for cost in costs) for name in ("threaded", "batched")
+        }
+        if not stated.memory_gb:
+            costs.append(self.method.measure(space, self.dataset, row_counts(self.dataset)[0]))
+        sizes = ("seconds", "working_bytes", "n_members", "gpu")
+        dearest = {name: max(getattr(cost, name) for cost in costs) for name in sizes}
+        return Cost(**dearest | kinds | dict(stated))
 
     def _tuning(self, layers: list[TuningKeys]) -> Params:
         """`metric` sets the validation score, unless `class_metric` asks for another."""

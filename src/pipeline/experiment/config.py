@@ -11,6 +11,7 @@ from pipeline.validation import Frozen
 Count = Annotated[StrictInt, Field(ge=1)]
 Whole = Annotated[StrictInt, Field(ge=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Keys = TypeVar("Keys", bound=Frozen)
 
 
@@ -65,6 +66,12 @@ class JobsKeys(Frozen):
     splits_per_job: Count | None = None
     max_memory_gb: Annotated[float, Field(gt=0)] = 64
     max_fits: Count = 100_000_000
+    max_minutes: Positive = 240
+
+
+class ResourceKeys(Frozen):
+    memory_gb: Positive | None = None
+    minutes: Positive | None = None
 
 
 def _by_name(value: Any) -> Any:
@@ -119,6 +126,7 @@ class MethodEntry(_Entry):
     estimator: str | None = None
     baseline: dict[str, Any] = {}
     scale_target: StrictBool | None = None
+    resources: ResourceKeys = ResourceKeys()
     space: Space = {}
     tuning: TuningKeys = TuningKeys()
     resampling: ResamplingKeys = ResamplingKeys()

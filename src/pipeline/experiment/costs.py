@@ -3,6 +3,11 @@
 from pipeline.errors import InputError
 from pipeline.record.schema import Arm, Dataset, Plan
 
+LIBRARIES_GB = (
+    1.0  # the job's libraries and the compiler, and Snakemake's two wrappers on a cluster
+)
+CUDA_GB = 3.0  # of the host's memory, for CUDA's libraries and context
+
 
 def row_counts(dataset: Dataset) -> tuple[int, float]:
     """At most this many rows train, and about this many test."""
@@ -25,13 +30,18 @@ def final_fits(plan: Plan, arm: Arm) -> int:
 
 
 def gigabytes(plan: Plan, arm: Arm) -> float:
+    if arm.cost.memory_gb:
+        return arm.cost.memory_gb
     dataset = plan.datasets[arm.dataset]
     rows, test_rows = row_counts(dataset)
     values = arm.cost.n_members * test_rows * (dataset.n_classes or 1)
     # Predictions are held about four times over while they are stacked, sealed and written.
     predictions = 32 * final_fits(plan, arm) * (1 + arm.resampling.checkpoints) * values
-    data = 8 * rows * dataset.n_features * (6 + 2 * _folds(arm))
-    return 1 + (predictions + data + arm.cost.working_bytes) / 1e9
+    data = 8 * rows * dataset.width * (6 + 2 * _folds(arm))
+    # An estimator's fits are all held until they have predicted.
+    held = 1 if arm.cost.batched else max(_folds(arm), dataset.splits.initialisations, 2)
+    fits = held * arm.cost.working_bytes
+    return LIBRARIES_GB + CUDA_GB * arm.cost.gpu + (predictions + data + fits) / 1e9
 
 
 def count_fits(plan: Plan) -> int:

@@ -1,5 +1,6 @@
 """The best setting of one split, fitted on all training rows and on resamples of them."""
 
+import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -10,12 +11,12 @@ from pipeline.analysis.calibration import calibrated
 from pipeline.analysis.metrics import METRICS
 from pipeline.analysis.prediction import Prediction
 from pipeline.data.encoding import Encoder
-from pipeline.data.table import Table
 from pipeline.errors import FitError, InputError
 from pipeline.experiment.identity import provenance
+from pipeline.experiment.resampling import Repeats, group_size, spaced
 from pipeline.experiment.splitting import Split
 from pipeline.experiment.tuning import best_trial
-from pipeline.experiment.validating import validate
+from pipeline.experiment.validating import Candidate, validate
 from pipeline.methods.method import Method, Sample, Trained
 from pipeline.record.schema import Arm, Calibration, Facts, Outcome, Params, Resampling, Trial
 from pipeline.record.versions import current_versions, oldest
@@ -28,6 +29,7 @@ def evaluate(
     trials: Sequence[Trial],
     threads: int = 1,
     behind: Sequence[Trial] = (),
+    repeats: Repeats | None = None,
 ) -> Outcome:
     """`behind` are the trials that chose the arm's held settings."""
     trials, x, count = trials[: arm.n_trials], split.test.x, arm.resampling.checkpoints
@@ -40,11 +42,12 @@ def evaluate(
         return method.train(requests, checkpoints=checkpoints, threads=threads)
 
     method.warm_up(params, split.final(0))
+    repeats = repeats or Repeats(group_size(arm, math.inf))
+    arrays: dict[str, Any] = repeats.finish(arm, split, train)
     started = time.perf_counter()
     finals = list(train(map(split.final, range(split.dataset.splits.initialisations)), count))
     fit_seconds, first = (time.perf_counter() - started) / len(finals), finals[0]
     final = Prediction.stack(fit.predict(x) for fit in finals)
-    arrays: dict[str, Any] = {}
     calibration = best.calibration if best else None
     if arm.calibrates and not calibration:
         calibration = _calibration(arm, split, method, params, threads)
@@ -55,16 +58,13 @@ def evaluate(
         arrays["holdout"] = Prediction.stack(fit.predict(split.held.x) for fit in finals).values
         arrays["holdout_y"] = split.held.y
 
-    started, failures = time.perf_counter(), list[str]()
-    if arm.resampling.repeats:
-        fits = train(split.resamples(arm.resampling), count)
-        arrays |= _resampled(fits, split.test, count, failures)
+    started = time.perf_counter()
     if arm.refits:
         refits = train(split.resamples(Resampling(repeats=arm.refits), "refit"), 0)
         arrays["refits"] = Prediction.stack(fit.predict(x) for fit in refits).values
-    resample_seconds = time.perf_counter() - started
+    resample_seconds = repeats.seconds + time.perf_counter() - started
 
-    steps, parts = _spaced(list(first.checkpoints), count), [*split.parts, *first.parts]
+    steps, parts = spaced(list(first.checkpoints), count), [*split.parts, *first.parts]
     parts += ["calibration"] * bool(calibration)
     if steps:
         arrays["checkpoint_steps"] = np.array(steps)
@@ -99,7 +99,7 @@ def evaluate(
         n_train=len(split.train),
         work=first.work,
         operations=first.operations,
-        failures=tuple(failures),
+        failures=tuple(repeats.failures),
         fit_seconds=fit_seconds,
         resample_seconds=resample_seconds,
         provenance=provenance(),
@@ -114,7 +114,7 @@ def _calibration(
 ) -> Calibration | None:
     """From fits of its own. Too few rows for those are an error only if the metric needs them."""
     try:
-        (result,) = validate(arm, method, [params], split.validations(arm), threads)
+        (result,) = validate(method, [Candidate(arm, params, split.validations(arm))], threads)
         if result.failure:
             raise FitError(result.failure)
     except InputError:
@@ -122,26 +122,3 @@ def _calibration(
             return None
         raise
     return result.calibration
-
-
-def _resampled(
-    fits: Iterable[Trained], test: Table, count: int, failures: list[str]
-) -> dict[str, np.ndarray]:
-    """Each fit is dropped once it has predicted, and what it raised joins `failures`."""
-    last, during, x = [], [], test.x
-    for fit in fits:
-        try:
-            last.append(fit.predict(x))
-        except FitError as error:
-            last.append(Prediction.lost(len(test), len(test.classes)))
-            failures.append(str(error))
-        # Resamples of groups differ in size, and a short one may have fewer checkpoints.
-        during.append([predict(x) for predict in _spaced(list(fit.checkpoints.values()), count)])
-    by_step = [Prediction.stack(repeats).values for repeats in zip(*during, strict=True)]
-    checkpoints = {"checkpoints": np.stack(by_step)} if by_step else {}
-    return {"resampled": Prediction.stack(last).values} | checkpoints
-
-
-def _spaced(items: list[Any], count: int) -> list[Any]:
-    """`count` of them, evenly spaced up to the last, with repeats if there are fewer."""
-    return [items[-(-len(items) * (index + 1) // count) - 1] for index in range(count) if items]

@@ -12,6 +12,7 @@ from pipeline.record.schema import Provenance
 
 PACKAGE = Path(__file__).parents[1]
 VIEWS = ("results", "display", "studies", "report", "tracking")  # No training job runs these.
+CODE_AT_START = ".work/code"  # in a results folder: `code_digest()` when the run began
 _PACKAGES = ("numpy", "scipy", "numba", "torch", "scikit-learn", "optuna", "pandas")
 
 

@@ -81,7 +81,7 @@ def adopted_folders(record: Record, plan: Plan) -> dict[str, str]:
 
     Those of format 1 lie under keys of another form, and a renamed method's under its old name.
     """
-    adopted = _from_format_1(record) if record.has_plan() and record.format == 1 else {}
+    adopted = _from_format_1(record, plan) if record.has_plan() and record.format == 1 else {}
     adopted |= record.adopted
     stored = {path.relative_to(record.root).as_posix() for path in record.root.glob("*/*/*/*")}
     homes = {folder: folder for folder in sorted(stored)} | adopted
@@ -97,12 +97,15 @@ def adopted_folders(record: Record, plan: Plan) -> dict[str, str]:
     return adopted
 
 
-def _from_format_1(record: Record) -> dict[str, str]:
+def _from_format_1(record: Record, later: Plan) -> dict[str, str]:
     plan, adopted = record.plan, dict[str, str]()
     # Two spellings of one setting now share a key, so the arm that has done more comes last.
     for old in sorted(plan.arms, key=lambda arm: (arm.n_splits, arm.n_trials)):
         spec = plan.methods[old.method]
-        code = CodeFolder(record.code_folder(spec), stored=True)
+        # It copied no data files, which are taken to be as they are now.
+        now = later.methods.get(old.method, spec)
+        files = now if spec.code.items() <= now.code.items() else spec
+        code = CodeFolder(record.code_folder(files), stored=True)
         new = with_keys(old, plan.seed, plan.datasets[old.dataset], spec, code)
         adopted |= {arm_folder(kind, new): arm_folder(kind, old) for kind in _KINDS}
     return adopted

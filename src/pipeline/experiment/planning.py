@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Iterable
+from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,8 +70,9 @@ def load_experiment(
         config = config.model_copy(update={"defaults": defaults})
         code, notes = CodeFolder(folder), set[str]()
         datasets, tables = _datasets(config, folder)
-        methods = _methods(config, code)
-        arms = _arms(config, datasets, methods, code, notes)
+        with chdir(folder):  # The user's code is tried out where its files are, as in a job.
+            methods = _methods(config, code)
+            arms = _arms(config, datasets, methods, code, notes)
         plan = Plan(
             name=name,
             description=config.description.strip(),
@@ -102,10 +104,17 @@ def _datasets(config: Config, folder: Path) -> tuple[dict[str, Dataset], dict[st
             request = Request(name, entry.base, options, DatasetEntry.model_fields, splits, folder)
             dataset, table = describe_dataset(request)
             metric = chosen_metric(entry.metric or config.metric, dataset.task)
-            datasets[name] = dataset.model_copy(update={"metric": metric})
+            datasets[name] = dataset.model_copy(update={"metric": metric} | _widths(table))
         if table is not None:
             tables[name] = table
     return datasets, tables
+
+
+def _widths(table: Table | None) -> dict[str, int]:
+    columns = table.columns if table else ()
+    levels = [len(column.levels) for column in columns if column.kind == "category"]
+    counts = {"n_categories": len(levels), "n_indicators": sum(levels) - len(levels)}
+    return counts if table else {}
 
 
 def _check_rows(arm: Arm, dataset: Dataset, table: Table | None) -> None:

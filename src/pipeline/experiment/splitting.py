@@ -67,9 +67,11 @@ class Split:
                 "Lower tuning.folds, or give fewer rows to the test side"
             ) from None
 
-    def resamples(self, resampling: Resampling, purpose: str = "repeat") -> Iterator[Sample]:
+    def resamples(
+        self, resampling: Resampling, purpose: str = "repeat", first: int = 0
+    ) -> Iterator[Sample]:
         train, scheme = self.train, resampling.scheme
-        for repeat in range(resampling.repeats):
+        for repeat in range(first, resampling.repeats):
             seed = seed_from(self.seed, purpose, repeat)
             rng = generator(seed, "rows")
             if scheme == "fresh":

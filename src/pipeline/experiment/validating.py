@@ -1,7 +1,7 @@
 """Fits a setting on folds of the training rows, and scores it on the rows that each left out."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from typing import NamedTuple
 
 import numpy as np
@@ -24,26 +24,36 @@ class Validation(NamedTuple):
     failure: str = ""  # of the first fit that had one
 
 
-def validate(
-    arm: Arm,
-    method: Method,
-    settings: Sequence[Params],
-    folds: Sequence[tuple[Sample, Table]],
-    threads: int,
-) -> Iterator[Validation]:
-    """One result for each setting. All of their fits are handed to the method together."""
-    requests = ((params, sample) for params in settings for sample, _ in folds)
+class Candidate(NamedTuple):
+    arm: Arm
+    params: Params  # all of its settings
+    folds: Sequence[tuple[Sample, Table]]
+
+
+def validate(method: Method, candidates: Sequence[Candidate], threads: int) -> Iterator[Validation]:
+    """One result for each. All of their fits are handed to the method together."""
+    requests = ((params, sample) for _, params, folds in candidates for sample, _ in folds)
     fits = method.train(requests, threads=threads)
-    for _ in settings:
-        trained = [next(fits) for _ in folds]
+    for position, (arm, _, folds) in enumerate(candidates):
+        try:
+            trained = [next(fits) for _ in folds]
+        except FitError as error:  # It ended the whole batch, so each is tried alone.
+            if not candidates[1:]:
+                yield _failed(folds, [], error)
+            for candidate in candidates[position:] if candidates[1:] else []:
+                yield from validate(method, [candidate], threads)
+            return
         try:
             with np.errstate(over="ignore", invalid="ignore"):  # A fit may be about to diverge.
                 result = _judged(arm, trained, [rows for _, rows in folds])
         except FitError as error:
-            result = Validation(
-                (None,) * len(folds), None, None, 0, None, trained[0].parts, str(error)
-            )
+            result = _failed(folds, trained[0].parts, error)
+        del trained
         yield result
+
+
+def _failed(folds: Sized, parts: Sequence[str], error: FitError) -> Validation:
+    return Validation((None,) * len(folds), None, None, 0, None, parts, str(error))
 
 
 def _judged(arm: Arm, fits: list[Trained], folds: list[Table]) -> Validation:

@@ -12,6 +12,7 @@ import numpy as np
 from pipeline.analysis.metrics import METRICS
 from pipeline.analysis.prediction import Prediction
 from pipeline.errors import FitError, InputError
+from pipeline.methods.measuring import LEAST_ROWS, measured_cost
 from pipeline.methods.method import (
     Parsed,
     Preview,
@@ -104,16 +105,19 @@ class EstimatorMethod:
         with users_code(f"creating {self.spec.estimator}"):
             if hasattr(estimator := self.create(**params), "_parameter_constraints"):
                 estimator._validate_params()
-        seconds = 0.2 + n_rows * dataset.n_features * SECONDS_A_CELL
+        seconds = 0.2 + min(n_rows, LEAST_ROWS) * dataset.width * SECONDS_A_CELL
         metric = METRICS.get(dataset.metric)
         unfair = metric and metric.needs_probabilities and not hasattr(estimator, "predict_proba")
         return Preview(
-            Cost(seconds=seconds, n_members=LIKELY_MEMBERS),
+            Cost(seconds=seconds, n_members=LIKELY_MEMBERS, batched=False),
             has_variance=_gives_sd(estimator),
             warning=f"has no predict_proba, so its {dataset.metric} comes from bare labels."
             if unfair
             else "",
         )
+
+    def measure(self, space: Parsed, dataset: Dataset, n_rows: int) -> Cost:
+        return measured_cost(self.create, space, dataset, n_rows)
 
     def warm_up(self, params: Params, sample: Sample) -> None:
         """Its class was imported when the method was made."""

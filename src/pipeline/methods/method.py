@@ -97,6 +97,9 @@ class Method(Protocol):
     def preview(self, params: Params, dataset: Dataset, n_rows: int) -> Preview:
         """Raises an InputError for settings that would fail in a job."""
 
+    def measure(self, space: Parsed, dataset: Dataset, n_rows: int) -> Cost:
+        """What trial fits show of the dearest setting's cost, where no formula can know it."""
+
     def warm_up(self, params: Params, sample: Sample) -> None:
         """Import and compile what training needs, so that no fit's time includes that."""
 

@@ -35,9 +35,9 @@ from pipeline.models.settings import (
     make_settings,
 )
 from pipeline.models.variance import require_estimable
-from pipeline.plugins.loading import CodeFolder, require_file
+from pipeline.plugins.loading import CodeFolder, require_file, users_code
 from pipeline.record import format1
-from pipeline.record.schema import Dataset, MethodSpec, Params
+from pipeline.record.schema import Cost, Dataset, MethodSpec, Params
 
 SMALL_BATCH = 16
 # Settings that came after the first release. A user's argument of such a name stays the user's.
@@ -132,9 +132,7 @@ class NetworkMethod:
         if settings.loss or settings.augment:
             from pipeline.models.engines.torched.user_code import try_out
 
-            try_out(
-                settings, architecture, n_inputs=dataset.n_features, one_hot=bool(dataset.n_classes)
-            )
+            try_out(settings, architecture, n_inputs=dataset.width, one_hot=bool(dataset.n_classes))
         estimable = partial(require_estimable, settings, architecture, head)
         cost = engine.cost(settings, architecture, n_rows)
         if fitting and dataset.splits.time is not None:
@@ -159,8 +157,11 @@ class NetworkMethod:
             else "",
         )
 
+    def measure(self, space: Parsed, dataset: Dataset, n_rows: int) -> Cost:
+        return Cost()
+
     def warm_up(self, params: Params, sample: Sample) -> None:
-        list(train_networks([(self._settings(params | {"steps": 1}), sample)]))
+        list(self._blamed(train_networks([(self._settings(params | {"steps": 1}), sample)])))
 
     def train(
         self, requests: Iterable[tuple[Params, Sample]], *, checkpoints: int = 0, threads: int = 1
@@ -174,12 +175,17 @@ class NetworkMethod:
         else:
             jobs = (request[1:] for request in ahead)
             fits = train_networks(jobs, checkpoints=checkpoints, threads=threads)
-        for fit, (params, settings, _) in zip(fits, behind, strict=True):
+        for fit, (params, settings, _) in zip(self._blamed(fits), behind, strict=True):
             converted = {"lam": settings.lam} if "gamma" in params.keys() - self.for_loss else {}
             used = {
                 name: value for name, value in fit.settings.items() if name not in self.replaced
             }
             yield replace(fit, chosen=converted | fit.chosen, settings=used | params)
+
+    def _blamed(self, fits: Iterator[Trained]) -> Iterator[Trained]:
+        """What the user's code raises in training names their line."""
+        with users_code("training") if self.spec.code or self.spec.network else nullcontext():
+            yield from fits
 
     def _settings(self, params: Params) -> Settings:
         values = {name: params[name] for name in params.keys() & NETWORK_SETTINGS - self.replaced}
@@ -240,10 +246,9 @@ class NetworkMethod:
 
 def _largest(settings: Settings, dataset: Dataset, n_rows: int) -> Architecture:
     """A fit may have fewer inputs, where its rows lack a category or an input has few values."""
-    shape = {"n_inputs": dataset.n_features, "n_classes": dataset.n_classes}
-    return design(
-        settings, n_rows=n_rows, **shape, ramps=[0] * (dataset.n_features * settings.bins)
-    )
+    shape = {"n_inputs": dataset.width, "n_classes": dataset.n_classes}
+    ramps = [0] * ((dataset.n_features - dataset.n_categories) * settings.bins)
+    return design(settings, n_rows=n_rows, **shape, ramps=ramps)
 
 
 def _is_real(parameter: Any) -> bool:

@@ -25,7 +25,8 @@ def fingerprint(references: Sequence[str], folder: CodeFolder) -> str:
         beside |= folder.modules_beside(reference)
         with suppress(InputError):  # The file may add to sys.path the packages that it imports.
             folder.load(reference)
-    meanings = {name: _meaning(source)[0] for name, source in files.items()}
+    data = {name: digest(files.pop(name)) for name in list(files) if not name.endswith(".py")}
+    meanings = data | {name: _meaning(source)[0] for name, source in files.items()}
     waiting = {name for source in files.values() for name in _meaning(source)[1]} - beside
     waiting |= {ref.replace(":", ".").split(".")[0] for ref in references if not names_file(ref)}
     seen = set(_LIBRARIES)

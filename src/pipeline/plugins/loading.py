@@ -1,6 +1,7 @@
 """Finds and imports what "file.py:name" or "package.Name" refers to."""
 
 import ast
+import base64
 import importlib.util
 import posixpath
 import sys
@@ -14,7 +15,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pipeline.errors import FitError, InputError, unknown
-from pipeline.record.files import digest, write_whole
+from pipeline.plugins.neighbours import data_files
+from pipeline.record.files import digest, stored_bytes, write_whole
 
 _NOT_THE_USERS = (*map(sysconfig.get_path, ("stdlib", "purelib")), str(Path(__file__).parents[1]))
 _UNPACKED: dict[str, tempfile.TemporaryDirectory] = {}  # kept until exit, for late imports
@@ -54,7 +56,7 @@ class CodeFolder:
         return getattr(module, name)
 
     def files(self, references: Iterable[str]) -> dict[str, str]:
-        """The text of the files that they name, and of those beside them that these import."""
+        """The text of the files that they name, and of the neighbours that these use."""
         sources: dict[str, str] = {}
         for file in (name.rpartition(":")[0] for name in references if names_file(name)):
             first, stored = self._file(file), PurePosixPath(_stored(file)).parent
@@ -62,8 +64,11 @@ class CodeFolder:
             while waiting:
                 path = waiting.pop()
                 name = (stored / path.relative_to(first.parent).as_posix()).as_posix()
-                if name not in sources:
+                if path.suffix != ".py":
+                    sources[name] = base64.b64encode(path.read_bytes()).decode()
+                elif name not in sources:
                     sources[name] = _read(path)
+                    waiting += data_files(sources[name], path.parent)
                     for module in imported(sources[name]):
                         waiting += first.parent.glob(f"{module}.py")
                         waiting += first.parent.glob(f"{module}/**/*.py")
@@ -73,7 +78,7 @@ class CodeFolder:
         """The names by which the file imports those of its neighbours that `files` holds."""
         folder = PurePosixPath(_stored(reference.rpartition(":")[0])).parent
         paths = (PurePosixPath(name).relative_to(folder) for name in self.files([reference]))
-        return {path.parts[0].removesuffix(".py") for path in paths}
+        return {path.parts[0].removesuffix(".py") for path in paths if path.suffix == ".py"}
 
     def _file(self, file: str) -> Path:
         return self.path / (_stored(file) if self.stored else file)
@@ -84,7 +89,7 @@ def load_saved(reference: str, files: dict[str, str]) -> Any:
     if (key := digest(files)) not in _UNPACKED:
         _UNPACKED[key] = tempfile.TemporaryDirectory(prefix="nclbench-")
         for name, source in files.items():
-            write_whole(Path(_UNPACKED[key].name, _stored(name)), source.encode())
+            write_whole(Path(_UNPACKED[key].name, _stored(name)), stored_bytes(name, source))
     return CodeFolder(Path(_UNPACKED[key].name), stored=True).load(reference)
 
 
@@ -103,6 +108,7 @@ def users_code(doing: str) -> Iterator[None]:
         ]
         place = places[-1] if places else ""
         machines = isinstance(error, MemoryError | OSError | ImportError)
+        machines |= "memory" in str(error).lower()  # as torch says it
         kind = InputError if machines else FitError
         raise kind(f"{doing} raised {type(error).__name__}{place}: {error}") from None
 

@@ -1,5 +1,6 @@
 """Files that are whole or absent, and that carry the digest of what they hold."""
 
+import base64
 import hashlib
 import io
 import json
@@ -14,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, StopError
 
 Arrays = dict[str, np.ndarray]
 
@@ -39,6 +40,11 @@ def slug(name: str) -> str:
     return name if plain == name and name else f"{plain}_{digest(name)[:8]}"
 
 
+def stored_bytes(name: str, text: str) -> bytes:
+    """A user's file as the plan holds it: Python as its text, and any other file in base64."""
+    return text.encode() if name.endswith(".py") else base64.b64decode(text)
+
+
 def write_whole(path: Path, content: bytes) -> None:
     """Readers see the old file or the new one, whenever this process dies."""
     partial = path.with_name(f".{uuid.uuid4().hex}.part")
@@ -53,7 +59,7 @@ def write_whole(path: Path, content: bytes) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(
+        raise StopError(
             f"cannot write {path}: {error.strerror}. Finished work is kept: put this right and "
             "run the same command again"
         ) from error

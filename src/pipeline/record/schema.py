@@ -76,6 +76,7 @@ class Jobs(Frozen):
     splits_per_job: int | None = None
     max_memory_gb: float = 64
     max_fits: int = 100_000_000
+    max_minutes: float = 240
 
 
 class Dimension(Frozen):
@@ -113,6 +114,8 @@ class Dataset(Frozen):
     task: Literal["regression", "classification"]
     n_rows: int
     n_features: int
+    n_indicators: int = 0  # the inputs that one-hot coding adds to those
+    n_categories: int = 0  # how many of the features are categories
     n_classes: int = 0
     n_test_rows: int = 0  # of a given split
     splits: Splits
@@ -131,6 +134,11 @@ class Dataset(Frozen):
     def generated(self) -> bool:
         """Whether its rows are drawn from seeds and a known function, with no stored table."""
         return "noise" in self.options
+
+    @property
+    def width(self) -> int:
+        """The most inputs that a fit has, once categories are encoded."""
+        return self.n_features + self.n_indicators
 
     @property
     def noise(self) -> float | None:
@@ -177,6 +185,10 @@ class Cost(Frozen):
     n_members: int = 1
     gpu: bool = False
     threaded: bool = False  # whether more cores make several fits faster
+    batched: bool = True  # whether fits are faster together
+    # What the method says that one job needs, in place of our estimates.
+    memory_gb: float | None = None
+    minutes: float | None = None
 
 
 class Arm(Frozen):
@@ -242,6 +254,11 @@ class Plan(Frozen):
     tracking: Tracking = Tracking()
     jobs: Jobs = Jobs()
     notes: tuple[str, ...] = ()  # what was left out, and why
+
+    def without_costs(self, *others: str) -> dict[str, Any]:
+        """As JSON data. A cost may be measured, and decides no result."""
+        left_out: Any = {"arms": {"__all__": {"cost"}}} | dict.fromkeys(others, True)
+        return self.model_dump(mode="json", exclude=left_out)
 
     def headline(self, arm: Arm) -> Arm:
         """The same method on the same dataset, outside any sweep."""

@@ -20,6 +20,7 @@ from pipeline.record.files import (
     read_arrays,
     seal,
     slug,
+    stored_bytes,
     unseal,
     write_arrays,
     write_whole,
@@ -108,13 +109,19 @@ class Record:
             raise InputError(f"{self.table_path(dataset)} is missing. Run the experiment again")
         return read_arrays(self.table_path(dataset))
 
+    def has_table(self, dataset: Dataset) -> bool:
+        try:
+            return self.table_path(dataset).exists() and bool(self.read_table(dataset))
+        except DamagedError:
+            return False
+
     def write_table(self, dataset: Dataset, meta: dict[str, Any], arrays: Arrays) -> None:
         write_arrays(self.table_path(dataset), meta, arrays)
 
     def code_files(self, method: MethodSpec) -> dict[Path, bytes]:
         """The user's files as the plan holds them, by the paths of their copies."""
         folder = self._code(method)
-        files = {folder / name: source.encode() for name, source in method.code.items()}
+        files = {folder / name: stored_bytes(name, text) for name, text in method.code.items()}
         if not all(path.resolve().is_relative_to(folder.resolve()) for path in files):
             raise DamagedError(self.plan_path)
         return files
@@ -151,6 +158,11 @@ class Record:
     def outcome_path(self, arm: Arm, split: int) -> Path:
         return self._folder("fits", arm) / f"{split}.npz"
 
+    def partial_path(self, arm: Arm, split: int) -> Path:
+        """For the resamples of an outcome that is not finished. It lies outside the record."""
+        inside = self.outcome_path(arm, split).relative_to(self.root / "fits")
+        return self.folder / ".work" / "partial" / inside
+
     def read_outcome(self, arm: Arm, split: int) -> Outcome | None:
         """None if it has not been run. A DamagedError if its file is not as it was written."""
         path = self.outcome_path(arm, split)
@@ -163,6 +175,12 @@ class Record:
         model = {name.removeprefix(_MODEL): arrays.pop(name) for name in weights}
         facts = format1.upgrade_facts(meta, arm, self.plan)
         return Outcome(facts=Facts(**facts), model=model, **arrays)
+
+    def has_outcome(self, arm: Arm, split: int) -> bool:
+        try:
+            return self.read_outcome(arm, split) is not None
+        except DamagedError:
+            return False
 
     def write_outcome(self, arm: Arm, split: int, outcome: Outcome) -> None:
         path = self.outcome_path(arm, split)

@@ -7,8 +7,8 @@ import pandas as pd
 
 from pipeline.data.copies import copies_note
 from pipeline.display.blocks import Text
-from pipeline.display.words import counted, label, listed
-from pipeline.record.schema import Arm, Plan, grid_size
+from pipeline.display.words import counted, described, label, listed
+from pipeline.record.schema import Arm, Plan, Trial, grid_size
 from pipeline.results.frames import Results
 from pipeline.results.standings import Standing
 
@@ -105,7 +105,7 @@ def lost_work(results: Results) -> list[str]:
         for trials in result.searches.values():
             if trials and all(trial.carried for trial in trials) and unfinished:
                 counts[place, _ALL_CARRIED] += 1
-            if failed := [trial.failure for trial in trials if trial.failure]:
+            if failed := [_failure(trial) for trial in trials if trial.failure]:
                 what = _TRIALS_FAILED if len(failed) < len(trials) else _SEARCH_FAILED
                 counts[place, what] += 1
                 causes.setdefault((place, what), failed[0])
@@ -167,6 +167,10 @@ def at_edges(plan: Plan, frame: pd.DataFrame) -> list[Text]:
         start = f"At the edge of a range on {frame['dataset'].iloc[0]}; a wider one may do better."
         texts.append(Text(f"{start} {lines}", warning=True))
     return texts
+
+
+def _failure(trial: Trial) -> str:
+    return f"at {described(trial.params)}, {trial.failure}"
 
 
 def _place(arm: Arm) -> str:

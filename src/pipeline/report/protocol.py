@@ -159,7 +159,7 @@ def provenance(results: Results) -> dict[str, Any]:
             "fits": seeds,
         },
         # How work is packed into jobs changes no result.
-        "plan": plan.model_dump(mode="json", exclude={"jobs"}),
+        "plan": plan.without_costs("jobs"),
     }
 
 

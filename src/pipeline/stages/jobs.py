@@ -22,7 +22,7 @@ STARTUP_MINUTES = 10
 Piece = tuple[Arm, int]  # with the split
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Job:
     """Its name holds the keys of its work, so a job that was done for other settings is not it."""
 
@@ -35,6 +35,8 @@ class Job:
     mem_mb: int = 2000
     minutes: int = STARTUP_MINUTES
     gpus: int = 0
+    fits: int = 0
+    seconds: float = 0.0  # a cautious estimate of its work on one core
 
     @property
     def marker(self) -> str:
@@ -44,6 +46,10 @@ class Job:
     @property
     def log(self) -> str:
         return f".work/logs/{self.rule}/{self.name}.log"
+
+    @property
+    def state(self) -> str:
+        return f".work/states/{self.rule}/{self.name}.json"
 
     @property
     def title(self) -> str:
@@ -90,13 +96,14 @@ def work_jobs(record: Record) -> list[Job]:
 
 def _training_job(record: Record, rule: str, pieces: Sequence[Piece], needs: Sequence[str]) -> Job:
     plan, arms, (first, split) = record.plan, [arm for arm, _ in pieces], pieces[0]
-    seconds = sum(_fits(plan, arm, rule) * arm.cost.seconds for arm in arms)
+    seconds = sum(fits_of(plan, arm, rule) * arm.cost.seconds for arm in arms)
     # Named by where its files are, so that a method's new name starts no job.
     locate = record.trials_path if rule == "tune" else record.outcome_path
     keys = [
         (locate(arm, index).parent.name, *[arm.n_trials] * (rule == "tune"), index)
         for arm, index in pieces
     ]
+    minutes = first.cost.minutes or STARTUP_MINUTES + seconds / 60
     threaded = all(arm.cost.threaded for arm in arms)
     return Job(
         rule,
@@ -106,10 +113,12 @@ def _training_job(record: Record, rule: str, pieces: Sequence[Piece], needs: Seq
         needs,
         threads=min(MOST_THREADS, 1 + int(seconds / SECONDS_A_THREAD)) if threaded else 1,
         mem_mb=math.ceil(1000 * max(gigabytes(plan, arm) for arm in arms)),
-        minutes=STARTUP_MINUTES + math.ceil(seconds / 60),
+        minutes=math.ceil(min(minutes, plan.jobs.max_minutes)),
+        fits=sum(fits_of(plan, arm, rule) for arm in arms),
+        seconds=seconds,
         gpus=int(any(arm.cost.gpu for arm in arms)),
     )
 
 
-def _fits(plan: Plan, arm: Arm, rule: str) -> int:
+def fits_of(plan: Plan, arm: Arm, rule: str) -> int:
     return (rule != "resample") * tuning_fits(arm) + (rule != "tune") * final_fits(plan, arm)

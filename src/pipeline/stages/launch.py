@@ -2,19 +2,20 @@
 
 import io
 import os
+import signal
 import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager, nullcontext, redirect_stderr
+from collections.abc import Sequence
+from contextlib import chdir, nullcontext, redirect_stderr
 from pathlib import Path
+from typing import Any
 
-from pipeline.errors import at
-from pipeline.methods.spaces import extremes
 from pipeline.shipped import SHIPPED
-from pipeline.stages.session import LAUNCHED, Session
+from pipeline.stages.machine import usable_cores
+from pipeline.stages.session import Session
+from pipeline.stages.snakefile import LAUNCHED, Launch
 
 PROFILES = SHIPPED / "workflow" / "profiles"
-POLL_SECONDS = 1
+STOPPED = "Stopped. Finished work is kept, and the same command runs the rest."
 
 
 def launch(
@@ -23,6 +24,7 @@ def launch(
     cores: int | None,
     profile: str | None,
     resources: dict[str, str],
+    gpu_partition: str | None,
     extra: Sequence[str],
 ) -> bool:
     """Whether Snakemake succeeded."""
@@ -34,58 +36,50 @@ def launch(
     if profile:
         folders = [path for path in (Path(profile), PROFILES / profile) if path.is_dir()]
         arguments += ["--profile", str(folders[0].absolute()) if folders else profile]
-    plain = not (profile or extra)
-    if plain:
-        _require_devices(session)
+    elif ignored := os.environ.pop("SNAKEMAKE_PROFILE", None):
+        print(f"SNAKEMAKE_PROFILE is ignored. To use it, add --profile {ignored}", file=sys.stderr)
+    if quiet := not extra:
         arguments += ["--quiet", "all"]
+        waiting, total = len(session.waiting()), len(session.jobs)
+        todo = f"{waiting} of {total} jobs to run" if waiting else "nothing to be done"
+        print(f"{session.experiment.plan.name}: {todo}", file=sys.stderr)
+        if not waiting:
+            return True
     if cores or not profile:
-        arguments = ["--cores", str(cores or _usable_cores()), *arguments]
-    if resources:
-        arguments += [
-            "--default-resources",
-            *(f"{key}={value!r}" for key, value in resources.items()),
-        ]
-    LAUNCHED.set(session)
+        arguments = ["--cores", str(cores or usable_cores()), *arguments]
+    LAUNCHED.set(launched := Launch(session, quiet, gpu_partition))
     # Even when quiet, the parser prints the path of our profile.
-    with redirect_stderr(io.StringIO()) if plain else nullcontext():
+    with redirect_stderr(io.StringIO()) if quiet else nullcontext():
         parser, parsed = cli.parse_args(arguments)
-    with chdir(Path.cwd()), _progress(session) if plain else nullcontext():
+    _add_defaults(parsed, resources)
+    _stop_on_signals(launched)
+    with chdir(Path.cwd()):
         return bool(cli.args_to_api(parsed, parser))
 
 
-@contextmanager
-def _progress(session: Session) -> Iterator[None]:
-    """A line for each job as it ends, in place of Snakemake's six."""
-    waiting, total, ended = session.waiting(), len(session.jobs), threading.Event()
-    todo = f"{len(waiting)} of {total} jobs to run" if waiting else "nothing to be done"
-    print(f"{session.experiment.plan.name}: {todo}", file=sys.stderr)
+def _add_defaults(parsed: Any, resources: dict[str, str]) -> None:
+    """Beside the profile's and the user's. A second --default-resources would replace those."""
+    from snakemake.resources import Resources
 
-    def watch() -> None:
-        running = True
-        while running:
-            running = not ended.wait(POLL_SECONDS)
-            for job in [job for job in waiting if (session.folder / job.marker).exists()]:
-                waiting.remove(job)
-                print(f"[{total - len(waiting)}/{total}] {job.title}", file=sys.stderr)
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        watcher.join()
+    if resources:
+        parsed.default_resources = parsed.default_resources or Resources.default("full")
+        given = [f"{name}={value!r}" for name, value in resources.items()]
+        parsed.default_resources.update(Resources.parse(given, allow_expressions=True))
 
 
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _stop_on_signals(launched: Launch) -> None:
+    """Local workers end with this process, whose pipes they watch. Slurm's jobs are cancelled."""
 
+    def stop(number: int, frame: object) -> None:
+        from pipeline.stages.slurm import cancel_all
 
-def _require_devices(session: Session) -> None:
-    """On a cluster the submitting host need have none, so there each job checks for itself."""
-    for arm in (arm for arm in session.experiment.plan.arms if arm.cost.gpu):
-        from pipeline.models.engines.torched.stepper import require_device
+        cancel_all()
+        if launched.watcher:
+            launched.watcher.stop()
+        os.write(2, f"{STOPPED}\n".encode())
+        os._exit(128 + number)
 
-        with at(f"methods.{arm.method}"):
-            for device in extremes((arm.fixed | arm.search)["device"]):
-                require_device(device)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, stop)
+    launched.stop = stop

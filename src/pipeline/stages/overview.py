@@ -8,7 +8,7 @@ from pathlib import Path
 from pipeline.data.copies import copied_share, copies_note
 from pipeline.data.description import describe
 from pipeline.data.sources import SOURCES
-from pipeline.experiment.costs import count_fits, gigabytes
+from pipeline.experiment.costs import count_fits
 from pipeline.experiment.planning import Experiment
 from pipeline.record.schema import Arm, Dimension, Plan
 from pipeline.record.store import Record
@@ -74,10 +74,19 @@ def _range(dimension: Dimension) -> str:
 def _totals(plan: Plan) -> str:
     record = Record(Path(os.devnull))  # The count is that of a new folder.
     record.plan = plan
-    counts = Counter(job.rule for job in work_jobs(record)) + Counter(["report", "track"])
+    jobs = work_jobs(record)
+    counts = Counter(job.rule for job in jobs) + Counter(["report", "track"])
     rules = ", ".join(f"{count} {rule}" for rule, count in counts.items())
-    memory = max(gigabytes(plan, arm) for arm in plan.arms)
-    return (
-        f"{counts.total()} jobs ({rules}), {count_fits(plan):,} fits, "
-        f"and up to about {memory:.1f} GB a job."
+    memory, minutes, threads = (
+        max(getattr(job, name) for job in jobs if job.pieces)
+        for name in ("mem_mb", "minutes", "threads")
     )
+    text = (
+        f"{counts.total()} jobs ({rules}), {count_fits(plan):,} fits.\n"
+        f"The largest request: {memory / 1000:.1f} GB, {minutes} minutes, {threads} thread"
+        + "s" * (threads > 1)
+        + ", 1 GPU" * any(job.gpus for job in jobs)
+    )
+    if longer := sum(job.seconds / job.threads > 60 * plan.jobs.max_minutes for job in jobs):
+        text += f". {longer} of the jobs may need longer, and would be continued"
+    return f"{text}."

@@ -25,7 +25,7 @@ from pipeline.record.versions import outdated_parts
 from pipeline.results.choosing import headline_arms, one_of
 from pipeline.results.frames import Results
 from pipeline.results.predictions import predicted_columns
-from pipeline.stages.work import split_and_method
+from pipeline.stages.pieces import beside_its_files, split_and_method
 
 
 def predict(
@@ -38,7 +38,8 @@ def predict(
         raise InputError(f"--out cannot be {out}, which is a folder or the file to predict")
     dataset = one_of("dataset", dataset, (arm.dataset for arm in headline_arms(record.plan)))
     (arm,) = headline_arms(record.plan, dataset, method or _leader(record, dataset))
-    split, trainer = split_and_method(record, arm, ALL_ROWS)
+    with beside_its_files(record, arm):
+        split, trainer = split_and_method(record, arm, ALL_ROWS)
     table = split.train
     x, notes = read_new_rows(file, table.columns, split.dataset.options)
     yield from (f"Warning: {note}" for note in notes)
@@ -74,7 +75,7 @@ def _fitted(record: Record, arm: Arm, split: Split, method: Method) -> Outcome:
     arm, trials = arm.model_copy(update=alone), record.read_trials(arm, ALL_ROWS, limited=False)
     if any(outdated_parts(trial.versions) for trial in trials):
         trials = []
-    with threadpool_limits(1):
+    with threadpool_limits(1), beside_its_files(record, arm):
         for longer in continue_search(arm, split, method, trials):
             record.write_trials(arm, ALL_ROWS, trials := longer)
         return evaluate(arm, split, method, trials)

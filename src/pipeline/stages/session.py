@@ -1,15 +1,17 @@
 """One run's hold on its results folder."""
 
 import os
+import shutil
+import sqlite3
 from collections.abc import Iterable, Iterator
-from contextvars import ContextVar
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
 
-from pipeline.errors import MISTAKE, InputError
-from pipeline.experiment.identity import code_digest
+from pipeline.errors import InputError
+from pipeline.experiment.identity import CODE_AT_START, code_digest
 from pipeline.experiment.keys import adopted_folders
 from pipeline.experiment.planning import Experiment, find_experiment, load_experiment
 from pipeline.experiment.widening import carried_trials
@@ -17,11 +19,13 @@ from pipeline.record.files import slug, write_whole
 from pipeline.record.schema import Arm
 from pipeline.record.store import Record
 from pipeline.stages.jobs import Job
-from pipeline.stages.markers import all_jobs, is_done
+from pipeline.stages.markers import all_jobs, is_done, is_marked, mark_done
 from pipeline.stages.older import older_files, set_aside
-from pipeline.stages.work import CODE_AT_START, has_table
+from pipeline.stages.progress import job_failures
+from pipeline.stages.states import JobState, read_state, write_state
+from pipeline.tracking.moving import follow_move
 
-LOG_LINES = 12
+LEAST_FREE_BYTES = 1 << 20
 _NOT_CONTENT = {".snakemake", ".DS_Store"}
 
 
@@ -37,14 +41,7 @@ class Session:
     def __init__(self, experiment: Experiment, folder: Path, *, retrain: bool = False) -> None:
         self.experiment, self.folder = experiment, folder
         _refuse_other_content(folder, experiment.plan.name)
-        self._lock = filelock.FileLock(folder / ".work" / "lock", timeout=0)
-        try:
-            (folder / ".work").mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
-        except filelock.Timeout:
-            raise InputError(f"{folder} is in use by another run. Wait for it to end") from None
-        except OSError as error:
-            raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+        self._lock = lock_folder(folder)
         self.record, self.code = Record(folder), code_digest()
         self.record.adopted = adopted_folders(self.record, experiment.plan)
         self.record.plan = experiment.plan
@@ -53,11 +50,21 @@ class Session:
         self.jobs, self.older = all_jobs(self.record), older_files(self.record)
         self.replaced = set(self.older if retrain else ())
         self.started = False
+        self.ended: dict[Job, JobState] = {}  # in this process, which a full disk cannot lose
         for job in self.jobs:
-            if not is_done(self.record, job) or self.replaced.intersection(job.files(self.record)):
+            # The views follow any change to the record.
+            stale = not job.dataset and not all((folder / need).exists() for need in job.needs)
+            if (
+                stale
+                or self.replaced.intersection(job.files(self.record))
+                or not is_done(self.record, job)
+            ):
                 (folder / job.marker).unlink(missing_ok=True)
-            elif not all((folder / marker).exists() for marker in job.needs if not job.dataset):
-                (folder / job.marker).unlink()  # The views follow any change to the record.
+            elif not is_marked(self.record, job):
+                mark_done(self.record, job)
+        if (folder / "mlflow.db").exists():
+            with suppress(sqlite3.Error):  # Tracking says what is wrong with a damaged store.
+                follow_move(folder / "mlflow.db")
 
     def begin(self) -> None:
         plan, record = self.experiment.plan, self.record
@@ -68,12 +75,14 @@ class Session:
         for path in self.replaced:
             set_aside(record, path)
         for name, table in self.experiment.tables.items():
-            if not has_table(record, plan.datasets[name]):
+            if not record.has_table(plan.datasets[name]):
                 record.write_table(plan.datasets[name], *table.to_arrays())
         for method in plan.methods.values():
             record.code_folder(method)
         for job in self.waiting():
             (self.folder / job.log).unlink(missing_ok=True)
+            if (self.folder / job.state).exists():
+                write_state(self.folder, job, read_state(self.folder, job).afresh())
         self.started = True
 
     def notices(self) -> Iterator[str]:
@@ -95,20 +104,25 @@ class Session:
 
     def failures(self) -> list[Failure]:
         """Of the jobs that started and did not finish. Equal messages are given once."""
-        failures = {}
+        failures: dict[str, bool] = {}
         for job in self.waiting() if self.started else []:
-            log = self.folder / job.log
-            if log.exists():
-                text = log.read_text(encoding="utf-8", errors="replace").strip()
-                _, mistake, message = f"\n{text}".rpartition(f"\n{MISTAKE}")
-                if not mistake:
-                    message = "\n".join([f"see {log}", *text.splitlines()[-LOG_LINES:]])
-                failures[f"{job.title} failed: {message}"] = bool(mistake)
+            failures.update(job_failures(job, self.ended.get(job) or read_state(self.folder, job)))
+        if self.started and shutil.disk_usage(self.folder).free < LEAST_FREE_BYTES:
+            failures[f"the disk that holds {self.folder} is full. Finished work is kept"] = True
         return [Failure(*failure) for failure in failures.items()]
 
 
-# How `nclbench run` hands its session to the Snakefile, which it runs in the same process.
-LAUNCHED: ContextVar[Session | None] = ContextVar("launched", default=None)
+def lock_folder(folder: Path) -> filelock.BaseFileLock:
+    """It holds while the result is kept, and the system frees it if the process dies."""
+    lock = filelock.FileLock(folder / ".work" / "lock", timeout=0)
+    try:
+        (folder / ".work").mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"{folder} is in use by another run. Wait for it to end") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+    return lock
 
 
 def open_session(experiment: str, out: Path | None, *, retrain: bool = False) -> Session:

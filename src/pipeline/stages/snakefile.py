@@ -1,37 +1,78 @@
 """What the Snakefile needs to know."""
 
 import json
+import math
 import os
 import re
+import shutil
+import signal
 import sys
+import uuid
 from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipeline.errors import MISTAKE, InputError
+from pipeline.record.files import write_whole
 from pipeline.record.store import Record
 from pipeline.shipped import SHIPPED
+from pipeline.stages import states
+from pipeline.stages.allocation import this_allocation
 from pipeline.stages.jobs import Job
 from pipeline.stages.markers import all_jobs
-from pipeline.stages.session import LAUNCHED, Session, open_session
+from pipeline.stages.progress import Watcher, job_failures
+from pipeline.stages.supervising import Supervisor
+
+if TYPE_CHECKING:  # A cluster job reads this file twice, and should not import pandas for it.
+    from pipeline.stages.session import Session
 
 # A cluster job reads the Snakefile again, and learns the folder from this variable.
 _FOLDER = "NCLBENCH_RUNNING_IN"
+
+
+@dataclass
+class Launch:
+    """What `nclbench run` hands to the Snakefile, which it runs in the same process."""
+
+    session: "Session"
+    quiet: bool = False  # whether Snakemake prints nothing, which leaves room for a live bar
+    gpu_partition: str | None = None
+    watcher: Watcher | None = None
+    stop: Callable[[int, Any], None] | None = None  # the handler of signals
+
+
+LAUNCHED: ContextVar[Launch | None] = ContextVar("launched", default=None)
 
 
 class JobBoard:
     """The jobs of the experiment that Snakemake was given."""
 
     def __init__(self, workflow: Any) -> None:
-        if workflow.is_main_process:
-            self.session = _or_exit(lambda: _session(workflow.config_settings))
-            self.folder, jobs = self.session.folder, self.session.jobs
-            os.environ[_FOLDER] = str(self.folder)
+        self.workflow, self.is_main = workflow, workflow.is_main_process
+        if self.is_main:
+            self.launch = _or_exit(lambda: _launch(workflow.config_settings))
+            record, jobs = self.launch.session.record, self.launch.session.jobs
+            os.environ[_FOLDER] = str(record.folder)
         else:
-            self.folder = Path(os.environ[_FOLDER])
-            jobs = all_jobs(Record(self.folder))
+            record = Record(Path(os.environ[_FOLDER]))
+            jobs = all_jobs(record)
+        self.folder, self.plan = record.folder, record.plan
         self.jobs = {(job.rule, job.name): job for job in jobs}
         self.report, self.track = jobs[-2:]
+        self.supervisor, self.name = Supervisor(self.folder, self.plan), uuid.uuid4().hex
+        if self.is_main:
+            self._adapt_slurm()
+
+    def _adapt_slurm(self) -> None:
+        from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
+
+        from pipeline.stages.slurm import site_executor
+
+        jobs = {job.marker: job for job in self.jobs.values()}
+        executor = site_executor(self.folder, jobs, self.launch.gpu_partition)
+        ExecutorPluginRegistry().get_plugin("slurm").executor = executor
 
     def markers(self) -> list[str]:
         return [job.marker for job in self.jobs.values()]
@@ -41,19 +82,26 @@ class JobBoard:
         return lambda wildcards: value(self.jobs[rule, wildcards.job])
 
     def needs(self, rule: str) -> Callable[..., Any]:
-        return self.lookup(rule, lambda job: job.needs)
+        """A marker's age says nothing: the session has removed those that no longer hold."""
+        from snakemake.io import ancient
+
+        return self.lookup(rule, lambda job: ancient(list(job.needs)))
 
     def threads(self, rule: str) -> Callable[..., Any]:
         return self.lookup(rule, lambda job: job.threads)
 
     def resources(self, rule: str) -> dict[str, Callable[..., Any]]:
-        """Memory and minutes double at each new attempt."""
+        """Memory and minutes double at each retry. A job that is continued gets the most time."""
 
-        def growing(name: str) -> Callable[..., int]:
-            first = self.lookup(rule, lambda job: getattr(job, name))
-            return lambda wildcards, attempt: first(wildcards) * 2 ** (attempt - 1)
+        def memory(wildcards: Any, attempt: int) -> int:
+            return self.jobs[rule, wildcards.job].mem_mb * 2 ** (attempt - 1)
 
-        resources = {"mem_mb": growing("mem_mb"), "runtime": growing("minutes")}
+        def minutes(wildcards: Any, attempt: int) -> int:
+            job, most = self.jobs[rule, wildcards.job], math.ceil(self.plan.jobs.max_minutes)
+            paused = states.read_state(self.folder, job).paused
+            return most if paused else min(job.minutes * 2 ** (attempt - 1), most)
+
+        resources: dict[str, Callable[..., Any]] = {"mem_mb": memory, "runtime": minutes}
         if any(job.gpus for job in self.jobs.values()):
             resources["gpu"] = self.lookup(rule, lambda job: job.gpus)
         return resources
@@ -66,20 +114,68 @@ class JobBoard:
         return {stem: re.sub(r"[^\w ]|_", r"\\\g<0>", text) for stem, text in plain.items()}
 
     def begin(self) -> None:
-        _or_exit(self.session.begin)
+        _or_exit(self._begin)
 
-    def explain_failures(self) -> None:
-        for failure in self.session.failures():
+    def _begin(self) -> None:
+        from pipeline.stages import machine
+
+        if self.workflow.local_exec:
+            gpus = machine.shared_gpus(self.plan)
+            self.supervisor = Supervisor(self.folder, self.plan, gpus)
+            largest = max(job.mem_mb for job in self.jobs.values() if job.pieces)
+            # A job that may not fit is still tried, alone.
+            limits = {"mem_mb": max(machine.usable_mb(), largest), "gpu": len(gpus) or 1}
+            for name in limits.keys() - self.workflow.resource_settings.resources.keys():
+                self.workflow.register_resource(name, limits[name])
+        elif self.workflow.executor_plugin.name == "slurm":
+            os.environ[states.CONTINUED_BY] = self.name
+            for device, method in machine.devices(self.plan).items():
+                if device not in ("cuda", "cuda:0"):
+                    raise InputError(f"methods.{method}: on Slurm a job has one GPU. Write `cuda`")
+        if self.launch.stop:  # Snakemake has put in its own, which waits for the jobs to finish.
+            signal.signal(signal.SIGTERM, self.launch.stop)
+        self.launch.session.begin()
+        live = self.launch.quiet and sys.stderr.isatty()
+        self.launch.watcher = Watcher(self.folder, [*self.jobs.values()], self.name, live=live)
+        self.launch.watcher.start()
+
+    def work(self, rule: str, name: str, threads: int = 1) -> None:
+        """Snakemake calls this in a thread, and a worker process does the job."""
+        from snakemake.exceptions import WorkflowError
+
+        job = self.jobs[rule, name]
+        allocation = None if self.is_main else this_allocation(self.plan.jobs.max_minutes)
+        state = self.supervisor.run(job, threads, allocation)
+        if self.is_main:
+            self.launch.session.ended[job] = state
+        if state.paused:
+            write_whole(self.folder / job.marker, states.PAUSED)
+        elif state.faults:
+            raise WorkflowError("\n".join(message for message, _ in job_failures(job, state)))
+
+    def show_report(self) -> None:
+        """Snakemake deletes a job's outputs before it starts, so its own report gets copies."""
+        shown = self.folder / ".work" / "shown"
+        shutil.copytree(self.folder / "figures", shown / "figures", dirs_exist_ok=True)
+        shutil.copyfile(self.folder / "report.html", shown / "report.html")
+
+    def end(self) -> None:
+        self.supervisor.close()
+        if self.launch.watcher:
+            self.launch.watcher.stop()
+        for failure in self.launch.session.failures():
             print(f"{MISTAKE}{failure.message}", file=sys.stderr)
 
 
-def _session(settings: Any) -> Session:
+def _launch(settings: Any) -> Launch:
     """The file is read again by our own loader, since Snakemake's takes 1e-6 for text."""
+    from pipeline.stages.session import open_session
+
     given, files = dict(settings.config or {}), list(settings.configfiles)
-    if session := LAUNCHED.get():
+    if launch := LAUNCHED.get():
         if given or files:
             raise InputError("--config and --configfile are for plain snakemake")
-        return session
+        return launch
     out = Path(str(given.pop("out"))) if "out" in given else None
     retrain = str(given.pop("retrain", "")).lower() in ("true", "1")
     if given:
@@ -88,9 +184,8 @@ def _session(settings: Any) -> Session:
         )
     if len(files) > 1:
         raise InputError("give one --configfile")
-    return open_session(
-        str(files[0] if files else SHIPPED / "config" / "quick.yaml"), out, retrain=retrain
-    )
+    experiment = files[0] if files else SHIPPED / "config" / "quick.yaml"
+    return Launch(open_session(str(experiment), out, retrain=retrain))
 
 
 def _or_exit(action: Callable[[], Any]) -> Any:

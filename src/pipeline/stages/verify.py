@@ -17,7 +17,7 @@ from pipeline.record.store import Record, outcome_arrays
 from pipeline.record.versions import outdated_parts
 from pipeline.seeds import generator
 from pipeline.stages.jobs import Piece
-from pipeline.stages.work import split_and_method
+from pipeline.stages.pieces import beside_its_files, split_and_method
 
 
 def check_files(record: Record) -> Iterator[str]:
@@ -63,8 +63,8 @@ def retrain(record: Record, arm: Arm, index: int) -> str | None:
     assert stored is not None
     arm, _ = with_held(record, arm, index)
     carried = [trial for trial in trials if trial.carried]
-    split, method = split_and_method(record, arm, index)
-    with threadpool_limits(1):
+    with threadpool_limits(1), beside_its_files(record, arm):
+        split, method = split_and_method(record, arm, index)
         again = next(continue_search(arm, split, method, carried), [])
         outcome = evaluate(arm, split, method, trials)
     for old, new in zip(trials, again, strict=False):

@@ -4,7 +4,7 @@ import os
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -20,8 +20,8 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from pipeline.errors import InputError
+from pipeline.tracking.moving import IDENTITY, artifacts_of, follow_move
 
-IDENTITY = "nclbench.identity"
 _ANSWER_SECONDS = 5
 _Item = TypeVar("_Item")
 
@@ -52,7 +52,7 @@ class Store:
 
     @property
     def artifacts(self) -> Path | None:
-        return self.database and self.database.with_name(f"{self.database.stem}-artifacts")
+        return self.database and artifacts_of(self.database)
 
     @contextmanager
     def opened(self) -> Iterator[MlflowClient]:
@@ -61,7 +61,7 @@ class Store:
             with FileLock(self.lock):
                 if self.database:
                     self._create(self.database)
-                    self._mend(self.database)
+                    follow_move(self.database)
                 elif self.uri.startswith(("http://", "https://")):
                     host = get_default_host_creds(self.uri)
                     http_request(host, "/health", "GET", max_retries=0, timeout=_ANSWER_SECONDS)
@@ -100,30 +100,6 @@ class Store:
         partial = database.with_name(f".mlflow-{os.urandom(8).hex()}.part")
         MlflowClient(_sqlite(partial)).get_experiment("0")
         partial.replace(database)
-
-    def _mend(self, database: Path) -> None:
-        """Artifact paths are absolute, and MLflow has no call that changes them after a move."""
-        assert self.artifacts
-        with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
-            ours = connection.execute(
-                "SELECT experiment_id, artifact_location, value FROM experiments "
-                "JOIN experiment_tags USING (experiment_id) WHERE key = ?",
-                [IDENTITY],
-            )
-            for experiment, old, identity in ours.fetchall():
-                new = (self.artifacts / identity).as_uri()
-                if new == old or not old.startswith("file:"):
-                    continue
-                for table, column in (
-                    ("experiments", "artifact_location"),
-                    ("runs", "artifact_uri"),
-                    ("logged_models", "artifact_location"),
-                ):
-                    connection.execute(
-                        f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                        f"WHERE experiment_id = :id AND instr({column}, :old) = 1",
-                        {"id": experiment, "old": old, "new": new},
-                    )
 
 
 def pages(search: Callable[..., PagedList[_Item]], *args: Any, **options: Any) -> list[_Item]:

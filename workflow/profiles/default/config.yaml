@@ -6,3 +6,5 @@ rerun-triggers: mtime
 # The run holds a lock of its own, which the system frees when the process dies.
 nolock: true
 scheduler: greedy
+# A rule only hands its job to a worker process, and needs no process of its own for that.
+force-use-threads: true

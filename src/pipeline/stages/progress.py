@@ -1,0 +1,164 @@
+"""How far a run has got: a live bar or plain lines for `run`, and the text of `status`."""
+
+import sys
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.record.store import Record
+from pipeline.stages import states
+from pipeline.stages.jobs import Job
+from pipeline.stages.markers import all_jobs, is_done
+from pipeline.stages.states import JobState
+
+POLL_SECONDS = 1
+LINE_SECONDS = 60  # between plain lines while no job ends
+MOST_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Progress:
+    finished: dict[Job, JobState]
+    waiting: dict[Job, JobState]
+
+    @property
+    def fits(self) -> tuple[int, int]:
+        """Those done, and all."""
+        whole = sum(job.fits for job in self.finished)
+        begun = sum(min(state.done, job.fits) for job, state in self.waiting.items())
+        return whole + begun, whole + sum(job.fits for job in self.waiting)
+
+    @property
+    def seconds_left(self) -> float | None:
+        """Of work on one core. Our estimates are scaled by what each method has really taken."""
+        spent, expected = defaultdict[object, float](float), defaultdict[object, float](float)
+        for job, state in (self.finished | self.waiting).items():
+            for kind in (None, job.pieces[0][0].method, job.title) if state.timed else ():
+                spent[kind] += state.seconds
+                expected[kind] += job.seconds * state.timed / job.fits
+        if not expected[None]:
+            return None
+        left = 0.0
+        for job, state in self.waiting.items():
+            if job.fits and (state.running or not state.faults):
+                kinds = (job.title, job.pieces[0][0].method, None)
+                kind = next(kind for kind in kinds if expected[kind])
+                share = max(0, 1 - state.done / job.fits)
+                left += share * job.seconds * spent[kind] / expected[kind]
+        return left
+
+    def text(self, side_by_side: int) -> str:
+        (done, total), left = self.fits, self.seconds_left
+        text = f"{done:,} of {total:,} fits"
+        if not left:
+            return text
+        if side_by_side:
+            return f"{text}, about {duration(left / side_by_side)} left"
+        return f"{text}, and about {duration(left)} of work on one core left"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
+
+
+def job_failures(job: Job, state: JobState) -> Iterator[tuple[str, bool]]:
+    """One message for each cause, and whether it is a mistake that the user can put right."""
+    splits: dict[tuple[str, bool], list[int]] = defaultdict(list)
+    for piece, fault in sorted(state.faults.items()):
+        splits[fault.cause, fault.mistake] += [job.pieces[piece][1]] if piece >= 0 else []
+    for (cause, mistake), numbers in splits.items():
+        where = ", ".join(map(str, sorted(set(numbers))))
+        where = f" on split{'s' * (',' in where)} {where}" if where else ""
+        yield f"{job.title} failed{where}: {cause}" + f". See {job.log}" * (not mistake), mistake
+
+
+class Watcher(threading.Thread):
+    """Shows the progress of the run in this process, and tells other hosts that it is alive."""
+
+    def __init__(self, folder: Path, jobs: Sequence[Job], name: str, *, live: bool) -> None:
+        super().__init__(daemon=True)
+        self.folder, self.jobs, self.name, self.live = folder, jobs, name, live
+        self.progress, self.ending = Progress({}, {}), threading.Event()
+        for job in jobs:
+            side = self.progress.finished if self._marked(job) else self.progress.waiting
+            side[job] = states.read_state(folder, job)
+        states.beat(folder, name)
+
+    def run(self) -> None:
+        from rich import progress as bars
+        from rich.console import Console
+
+        columns = bars.BarColumn(), bars.TaskProgressColumn(), bars.TextColumn("{task.description}")
+        bar = bars.Progress(*columns, console=Console(stderr=True), transient=True)
+        task, going, beaten, said = bar.add_task(""), True, 0.0, time.monotonic()
+        with bar if self.live else nullcontext():
+            while going:
+                # A thousand jobs' files are not read every second.
+                wait = min(POLL_SECONDS + len(self.progress.waiting) / 200, states.BEAT_SECONDS)
+                going, now = not self.ending.wait(wait), time.monotonic()
+                if now - beaten > states.BEAT_SECONDS:
+                    states.beat(self.folder, self.name)
+                    beaten = now
+                ended, waiting = self._update(), self.progress.waiting
+                text = self.progress.text(max(1, sum(state.running for state in waiting.values())))
+                done, total = self.progress.fits
+                bar.update(task, description=text, completed=done, total=total)
+                count = len(self.jobs) - len(waiting) - len(ended)
+                lines = [
+                    f"[{number}/{len(self.jobs)}] {job.title}" + f": {text}" * bool(job.fits)
+                    for number, job in enumerate(ended, count + 1)
+                ]
+                if not self.live and (lines or now - said > LINE_SECONDS):
+                    print(*lines or [text], sep="\n", file=sys.stderr)
+                    said = now
+
+    def stop(self) -> None:
+        self.ending.set()
+        self.join()
+
+    def _update(self) -> list[Job]:
+        """Gives the jobs that have just ended."""
+        waiting, ended = self.progress.waiting, []
+        for job in list(waiting):
+            waiting[job] = states.read_state(self.folder, job)
+            if self._marked(job):
+                self.progress.finished[job] = waiting.pop(job)
+                ended.append(job)
+        return ended
+
+    def _marked(self, job: Job) -> bool:
+        try:
+            return (self.folder / job.marker).read_bytes() != states.PAUSED
+        except OSError:
+            return False
+
+
+def status(folder: Path) -> Iterator[str]:
+    """It changes nothing, so it may run beside the run."""
+    record, progress, run = Record(folder), Progress({}, {}), states.read_run(folder)
+    for job in all_jobs(record):
+        side = progress.finished if is_done(record, job) else progress.waiting
+        side[job] = states.read_state(folder, job)
+    alive = bool(run and run.running)
+    running = [job for job, state in progress.waiting.items() if alive and state.running]
+    failed = [job for job, state in progress.waiting.items() if state.faults and job not in running]
+    left = len(progress.waiting) - len(running) - len(failed)
+    if not progress.waiting:
+        yield f"{record.plan.name} is finished."
+    else:
+        where = f"is running on {run.host}" if run and alive else "is not running"
+        yield f"{record.plan.name} {where}."
+    yield f"Done: {progress.text(max(1, len(running)) if alive else 0)}."
+    counts = {"done": len(progress.finished), "running": len(running), "failed": len(failed)}
+    yield f"Jobs: {', '.join(f'{count} {kind}' for kind, count in counts.items())}, {left} left."
+    for job in running[:MOST_SHOWN]:
+        fits = f", {progress.waiting[job].done:,} of {job.fits:,} fits" * bool(job.fits)
+        yield f"Running: {job.title}{fits}"
+    for job, state in progress.waiting.items():
+        yield from (f"Failed: {message}" for message, _ in job_failures(job, state))

@@ -1,0 +1,88 @@
+"""How far each job has got, and whether a run is alive, as small files that any host can read."""
+
+import os
+import socket
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from pydantic import BaseModel
+
+from pipeline.stages.jobs import Job
+
+BEAT_SECONDS = 5  # between the writes of a run or a job that is alive
+SILENT_SECONDS = 90  # after which it is taken for dead. A network file system may lag by a minute.
+PAUSED = b"paused"  # The marker of a job that stopped in time and must be continued.
+# In the environment of a cluster job that will be continued if it pauses: its run's name.
+CONTINUED_BY = "NCLBENCH_RUN"
+_RUN = ".work/run.json"
+
+
+class Fault(BaseModel):
+    cause: str
+    mistake: bool = False  # whether the user can put it right
+
+
+class JobState(BaseModel):
+    done: int = 0  # fits
+    timed: int = 0  # those of them that `seconds` were spent on
+    seconds: float = 0.0
+    alive_at: float = 0.0  # the time of its last beat, or 0 once it has ended
+    paused: bool = False
+    careful: bool = False
+    faults: dict[int, Fault] = {}  # by the position of the piece, and -1 for the whole job
+
+    @property
+    def running(self) -> bool:
+        return time.time() - self.alive_at < SILENT_SECONDS
+
+    def afresh(self) -> "JobState":
+        """For a new attempt, which tries again what has failed."""
+        return JobState(done=self.done, timed=self.timed, seconds=self.seconds)
+
+
+class RunState(BaseModel):
+    name: str
+    host: str
+    pid: int
+    alive_at: float
+
+    @property
+    def running(self) -> bool:
+        gone = self.host == socket.gethostname() and not psutil.pid_exists(self.pid)
+        return not gone and time.time() - self.alive_at < SILENT_SECONDS
+
+
+def read_state(folder: Path, job: Job) -> JobState:
+    with suppress(OSError, ValueError):
+        return JobState.model_validate_json((folder / job.state).read_bytes())
+    return JobState()
+
+
+def write_state(folder: Path, job: Job, state: JobState) -> None:
+    _write(folder / job.state, state)
+
+
+def read_run(folder: Path) -> RunState | None:
+    with suppress(OSError, ValueError):
+        return RunState.model_validate_json((folder / _RUN).read_bytes())
+    return None
+
+
+def beat(folder: Path, name: str) -> None:
+    run = RunState(name=name, host=socket.gethostname(), pid=os.getpid(), alive_at=time.time())
+    _write(folder / _RUN, run)
+
+
+def _write(path: Path, state: BaseModel) -> None:
+    """No result depends on it, so it neither waits for the disk nor fails with it."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.part")
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_text(state.model_dump_json(), encoding="utf-8")
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
