@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 EXPERIMENT ?= quick
+# cpu, or gpu for the build with CUDA, which is several gigabytes.
+TORCH ?= cpu
+TORCH_PIN := $(shell grep '^torch==' requirements.txt)
 
 .PHONY: run install test test-cluster test-wheel lint bench reference
 
@@ -11,6 +14,11 @@ install: .venv/installed
 
 .venv/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
+ifeq ($(TORCH),cpu)
+	@# pip's own sources may have a CPU build. Otherwise it comes from PyTorch's index of them.
+	$(BIN)/pip install --quiet --no-deps $(TORCH_PIN)+cpu 2>/dev/null || \
+		$(BIN)/pip install --quiet --no-deps $(TORCH_PIN) --index-url https://download.pytorch.org/whl/cpu
+endif
 	$(BIN)/pip install --quiet -r requirements.txt -e .
 	touch $@
 

@@ -103,7 +103,6 @@ class _Watch:
         job, state, self.piece, self.counting = self.job, self.state, None, False
         task = {"marker": job.marker, "log": str(self.folder / job.log), "threads": threads}
         worker.send(**task, skip=list(state.faults), careful=state.careful)
-        self.moved_at = time.monotonic()
         while not self.over:
             event, now = worker.next_event(0.5), time.monotonic()
             self._take(event, now)
@@ -113,7 +112,7 @@ class _Watch:
                 continue
             if self.allocation and now > self.allocation.deadline:
                 return self._pause()
-            if not self.allocation and now - self.moved_at > 60 * self.minutes:
+            if self.counting and not self.allocation and now - self.moved_at > 60 * self.minutes:
                 return self._hung()
             if self.allocation and self._orphaned(self.allocation.run, now):
                 self._fail(WHOLE, Fault(cause="the run that started it has ended"))
@@ -124,7 +123,9 @@ class _Watch:
         if "piece" in event:
             self.piece = event["piece"]
         if "done" in event:
-            if self.counting:  # The first count is of earlier work.
+            if not self.counting:  # The first count is of earlier work, and follows the imports.
+                self.moved_at = now
+            else:
                 state.timed += max(event["done"] - state.done, 0)
                 state.seconds += now - self.ticked_at
             state.done, self.counting, self.ticked_at = event["done"], True, now

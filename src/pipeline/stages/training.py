@@ -47,12 +47,12 @@ class Training:
 
     def run(self) -> None:
         """Raises the first piece's error once the others are done."""
-        self.attempt.tell(done=sum(self.done))
         waiting = [at for at in range(len(self.job.pieces)) if at not in self.attempt.skip]
         size = self._joint_searches()
         # Sums split over threads round differently. Threads take whole ensembles instead.
         with threadpool_limits(1), beside_its_files(self.record, self.first):
             self._require_same_code(self.first)
+            self.attempt.tell(done=sum(self.done))
             for group in (waiting[at : at + size] for at in range(0, len(waiting), size)):
                 if group[1:]:
                     with self._sparing(None):
