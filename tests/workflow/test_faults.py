@@ -69,9 +69,7 @@ def finished(record):
 def test_a_fault_on_one_split_spares_the_others(tmp_path, deed, words):
     jobs = {"max_minutes": 0.15} if "hangs" in words else {}
     # A split has one final fit and two for calibration.
-    path = write_model(
-        tmp_path, f"if self.number == 4: {deed}", jobs=jobs, **PLAIN
-    )
+    path = write_model(tmp_path, f"if self.number == 4: {deed}", jobs=jobs, **PLAIN)
     record, job, supervisor = begun(path)
     ((message, _),) = job_failures(job, supervisor.run(job, 1))
     assert message.startswith("resample mine on friedman failed on split 1: ")

@@ -23,7 +23,7 @@ executor: slurm
 jobs: 10
 retries: 2
 slurm-init-seconds-before-status-checks: 1
-default-resources: {slurm_account: "'lab'", slurm_qos: "'normal'", constraint: "'zen3'"}
+default-resources: {slurm_account: "'lab'", qos: "'normal'", constraint: "'zen3'"}
 """
 
 

@@ -212,6 +212,8 @@ class Pairing:
             raise InputError(f"splits is {entry.splits}, and {dataset.name} has only {total}")
         layers = (config, config.datasets[dataset.name], self.entry, entry)
         tuning = self._tuning([layer.tuning for layer in layers])
+        if tuning["pruning"] == "folds" and tuning["validation"] != "folds":
+            raise InputError("tuning.pruning `folds` needs tuning.validation `folds`")
         if tuning["validation"] == "early_stopping":
             if previews[0].stops_early is None:
                 tuning["validation"] = "holdout"

@@ -40,6 +40,7 @@ class TuningKeys(Frozen):
     holdout_fraction: Share = 0.2
     startup: Count = 5
     block: Count = 1
+    pruning: Literal["none", "folds"] = "none"
     class_metric: Literal["log_loss", "error_rate", "brier"] = "log_loss"
 
 

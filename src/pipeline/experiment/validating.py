@@ -1,7 +1,9 @@
 """Fits a setting on folds of the training rows, and scores it on the rows that each left out."""
 
 import math
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
+from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -22,34 +24,70 @@ class Validation(NamedTuple):
     operations: int | None
     parts: Sequence[str]
     failure: str = ""  # of the first fit that had one
+    first_score: float | None = None
+    pruned: bool = False
 
 
 class Candidate(NamedTuple):
     arm: Arm
     params: Params  # all of its settings
     folds: Sequence[tuple[Sample, Table]]
+    prune: Callable[[float], bool] | None = None  # from its first fold's score
 
 
-def validate(method: Method, candidates: Sequence[Candidate], threads: int) -> Iterator[Validation]:
+def validate(method: Method, candidates: Sequence[Candidate], threads: int) -> list[Validation]:
     """One result for each. All of their fits are handed to the method together."""
-    requests = ((params, sample) for _, params, folds in candidates for sample, _ in folds)
-    fits = method.train(requests, threads=threads)
-    for position, (arm, _, folds) in enumerate(candidates):
-        try:
-            trained = [next(fits) for _ in folds]
-        except FitError as error:  # It ended the whole batch, so each is tried alone.
-            if not candidates[1:]:
-                yield _failed(folds, [], error)
-            for candidate in candidates[position:] if candidates[1:] else []:
-                yield from validate(method, [candidate], threads)
-            return
-        try:
-            with np.errstate(over="ignore", invalid="ignore"):  # A fit may be about to diverge.
-                result = _judged(arm, trained, [rows for _, rows in folds])
-        except FitError as error:
-            result = _failed(folds, trained[0].parts, error)
-        del trained
-        yield result
+    try:
+        return list(_together(method, candidates, threads))
+    except FitError as error:  # It ended the whole batch, so each is tried alone.
+        if not candidates[1:]:
+            return [_failed(candidates[0].folds, [], error)]
+        return [result for one in candidates for result in validate(method, [one], threads)]
+
+
+def _together(
+    method: Method, candidates: Sequence[Candidate], threads: int
+) -> Iterator[Validation]:
+    """Those that may be pruned get their first fold first."""
+    probed = [candidate for candidate in candidates if candidate.prune]
+    probes = method.train(((one.params, one.folds[0][0]) for one in probed), threads=threads)
+    begun: list[tuple[list[Trained], Validation | None]] = []
+    for candidate in candidates:
+        fits = [next(probes)] if candidate.prune else []
+        begun.append((fits, _first_fold(candidate, fits[0]) if fits else None))
+    requests = (
+        (candidate.params, sample)
+        for candidate, (fits, first) in zip(candidates, begun, strict=True)
+        for sample, _ in candidate.folds[len(fits) :]
+        if not (first and first.pruned)
+    )
+    rest = method.train(requests, threads=threads)
+    for candidate, (fits, first) in zip(candidates, begun, strict=True):
+        if first and first.pruned:
+            yield first
+        else:
+            count = len(candidate.folds) - len(fits)
+            result = _scored(candidate, [*fits, *islice(rest, count)])
+            yield result._replace(first_score=first.first_score) if first else result
+
+
+def _first_fold(candidate: Candidate, fit: Trained) -> Validation | None:
+    """None where that fold alone gives no score, so that the trial goes on."""
+    assert candidate.prune
+    with suppress(InputError):
+        result = _scored(candidate, [fit])
+        if (score := result.value) is not None:
+            pruned = candidate.prune(score)
+            return result._replace(value=None, calibration=None, first_score=score, pruned=pruned)
+    return None
+
+
+def _scored(candidate: Candidate, fits: list[Trained]) -> Validation:
+    try:
+        with np.errstate(over="ignore", invalid="ignore"):  # A fit may be about to diverge.
+            return _judged(candidate.arm, fits, [rows for _, rows in candidate.folds[: len(fits)]])
+    except FitError as error:
+        return _failed(candidate.folds, fits[0].parts, error)
 
 
 def _failed(folds: Sized, parts: Sequence[str], error: FitError) -> Validation:

@@ -53,6 +53,7 @@ class Tuning(Frozen):
     block: int = 1
     class_metric: str = "log_loss"
     regression_metric: str = "mse"
+    pruning: str = "none"
     search: int = 1  # how trials are proposed: the `defaults` that brought that way
 
     def metric(self, task: str) -> str:
@@ -283,6 +284,8 @@ class Trial(Frozen):
     folds: tuple[float | None, ...]  # scores; None too where the metric is undefined on a fold
     calibration: Calibration | None = None  # from all its validation rows
     failure: str = ""  # what a fit raised, if one did
+    first_score: float | None = None  # under pruning, that of the first fold taken alone
+    pruned: bool = False  # whether it ended there, with no `value`
     chosen: Params = {}  # sizes that `max_parameters` put in place of those proposed
     carried: bool = False  # whether a search over other ranges ran it
     work: int  # training rows visited, over all steps and folds; 0 for an estimator

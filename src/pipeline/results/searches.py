@@ -41,9 +41,11 @@ def as_study(
     for key, value in {"validation score": metric.name, "fixed": arm.fixed}.items():
         study.set_user_attr(key, value)
     space = {name: _distribution(dimension) for name, dimension in arm.search.items()}
+    ended = {True: TrialState.PRUNED, False: TrialState.FAIL}
     study.add_trials(
         create_trial(
-            state=TrialState.FAIL if trial.value is None else TrialState.COMPLETE,
+            state=TrialState.COMPLETE if trial.value is not None else ended[trial.pruned],
+            intermediate_values={} if trial.first_score is None else {0: trial.first_score},
             value=trial.value,
             params={name: _shown(arm.search[name], trial.params[name]) for name in space},
             distributions=space,

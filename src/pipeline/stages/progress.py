@@ -34,10 +34,10 @@ class Progress:
 
     @property
     def seconds_left(self) -> float | None:
-        """Of work on one core. Our estimates are scaled by what each method has really taken."""
+        """Of work on one core. Our estimates are scaled by what like jobs have really taken."""
         spent, expected = defaultdict[object, float](float), defaultdict[object, float](float)
         for job, state in (self.finished | self.waiting).items():
-            for kind in (None, job.pieces[0][0].method, job.title) if state.timed else ():
+            for kind in (None, job.rule, job.title) if state.timed else ():
                 spent[kind] += state.seconds
                 expected[kind] += job.seconds * state.timed / job.fits
         if not expected[None]:
@@ -45,7 +45,7 @@ class Progress:
         left = 0.0
         for job, state in self.waiting.items():
             if job.fits and (state.running or not state.faults):
-                kinds = (job.title, job.pieces[0][0].method, None)
+                kinds = (job.title, job.rule, None)
                 kind = next(kind for kind in kinds if expected[kind])
                 share = max(0, 1 - state.done / job.fits)
                 left += share * job.seconds * spent[kind] / expected[kind]

@@ -5,6 +5,7 @@ is not needed. A job that paused is submitted again as the same attempt. What no
 not retried.
 """
 
+import asyncio
 import os
 import shlex
 import time
@@ -78,6 +79,12 @@ class SiteExecutor(Executor):
         for info in active_jobs:
             if queue is None or not self._settled(info, *queue.get(info.external_jobid, ("", ""))):
                 yield info
+
+    async def sleep(self) -> None:
+        """Between two looks at the queue. The run's end need not wait for it."""
+        for _ in range(max(1, int(self.next_seconds_between_status_checks))):
+            if self.wait:
+                await asyncio.sleep(1)
 
     def _queue(self) -> dict[str, tuple[str, str]] | None:
         """By job, its state and the reason for that. None if Slurm does not answer."""

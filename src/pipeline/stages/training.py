@@ -15,7 +15,9 @@ from pipeline.experiment.holding import with_held
 from pipeline.experiment.identity import CODE_AT_START, code_digest
 from pipeline.experiment.keys import references
 from pipeline.experiment.resampling import Repeats, group_size
+from pipeline.experiment.sharing import shared_trials
 from pipeline.experiment.tuning import Search, advance
+from pipeline.methods.spaces import extremes
 from pipeline.plugins.fingerprint import fingerprint
 from pipeline.plugins.loading import CodeFolder
 from pipeline.record.files import DamagedError, read_arrays, write_arrays
@@ -52,6 +54,7 @@ class Training:
         # Sums split over threads round differently. Threads take whole ensembles instead.
         with threadpool_limits(1), beside_its_files(self.record, self.first):
             self._require_same_code(self.first)
+            self._warm_up()
             self.attempt.tell(done=sum(self.done))
             for group in (waiting[at : at + size] for at in range(0, len(waiting), size)):
                 if group[1:]:
@@ -63,6 +66,15 @@ class Training:
                         self._evaluate(piece)
         for error in self.errors.values():
             raise error
+
+    def _warm_up(self) -> None:
+        """Compile the kernel, so that neither a time limit nor the time left counts that."""
+        arm, index = self.job.pieces[0]
+        if arm.cost.threaded:
+            with suppress(InputError):  # The piece itself will say so.
+                split, method = split_and_method(self.record, arm, index)
+                corner = {name: extremes(value)[0] for name, value in arm.search.items()}
+                method.warm_up(arm.fixed | corner, split.final(0))
 
     def _joint_searches(self) -> int:
         """How many advance together. On a CPU, torch's rounding would then follow the packing."""
@@ -98,7 +110,7 @@ class Training:
             if len(trials) < arm.n_trials:
                 arm, _ = with_held(self.record, arm, index)
                 split, method = split_and_method(self.record, arm, index)
-                searches[piece] = Search(arm, split, trials)
+                searches[piece] = Search(arm, split, trials, shared_trials(self.record, arm, index))
         while searches := {piece: one for piece, one in searches.items() if not one.done}:
             advance(list(searches.values()), method, self.threads)
             for piece, search in searches.items():

@@ -16,7 +16,11 @@ from pipeline.results.reduction import ENDS, TERMS, Reduction, Row
 History = list[tuple[int, float]]  # (step, value)
 
 CURVE_POINTS = 250
-_UNSAID = {"regression_metric": "mse", "search": 1}  # as the first release left them
+_UNSAID = {
+    "regression_metric": "mse",
+    "search": 1,
+    "pruning": "none",
+}  # as the first release left them
 _TEXT_LENGTH = 6000  # the longest value that MLflow stores
 
 
