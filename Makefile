@@ -5,7 +5,7 @@ EXPERIMENT ?= quick
 TORCH ?= cpu
 TORCH_PIN := $(shell grep '^torch==' requirements.txt)
 
-.PHONY: run install test test-cluster test-wheel lint bench reference
+.PHONY: run install test test-browser test-cluster test-wheel lint bench reference
 
 run: install
 	$(BIN)/nclbench run $(EXPERIMENT)
@@ -25,6 +25,10 @@ endif
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
+# Needs Chromium.
+test-browser: install
+	$(BIN)/pytest -n 2 --dist loadfile -m browser
+
 # Needs root, and Debian's slurm-wlm, munge and iproute2.
 test-cluster: install
 	tests/workflow/with_slurm.sh $(BIN)/pytest -m cluster
@@ -40,8 +44,8 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	$(BIN)/pip install --quiet --no-deps -r benchmarks/requirements.txt
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/whole_job.py
 
 # Runs EXPERIMENT, and puts its tables and main figures under results/reference/.
 reference: run

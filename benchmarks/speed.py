@@ -1,6 +1,6 @@
 """Time the engines beside their peers, and print Markdown. docs/performance.md has the method.
 
-The exit status is 1 if a contender's test error is out of line. A missed speed target is printed.
+The exit status is 1 if a contender's test error is out of line.
 """
 
 import os
@@ -23,41 +23,31 @@ from importlib.metadata import version
 import numpy as np
 from llvmlite.binding import get_host_cpu_name
 from scaling import cost_in_a_new_process, wall_seconds
-from work import N_INPUTS, NARROW, ONE_ROW, WIDE, Case
+from work import BINNED, GAUSSIAN, N_INPUTS, NARROW, TABM, TODAY, TWO_LAYERS, WIDE, Case
 
 ENSEMBLES = 64
 OPERATIONS_PER_VISIT = 4 * N_INPUTS + 6
 RMSE_TOLERANCE = 0.15
 MATRIX_SIZE = 1024
 
-FUSED, TORCH, BATCHED = "fused engine", "torch engine", "batched autograd"
-LOOP, SKLEARN, MODULE = "plain torch loop", "scikit-learn", "autograd engine, nn.Module"
-# Contenders that train ensembles one after another are timed on one. In the wide case one ensemble
-# fills the cache, so a short stack is the batched contenders' best.
-COUNTS = {
-    NARROW: {FUSED: ENSEMBLES, TORCH: ENSEMBLES, BATCHED: ENSEMBLES, MODULE: ENSEMBLES},
-    WIDE: {FUSED: ENSEMBLES, TORCH: 2, BATCHED: 2, MODULE: 2},
-    ONE_ROW: {FUSED: ENSEMBLES, TORCH: ENSEMBLES, BATCHED: ENSEMBLES, MODULE: ENSEMBLES},
+OURS, MODULE, LOOP = "nclbench", "nclbench, with an nn.Module", "plain torch loop"
+SKLEARN, BATCHED = "scikit-learn", "batched autograd"
+# By case, the numbers of ensembles that each contender trains at once. Its best one counts.
+RACES = {
+    NARROW: {OURS: [64], MODULE: [64], BATCHED: [16, 64], SKLEARN: [1], LOOP: [1]},
+    WIDE: {OURS: [8], BATCHED: [1, 2], SKLEARN: [1]},
+    TODAY: {OURS: [30], BATCHED: [8, 30]},
+    BINNED: {OURS: [30], BATCHED: [2, 8]},
+    GAUSSIAN: {OURS: [30], BATCHED: [8, 30]},
+    TWO_LAYERS: {OURS: [30], BATCHED: [8, 30], SKLEARN: [1]},
+    TABM: {OURS: [8], "tabm package": [1]},
 }
-SPEED_UPS = [
-    (NARROW, FUSED, {LOOP: 150, SKLEARN: 150, BATCHED: 6}),
-    (WIDE, FUSED, {LOOP: 10, SKLEARN: 10, BATCHED: 5}),
-    (ONE_ROW, FUSED, {LOOP: 2000, SKLEARN: 2000}),
-    (NARROW, TORCH, {LOOP: 20}),
-    (NARROW, MODULE, {LOOP: 10}),
-]
-MATRIX_SHARES = {"target": 0.4, "goal": 0.6}
-SECOND_CORE = 1.7
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(f"\n### {title}\n")
     for row in [header, ["---"] * len(header), *rows]:
         print("|", " | ".join(map(str, row)), "|", flush=True)
-
-
-def verdict(measured: float, target: float) -> str:
-    return "met" if measured >= target else "missed"
 
 
 def matrix_product_rate() -> float:
@@ -70,54 +60,38 @@ def matrix_product_rate() -> float:
     return 2 * 2 * MATRIX_SIZE**3 / np.min(times)
 
 
-def race(case: Case, rounds: int) -> tuple[dict[str, float], bool]:
-    """CPU seconds an ensemble for each contender, and whether their test errors agree."""
+def race(case: Case, rounds: int) -> dict[str, tuple[float, float]]:
+    """Each contender's CPU seconds an ensemble, and its test RMSE."""
     from contenders import CONTENDERS
 
-    seconds, errors = dict.fromkeys(CONTENDERS, np.inf), {}
-    counts = dict.fromkeys(CONTENDERS, 1) | COUNTS[case]
-    for train in CONTENDERS.values():
+    results = {}
+    for name, counts in RACES[case].items():
+        train, timings = CONTENDERS[name], []
         train(replace(case, epochs=1, n_members=2), 1)
-    for _ in range(rounds):
-        for name, train in CONTENDERS.items():
+        for count in counts * rounds:
             start = time.process_time()
-            predict = train(case, counts[name])
-            seconds[name] = min(seconds[name], (time.process_time() - start) / counts[name])
-            errors[name] = case.test_rmse(predict(case.test_inputs))
-    agrees = {name: abs(errors[name] / errors[FUSED] - 1) <= RMSE_TOLERANCE for name in errors}
-    header = ["Contender", "Ensembles timed", "ms an ensemble", "ns a visit", "Over fused"]
-    rows = (
-        (
-            name,
-            counts[name],
-            f"{1e3 * seconds[name]:.1f}",
-            f"{1e9 * seconds[name] / case.visits:.2f}",
-            f"{seconds[name] / seconds[FUSED]:.1f}×",
-            f"{errors[name]:.2f}" + ("" if agrees[name] else " (out of line)"),
-        )
-        for name in CONTENDERS
-    )
-    print_table(str(case), [*header, "Test RMSE"], rows)
-    return seconds, all(agrees.values())
+            predict = train(case, count)
+            seconds = (time.process_time() - start) / count
+            timings.append((seconds, case.test_rmse(predict(case.test_inputs))))
+        results[name] = min(timings)
+    return results
 
 
 def compare_with_peers(rounds: int) -> bool:
-    seconds, agreed, rate = {}, True, matrix_product_rate()
-    for case in COUNTS:
-        seconds[case], agrees = race(case, rounds)
-        agreed &= agrees
+    """Whether the test errors agree."""
+    results, rows, agreed, rate = {}, [], True, matrix_product_rate()
+    for case in RACES:
+        results[case] = race(case, rounds)
         rate = max(rate, matrix_product_rate())
-    rows = []
-    for case, ours, targets in SPEED_UPS:
-        for peer, target in targets.items():
-            ratio = seconds[case][peer] / seconds[case][ours]
-            figures = f"{ratio:.1f}×", f"{target}×", verdict(ratio, target)
-            rows.append((case, f"{ours} against {peer}", *figures))
-    share = OPERATIONS_PER_VISIT * WIDE.visits / seconds[WIDE][FUSED] / rate
-    for kind, target in MATRIX_SHARES.items():
-        figures = f"{share:.0%}", f"{target:.0%} ({kind})", verdict(share, target)
-        rows.append((WIDE, f"share of a matrix product's {rate / 1e9:.0f} GFLOP/s", *figures))
-    print_table("Targets", ["Work", "Figure", "Measured", "Target", "Result"], rows)
+        our_seconds, our_error = results[case][OURS]
+        for name, (seconds, error) in results[case].items():
+            agreed &= (agrees := abs(error / our_error - 1) <= RMSE_TOLERANCE)
+            figures = f"{1e3 * seconds:.1f}", f"{seconds / our_seconds:.1f}×", f"{error:.2f}"
+            rows.append((case if name == OURS else "", name, *figures, "" if agrees else "differs"))
+    header = ["Work", "Contender", "ms an ensemble", "Over ours", "Test RMSE", ""]
+    print_table("Beside the peers", header, rows)
+    share = OPERATIONS_PER_VISIT * WIDE.visits / results[WIDE][OURS][0] / rate
+    print(f"\nThe wide case runs at {share:.0%} of a matrix product's {rate / 1e9:.0f} GFLOP/s.")
     return agreed
 
 
@@ -143,9 +117,9 @@ def add_a_core(rounds: int) -> None:
     for case, count in ((NARROW, ENSEMBLES), (WIDE, 8)):
         times = [[wall_seconds(case, count, threads=n) for n in (1, 2)] for _ in range(rounds + 1)]
         one, two = np.min(times, axis=0)
-        figures = f"{one / two:.2f}×", f"{SECOND_CORE}×", verdict(one / two, SECOND_CORE)
-        rows.append((case, count, f"{one:.2f}", f"{two:.2f}", *figures))
-    header = ["Work", "Ensembles", "1 thread, s", "2 threads, s", "Gain", "Target", "Result"]
+        figures = f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}×"
+        rows.append((case, count, *figures))
+    header = ["Work", "Ensembles", "1 thread, s", "2 threads, s", "Gain"]
     print_table("A second core for the fused engine, by the wall clock", header, rows)
 
 

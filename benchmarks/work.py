@@ -1,6 +1,6 @@
-"""The work that is timed: bagged tanh networks on Friedman's task, at a constant learning rate."""
+"""The work that is timed: independent networks on Friedman's task, at a constant learning rate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,16 +22,26 @@ class Case:
     n_hidden: int
     n_rows: int
     epochs: int
-    one_row: bool = False  # One-row SGD, or else full-batch Adam.
+    batch: int | None = None  # rows a step, or all of them
+    activation: str = "tanh"
+    n_layers: int = 1
+    bins: int = 0
+    output: str = "linear"
+    architecture: str = "mlp"
 
     def __str__(self) -> str:
-        updates = "one-row SGD" if self.one_row else "full-batch Adam"
-        size = f"{self.n_members} × {self.n_hidden}, {self.n_rows} rows"
-        return f"{size}, {self.epochs} epochs of {updates}"
+        parts = [f"{self.n_members} × {self.n_hidden} {self.activation}"]
+        parts += [f"{self.n_layers} layers"] * (self.n_layers > 1)
+        parts += [f"{self.bins} bins"] * bool(self.bins)
+        parts += [
+            name for name in (self.output, self.architecture) if name not in ("linear", "mlp")
+        ]
+        updates = f"Adam on {self.batch_size} of {self.n_rows} rows"
+        return ", ".join([*parts, f"{self.epochs} epochs of {updates}"])
 
     @property
     def batch_size(self) -> int:
-        return 1 if self.one_row else self.n_rows
+        return self.batch or self.n_rows
 
     @property
     def visits(self) -> int:
@@ -62,13 +72,14 @@ class Case:
 
     def problem(self, seed: int, **options: Any) -> Problem:
         if "network" not in options:
-            options["n_hidden"] = self.n_hidden
+            names = ("n_hidden", "n_layers", "activation", "architecture")
+            options |= {name: getattr(self, name) for name in names}
         settings = Settings(
             n_members=self.n_members,
             lam=0,
-            bootstrap=True,
-            optimizer="sgd" if self.one_row else "adam",
-            batch_size=1 if self.one_row else None,
+            bins=self.bins,
+            output=self.output,
+            batch_size=self.batch,
             learning_rate=LEARNING_RATE,
             schedule="constant",
             weight_decay=WEIGHT_DECAY,
@@ -80,4 +91,8 @@ class Case:
 
 NARROW = Case(n_members=6, n_hidden=6, n_rows=256, epochs=500)
 WIDE = Case(n_members=8, n_hidden=64, n_rows=1024, epochs=200)
-ONE_ROW = Case(n_members=6, n_hidden=6, n_rows=256, epochs=20, one_row=True)
+TODAY = Case(n_members=4, n_hidden=32, n_rows=1024, epochs=100, batch=128, activation="relu")
+BINNED = replace(TODAY, bins=24)
+GAUSSIAN = replace(TODAY, output="gaussian")
+TWO_LAYERS = replace(TODAY, n_layers=2)
+TABM = replace(TWO_LAYERS, n_members=8, n_hidden=64, architecture="tabm")

@@ -16,7 +16,8 @@ from pipeline.models.engines.torched.autograd import AutogradPass
 from pipeline.models.engines.torched.passes import HandPass
 from pipeline.models.engines.torched.stepper import TorchStepper
 from pipeline.models.fitting import fit_many
-from pipeline.models.problem import prepare
+from pipeline.models.problem import Problem, prepare
+from pipeline.models.settings import Settings
 
 # After 20 float32 steps, on weights of about 0.5. docs/settings.md states it.
 TOLERANCE = 1e-4
@@ -285,6 +286,28 @@ def test_a_step_never_asks_the_device_for_a_value(options, passes):
     engine.run(loop._Schedule(batch).stretch(0, 3, np.ones(1, dtype=bool)))
     with pytest.raises(NotImplementedError, match="meta tensor"):
         engine.weights()
+
+
+def test_a_users_own_tensors_follow_the_fit_to_its_device():
+    kept = torch.ones(1)
+
+    def loss(outputs, target):
+        return ((outputs - target) ** 2 * kept + torch.zeros(len(target), 1)).sum((0, 2))
+
+    class Net(torch.nn.Linear):
+        def __init__(self, n_inputs, n_outputs):
+            super().__init__(n_inputs, n_outputs)
+            self.mask = torch.ones(n_inputs)
+
+        def forward(self, x):
+            return super().forward(torch.cat([x, x[:, :0]], 1) * self.mask + torch.zeros(x.shape))
+
+    x = np.random.default_rng(0).normal(size=(9, 3))
+    settings = Settings(network=Net, loss=loss, lam=0, augment=lambda x, y: (x * kept, y))
+    batch = Batch([prepare(Problem(settings, x, x[:, 0], 0))])
+    engine = TorchStepper(batch, AutogradPass, torch.device("meta"))
+    engine.run(loop._Schedule(batch).stretch(0, 2, np.ones(1, dtype=bool)))
+    assert engine.forward(engine.all_rows.x).outputs.is_meta
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from pipeline.errors import InputError
 from pipeline.models.engines.torched.noise import GLOBAL_STATE, BatchedDropout, Noise, seeded
+from pipeline.models.engines.torched.placing import on_device
 from pipeline.plugins.loading import users_code
 
 _N_ROWS = 7
@@ -87,7 +88,8 @@ class StackedModule:
             self.module.train(noise is not None)
             if noise:
                 return noise.map("network", one_ensemble, x, *layers)[0]
-            return torch.vmap(one_ensemble)(x, x, *layers)[0]
+            with on_device(x.device):
+                return torch.vmap(one_ensemble)(x, x, *layers)[0]
 
     def initial_weights(self, seed: int) -> np.ndarray:
         tensors = _tensors(self._build(seed)).values()

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from pipeline.models.engines.torched.placing import on_device
 from pipeline.seeds import generator
 
 # Held while a user's code has the use of something that all threads share.
@@ -59,6 +60,7 @@ class Noise:
         That is one call under torch.vmap, unless the function draws from torch's global generator.
         Then each fit has a call of its own, with the generator seeded from its stream.
         """
+        function = on_device(self.device)(function)
         if name not in self.apart:
             fits = torch.arange(len(self.streams), device=self.device)
             try:
