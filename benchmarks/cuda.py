@@ -9,6 +9,7 @@ The exit status is 1 if a check fails. `--device cpu` tries the script itself wi
 
 import os
 
+os.environ.setdefault("NUMBA_CACHE_DIR", os.path.expanduser("~/.cache/nclbench"))  # noqa: PTH111
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import argparse

@@ -64,6 +64,11 @@ CASES = {
         "space": RANGES | {"activation": "relu"},
         "tuning": {"trials": 7, "startup": 3, "folds": 2},
     },
+    "pruning": {
+        "defaults": 2,
+        "space": RANGES | {"activation": "relu"},
+        "tuning": {"trials": 7, "startup": 3, "folds": 2, "pruning": "folds"},
+    },
     "scaled target": {"defaults": 2, "methods": {"svr": {"estimator": "sklearn.svm.SVR"}}},
     "folds": RIDGE | {"splits": {"count": 1, "folds": 2}},
 }
@@ -81,7 +86,11 @@ def run_case(name, folder):
     arrays = [array for _, array in sorted(outcome_arrays(outcome).items()) if array.size]
     # The first values find a change of order, and the root mean square a change anywhere.
     values = [v for a in arrays for v in (*a.flat[:2], np.sqrt(np.nanmean(np.square(a))))]
-    values += [value for trial in trials for value in (*trial.params.values(), trial.value)]
+    values += [
+        value
+        for trial in trials
+        for value in (*trial.params.values(), trial.first_score if trial.pruned else trial.value)
+    ]
     numbers = [float(f"{value:.6g}") for value in values]
     return {"versions": outcome.facts.versions, "key": arm.fit_key, "numbers": numbers}
 

@@ -18,14 +18,20 @@ _PACKAGES = ("numpy", "scipy", "numba", "torch", "scikit-learn", "optuna", "pand
 
 def code_digest(*, views: bool = False) -> str:
     """Of the package's files as they are now. It is no part of a result's key."""
-    sha = hashlib.sha256()
-    for folder, subfolders, files in os.walk(PACKAGE):
-        skipped = {"__pycache__", "_shipped", *(() if views else VIEWS)}
+    skipped, files = {"__pycache__", "_shipped", *(() if views else VIEWS)}, []
+    for folder, subfolders, names in os.walk(PACKAGE):
         subfolders[:] = sorted(set(subfolders) - skipped)
-        for name in sorted(files):
+        for name in sorted(names):
             if name.endswith((".py", ".jinja", ".yaml")) and not name.startswith("."):
-                sha.update(Path(folder, name).read_bytes())
-    return sha.hexdigest()[:16]
+                status = os.lstat(path := f"{folder}/{name}")
+                files.append((path, status.st_size, status.st_ctime_ns))
+    return _digest_of(tuple(files))
+
+
+@cache
+def _digest_of(files: tuple[tuple[str, int, int], ...]) -> str:
+    """A job asks before every write, and the files are read again only if one has been touched."""
+    return hashlib.sha256(b"".join(Path(path).read_bytes() for path, *_ in files)).hexdigest()[:16]
 
 
 @cache

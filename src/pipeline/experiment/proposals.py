@@ -1,10 +1,10 @@
 """Which settings a search tries next. They depend on its seed and its finished trials alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice, product
 
-from pipeline.experiment.samplers import ask_tpe, at_share, hypercube_share
+from pipeline.experiment.samplers import ask_tpe, at_share, hypercube_share, tpe_by_setting
 from pipeline.record.schema import Arm, Params, Trial, grid_size, identical
 from pipeline.seeds import generator, seed_from
 
@@ -75,8 +75,9 @@ def _paired_block(
         common = is_common(arm, number)
         known = [at for at in range(len(tried)) if not common or is_common(arm, at)]
         history = [tried[at] for at in known], [errors[at] for at in known]
+        tpe = tpe_by_setting(arm.search, *history) if known else None
         for attempt in range(ATTEMPTS):
-            draw = partial(_paired_value, arm, *history, number, seed, attempt)
+            draw = partial(_paired_value, arm, tpe, number, seed, attempt)
             params = {name: draw(name) for name in arm.search}
             if common and attempt < ATTEMPTS - 1:  # The baseline may have no new trial left.
                 params |= arm.as_baseline
@@ -88,8 +89,7 @@ def _paired_block(
 
 def _paired_value(
     arm: Arm,
-    tried: list[Params],
-    errors: list[float],
+    tpe: Callable[[str, int], object] | None,
     number: int,
     seed: int,
     attempt: int,
@@ -103,8 +103,7 @@ def _paired_value(
         return firsts[number][name] if name in firsts[number] else at_share(dimension, 0.5)
     if attempt > ATTEMPTS // 2:
         return at_share(dimension, generator(seed, "again", name, number, attempt).random())
-    if number < startup or not tried:
+    if number < startup or not tpe:
         count = max(startup, number + 1) - len(firsts)
         return at_share(dimension, hypercube_share(name, number - len(firsts), count, seed))
-    seed = seed_from(seed, "sampler", name, number, attempt)
-    return ask_tpe({name: dimension}, tried, errors, 1, seed)[0][name]
+    return tpe(name, seed_from(seed, "sampler", name, number, attempt))

@@ -1,7 +1,8 @@
 """Values of a search's settings: at a share of their ranges, or from Optuna's TPE sampler."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from pipeline.record.schema import STRETCH, Dimension, Params
@@ -37,12 +38,44 @@ def ask_tpe(
     """Its state is rebuilt in memory, since a sampler resumed from storage does not repeat."""
     if not count:
         return []
+    space = {name: _distribution(dimension) for name, dimension in search.items()}
+    study = _study(search, tried, errors, seed)
+    asked = [study.ask(space).params for _ in range(count)]
+    return [{name: _value(search[name], point[name]) for name in search} for point in asked]
+
+
+def tpe_by_setting(
+    search: Mapping[str, Dimension], tried: Sequence[Params], errors: Sequence[float]
+) -> Callable[[str, int], Any]:
+    """A function that draws one setting, by its name and a seed, with no regard to the others."""
+
+    @cache
+    def begun() -> tuple[Any, Any]:
+        study = _study(search, tried, errors, 0)
+        study.ask()
+        return study, study.get_trials(deepcopy=False)[-1]
+
+    def draw(name: str, seed: int) -> Any:
+        position = _sampler(seed).sample_independent(*begun(), name, _distribution(search[name]))
+        return _value(search[name], position)
+
+    return draw
+
+
+def _sampler(seed: int) -> Any:
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
+    return optuna.samplers.TPESampler(n_startup_trials=1, seed=seed % 2**32)
+
+
+def _study(
+    search: Mapping[str, Dimension], tried: Sequence[Params], errors: Sequence[float], seed: int
+) -> Any:
+    import optuna
+
     space = {name: _distribution(dimension) for name, dimension in search.items()}
-    sampler = optuna.samplers.TPESampler(n_startup_trials=1, seed=seed % 2**32)
-    study = optuna.create_study(sampler=sampler)
+    study = optuna.create_study(sampler=_sampler(seed))
     study.add_trials(
         optuna.trial.create_trial(
             params={name: _position(search[name], params[name]) for name in search},
@@ -51,8 +84,7 @@ def ask_tpe(
         )
         for params, error in zip(tried, errors, strict=True)
     )
-    asked = [study.ask(space).params for _ in range(count)]
-    return [{name: _value(search[name], point[name]) for name in search} for point in asked]
+    return study
 
 
 def _distribution(dimension: Dimension) -> Any:

@@ -113,8 +113,9 @@ class Training:
                 searches[piece] = Search(arm, split, trials, shared_trials(self.record, arm, index))
         while searches := {piece: one for piece, one in searches.items() if not one.done}:
             advance(list(searches.values()), method, self.threads)
+            for arm in {search.arm.code: search.arm for search in searches.values()}.values():
+                self._require_same_code(arm)
             for piece, search in searches.items():
-                self._require_same_code(search.arm)
                 self.record.write_trials(search.arm, search.split.index, search.trials)
                 self.done[piece] = self._tuning_done(search.arm, len(search.trials))
             self.attempt.tell(done=sum(self.done), saved=True)

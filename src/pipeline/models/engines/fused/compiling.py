@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numba
-import platformdirs
 from llvmlite import binding
 
 from pipeline.models.engines.fused.lanes import HOST_FEATURES
@@ -35,7 +34,10 @@ def cache_folder() -> Path:
     constants = (here.parents[1] / name for name in ("settings.py", "heads/gaussian.py"))
     for source in [*sorted(here.glob("*.py")), *constants]:
         digest.update(source.read_bytes())
-    base = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("nclbench")
+    if not (base := os.environ.get("NUMBA_CACHE_DIR")):
+        import platformdirs
+
+        base = platformdirs.user_cache_dir("nclbench")
     return Path(base) / "kernels" / digest.hexdigest()[:16]
 
 
