@@ -69,5 +69,5 @@ def test_pruning_follows_its_rule_and_resumes_to_the_same_trials(tmp_path):
 
 
 def test_pruning_needs_folds(tmp_path):
-    with pytest.raises(InputError, match="needs tuning.validation `folds`"):
+    with pytest.raises(InputError, match="pruning `folds` needs"):
         plan_of(tmp_path, tuning={"pruning": "folds", "validation": "holdout"})
