@@ -2,7 +2,7 @@
 
 It needs only torch, NumPy, Numba and pydantic, so it runs from a checkout that is not installed:
 
-    PYTHONPATH=src python benchmarks/cuda.py
+    PYTHONPATH=src python benchmarks/gpu.py
 
 The exit status is 1 if a check fails. `--device cpu` tries the script itself without a GPU.
 """
