@@ -8,7 +8,7 @@ from pipeline.errors import InputError
 from pipeline.models.architectures import Architecture, design
 from pipeline.models.bins import NO_BINS, Bins
 from pipeline.models.ensemble import Ensemble
-from pipeline.models.scaling import Scaling
+from pipeline.models.scaling import Scaling, varies
 from pipeline.models.settings import Settings
 from pipeline.seeds import generator
 
@@ -61,7 +61,7 @@ def prepare(problem: Problem) -> Prepared:
         weights = weights / np.bincount(problem.y, weights)[problem.y]
     inputs, bins = Scaling.fit(x[~held], weights[~held], settings.standardize), NO_BINS
     if settings.bins:
-        bins = Bins.fit(inputs.apply(x[~held]), weights[~held], settings.bins)
+        bins = Bins.fit(inputs.apply(x[~held]) * varies(x[~held]), weights[~held], settings.bins)
     shape = {"n_rows": n_rows, "n_inputs": x.shape[1], "n_classes": problem.n_classes}
     architecture = design(settings, **shape, ramps=bins.columns.tolist())
     if problem.n_classes:

@@ -5,6 +5,13 @@ from typing import Literal, Self
 
 import numpy as np
 
+_ROUNDING = 1e-13  # of a value: what a few hundred steps of float64 arithmetic may change
+
+
+def varies(values: np.ndarray) -> np.ndarray:
+    """Whether each column of `(row, column)` differs by more than rounding, as 0.1 + 0.2 does."""
+    return np.ptp(values, axis=0) > _ROUNDING * np.abs(values).max(axis=0)
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -33,7 +40,7 @@ class Scaling:
             shift = np.average(values, axis=0, weights=weights)
             scale = np.sqrt(np.average((values - shift) ** 2, axis=0, weights=weights))
         # A constant column's deviation is rounding error, so it is told by its span.
-        return cls(shift, np.where(span > 0, scale, 1.0))
+        return cls(shift, np.where(varies(values), scale, 1.0))
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         return (values - self.shift) / self.scale
