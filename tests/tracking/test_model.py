@@ -114,6 +114,9 @@ def test_raw_rows_give_the_recorded_predictions_after_a_move(folder, tmp_path, l
     np.testing.assert_allclose(model.predict(rows), expected["plant"], rtol=1e-12)
     typed = pd.read_csv(tmp_path / "plant.csv", parse_dates=["day"], na_values="?")
     np.testing.assert_allclose(model.predict(typed.iloc[:1, ::-1]), expected["plant"][:1])
+    labels = ["site's name", "shift", "on"]
+    for other in rows.astype(dict.fromkeys(labels, "category")), rows.convert_dtypes():
+        np.testing.assert_allclose(model.predict(other), expected["plant"], rtol=1e-12)
     with pytest.raises(Exception, match=r"missing inputs \['count'\]"):
         model.predict(rows.drop(columns="count"))
 

@@ -16,7 +16,6 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, Schema, TensorSpec
 from scipy.special import softmax
 
-from pipeline.data.cells import is_number
 from pipeline.data.encoding import Encoder
 from pipeline.data.frames import frame_to_x
 from pipeline.data.table import Column, Table
@@ -102,13 +101,9 @@ def describe_rows(record: Record, dataset: Dataset) -> dict[str, Any]:
 
 
 def _type(column: Column, values: np.ndarray) -> str:
-    """MLflow refuses integers as doubles and numbers as text, so such columns take any type."""
-    if column.kind == "date" or np.isnan(values).any():
-        return "any"
-    if column.kind == "number":
-        return "double" if (values % 1).any() else "any"
-    typed = any(is_number(level) or level.lower() in ("true", "false") for level in column.levels)
-    return "any" if typed else "string"
+    """MLflow refuses integers as doubles, and pandas' categories as text, so most take any type."""
+    fractions = column.kind == "number" and not np.isnan(values).any() and (values % 1).any()
+    return "double" if fractions else "any"
 
 
 def _load_pyfunc(path: str) -> StoredModel:
