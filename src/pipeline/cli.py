@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs, so that --help answers at once."""
 
+import io
 import shlex
 import sys
 from pathlib import Path
@@ -181,6 +182,8 @@ def _shown(path: Path) -> str:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack the letters of the data.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except InputError as error:
