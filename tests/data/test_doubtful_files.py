@@ -146,7 +146,7 @@ def test_a_refusal_names_the_cause_and_the_option_that_settles_it(read, doubt):
         ("a,y\n", {}, "no rows below its header"),
         (CLEAN, {"name": "table.xlsx"}, "cannot be read as a workbook"),
         (CLEAN, {"name": "table.parquet"}, "cannot be read as Parquet"),
-        (CLEAN, {"name": "table.zip"}, "Save it as CSV"),
+        (CLEAN, {"name": "table.json"}, "Save it as CSV"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -1,12 +1,15 @@
-"""Text to days since 1970. Times with a zone are moved to UTC; others are taken as they stand."""
+"""Dates, times of day and durations, in days. A date counts from 1970, in UTC if it has a zone."""
 
+import datetime
 import re
-from datetime import datetime
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from pipeline.data.cells import first_cell
+from pipeline.data.cells import FEW_LABELS, first_cell, sample, spelt
+from pipeline.data.numerals import ANY_NUMBER
+from pipeline.data.table import Kind
 from pipeline.errors import InputError
 
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -16,6 +19,10 @@ _LIKE_A_DATE = (
     f"{_ISO}|(?:[0-9]{{1,4}}[-/.][0-9]{{1,2}}[-/.][0-9]{{1,4}}"
     f"|[0-9]{{1,2}}[- ]{_MONTH}[- ][0-9]{{2,4}}|{_MONTH} [0-9]{{1,2}},? [0-9]{{4}}){_TIME}"
 )
+_LIKE_A_TIME = r"[0-9]{1,2}(:[0-5][0-9]){1,2}(\.[0-9]+)?( ?[AaPp][Mm])?"
+_DOTTED_TIME = r"([01]?[0-9]|2[0-3])(\.[0-5][0-9]){2}"
+_SPAN = r"[0-9]+:[0-5][0-9]:[0-5][0-9](\.[0-9]+)?"
+_DURATION = rf"-?([0-9]+ days?(,? \+?{_SPAN})?|{_SPAN})|P([0-9]+D)?T([0-9]+H)?([0-9]+M)?([0-9.]+S)?"
 _DAYS = [
     *(
         separator.join(order.split())
@@ -25,65 +32,109 @@ _DAYS = [
     ),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
 ]
-_TIMES = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
+_CLOCKS = ["%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%I:%M%p", "%H.%M.%S"]
+_DATES = [*_DAYS, *(f"{day} {clock}" for day in _DAYS for clock in _CLOCKS)]
+_NOUNS = {"date": "dates", "time": "times of day", "duration": "durations"}
 
 
-def look_like_dates(cells: pd.Series, date_format: str | None) -> bool:
-    """Whether most of these filled cells are written as dates."""
-    if cells.str.fullmatch(_LIKE_A_DATE).mean() >= 0.5:
-        return True
-    return date_format is not None and _parse(cells, date_format).notna().mean() >= 0.9
+def temporal_kind(cells: pd.Series) -> Kind | None:
+    """The kind that these filled cells are stored as, or that most of them are written as."""
+    if cells.dtype.kind in "mM":
+        return "date" if cells.dtype.kind == "M" else "duration"
+    if isinstance(cells.iloc[0], datetime.time):
+        return "time"
+    text = spelt(sample(cells))
+
+    def mostly(pattern: str) -> bool:
+        return bool(text.str.fullmatch(pattern).mean() >= 0.5)
+
+    if mostly(_LIKE_A_DATE) and not text.str.fullmatch(ANY_NUMBER).all():
+        clock = text.str.fullmatch(_DOTTED_TIME).all()
+        return "time" if clock and _parse(text, "%d.%m.%y").notna().mean() < 0.5 else "date"
+    if not mostly(f"{_LIKE_A_TIME}|{_DURATION}") or cells.nunique() <= FEW_LABELS:
+        return None
+    spans = _durations(spelt(cells))
+    return "duration" if ((spans < 0) | (spans >= 1)).any() or not mostly(_LIKE_A_TIME) else "time"
 
 
-def parse_dates(cells: pd.Series, date_format: str | None) -> pd.Series:
-    """Days since 1970. With no format, exactly one common reading must fit the whole column."""
-    iso = cells.str.fullmatch(_ISO)
-    if date_format is not None:
-        # A workbook's own dates arrive in ISO form, whatever the format of those typed as text.
-        readings = {date_format: _parse(cells, date_format).fillna(_parse(cells[iso], "ISO8601"))}
-    elif iso.mean() >= 0.5:
-        readings = {"ISO8601": _parse(cells.where(iso), "ISO8601")}
-    else:
-        examples = cells.iloc[[0, len(cells) // 2, -1]].tolist()
-        formats = [day + time for day in _DAYS for time in _TIMES]
-        readings = {
-            form: _parse(cells, form)
-            for form in formats
-            if any(_fits(example, form) for example in examples)
-        }
+def fitting_share(cells: pd.Series, date_format: str) -> float:
+    return float(_parse(spelt(sample(cells)), date_format).notna().mean())
+
+
+def is_iso(cells: pd.Series) -> bool:
+    return bool(spelt(sample(cells)).str.fullmatch(_ISO).any())
+
+
+def parse_days(cells: pd.Series, kind: Kind, date_format: str | None) -> pd.Series:
+    """From filled cells. With no format, exactly one common reading must fit the whole column."""
+    if kind == "date" and cells.dtype.kind == "M":
+        return _days_since_1970(cells)
+    if kind != "date" and cells.dtype.kind == "m":
+        return cells / pd.Timedelta(days=1)
+    cells = spelt(cells)
+    readings = _readings(cells, kind, date_format)
     whole = {form: days for form, days in readings.items() if days.notna().all()}
     if not whole:
         best = max(readings.values(), key=pd.Series.count, default=pd.Series(np.nan, cells.index))
         raise InputError(
-            f"column {cells.name!r} holds dates, but {first_cell(cells[best.isna()])}. Mend it or "
-            "list it under `missing`, set `date_format`, or list the column under `categorical` "
-            "or `drop`"
+            f"column {cells.name!r} holds {_NOUNS[kind]}, but {first_cell(cells[best.isna()])}. "
+            "Mend it or list it under `missing`, set `date_format` (to {COLUMN: FORMAT} for one "
+            "column), or list the column under `categorical` or `drop`"
         )
     (form, days), *rivals = whole.items()
     for rival, other in rivals:
-        if (days != other).any():
+        if (differ := (days - other).abs() > 1e-12).any():
             raise InputError(
-                f"in column {cells.name!r}, {first_cell(cells[days != other])}, a date that can be "
-                f"read in two ways. Set `date_format` to {form!r} or {rival!r}"
+                f"in column {cells.name!r}, {first_cell(cells[differ])}, a date that can be read "
+                f"in two ways. Set `date_format` to {form!r} or {rival!r}"
             )
     return days
 
 
-def days_since_1970(moments: pd.Series) -> pd.Series:
+def _readings(cells: pd.Series, kind: Kind, date_format: str | None) -> dict[str, pd.Series]:
+    if kind == "duration":
+        return {"duration": _durations(cells)}
+    if kind == "time":
+        clocks = [date_format] if date_format else _fitting(cells, _CLOCKS)
+        spans = {} if date_format else {"duration": _durations(cells)}  # Some may have a fraction.
+        return spans | {form: _parse(cells, form, clock=True) for form in clocks}
+    iso = cells.str.fullmatch(_ISO)
+    if date_format is not None:
+        # A workbook's own dates arrive in ISO form, whatever the format of those typed as text.
+        return {date_format: _parse(cells, date_format).fillna(_parse(cells[iso], "ISO8601"))}
+    if iso.mean() >= 0.5:
+        return {"ISO8601": _parse(cells.where(iso), "ISO8601")}
+    return {form: _parse(cells, form) for form in _fitting(cells, _DATES)}
+
+
+def _fitting(cells: pd.Series, formats: Iterable[str]) -> list[str]:
+    def fits(cell: str, form: str) -> bool:
+        try:
+            return bool(datetime.datetime.strptime(cell, form))
+        except ValueError:
+            return False
+
+    examples = cells.iloc[[0, len(cells) // 2, -1]].tolist()
+    return [form for form in formats if any(fits(example, form) for example in examples)]
+
+
+def _durations(cells: pd.Series) -> pd.Series:
+    # Python writes an hour before zero as "-1 day, 23:00:00", and pandas with a plus sign.
+    written = cells.where(cells.str.fullmatch(_DURATION)).str.replace(", ", " +")
+    written = written.mask(~cells.str.startswith("-"), written.str.replace("+", ""))
+    return pd.to_timedelta(written, errors="coerce") / pd.Timedelta(days=1)
+
+
+def _days_since_1970(moments: pd.Series) -> pd.Series:
     microseconds = pd.to_datetime(moments, utc=True).dt.tz_localize(None).astype("datetime64[us]")
     return (microseconds - pd.Timestamp(0).as_unit("us")) / pd.Timedelta(days=1)
 
 
-def _fits(cell: str, form: str) -> bool:
+def _parse(cells: pd.Series, form: str, *, clock: bool = False) -> pd.Series:
     try:
-        datetime.strptime(cell, form)
-    except ValueError:
-        return False
-    return True
-
-
-def _parse(cells: pd.Series, form: str) -> pd.Series:
-    try:
-        return days_since_1970(pd.to_datetime(cells, format=form, errors="coerce", utc=True))
+        moments = pd.to_datetime(cells, format=form, errors="coerce", utc=True)
     except (ValueError, re.error) as error:
         raise InputError(f"`date_format` {form!r} cannot be used: {error}") from None
+    if clock:
+        return (moments - moments.dt.normalize()) / pd.Timedelta(days=1)
+    return _days_since_1970(moments)

@@ -1,11 +1,19 @@
 """How a table was read, in words, so that a user can spot a misreading."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pipeline.data.cells import shorten
 from pipeline.data.table import Column, Floats, Table
 
 _SHOWN_LABELS = 6
+_SHOWN: dict[str, Callable[[float], str]] = {
+    "number": lambda value: f"{value:.7g}",
+    "date": lambda days: str(np.datetime64(int(np.floor(days)), "D")),
+    "time": lambda days: str(np.datetime64(round(days * 86_400), "s"))[-8:],
+    "duration": lambda days: f"{days:.7g} days",
+}
 
 
 def describe(table: Table) -> list[tuple[str, str]]:
@@ -38,13 +46,12 @@ def _column(column: Column, values: Floats) -> str:
     if column.kind == "category":
         detail = f"{len(column.levels)} levels: {_counts(column.levels, present)}"
     else:
-        low, high = (
-            str(np.datetime64(int(np.floor(end)), "D")) if column.kind == "date" else f"{end:.7g}"
-            for end in (present.min(), present.max())
-        )
+        low, high = map(_SHOWN[column.kind], (present.min(), present.max()))
         detail = f"always {low}" if np.ptp(present) == 0 else f"{low} to {high}"
     gaps = len(values) - len(present)
-    return f"{column.kind}, {detail}" + (f"; {gaps} missing" if gaps else "")
+    return f"{column.kind.replace('time', 'time of day')}, {detail}" + (
+        f"; {gaps} missing" if gaps else ""
+    )
 
 
 def _counts(labels: tuple[str, ...], codes: np.ndarray) -> str:

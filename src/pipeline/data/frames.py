@@ -2,11 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
-from pipeline.data.cells import NUMBER, as_labels, as_text, is_missing, name_key, tidy
-from pipeline.data.dates import days_since_1970, parse_dates
-from pipeline.data.numerals import parse_numbers
+from pipeline.data.cells import as_labels, as_text, is_missing, name_key, spelt, tidy
+from pipeline.data.dates import parse_days
+from pipeline.data.numerals import checked, parse_numbers
 from pipeline.data.table import Column, Floats
 from pipeline.errors import InputError
 
@@ -36,28 +35,24 @@ def position_of(name: str, names: list[str]) -> int:
 
 def _read(values: pd.Series, column: Column) -> pd.Series:
     """The values that are present, under their own index."""
-    if column.kind == "date" and types.is_datetime64_any_dtype(values):
-        return days_since_1970(values)
-    plain = types.is_any_real_numeric_dtype(values) and not column.missing
-    if column.kind == "number" and plain and not np.isinf(values.dropna()).any():
-        return values.dropna().astype(np.float64)
-    cells = tidy(pd.Series([as_text(value) for value in values], dtype="str", name=column.name))
-    cells = cells[~is_missing(cells, column.missing, among_numbers=column.kind != "category")]
+    cells = tidy(values.fillna("")) if values.dtype == "str" else values
+    if column.kind == "category":
+        return _codes(spelt(cells[~is_missing(cells, column.missing, [""])]), column.levels)
+    cells = cells[~is_missing(cells, column.missing)]
     if not len(cells):
         return pd.Series(dtype=np.float64)
     if column.kind == "number":
-        return parse_numbers(cells, ".")
-    if column.kind == "date":
-        return parse_dates(cells, column.date_format)
-    return _codes(as_labels(cells), column.levels)
+        return checked(parse_numbers(cells, "."), cells, ".")
+    return parse_days(cells, column.kind, column.date_format)
 
 
-def _codes(labels: pd.Series, levels: tuple[str, ...]) -> pd.Series:
-    codes = labels.map({level: float(code) for code, level in enumerate(levels)}).astype(np.float64)
+def _codes(cells: pd.Series, levels: tuple[str, ...]) -> pd.Series:
     # pandas loads the code 007 as 7, and 1.50 as 1.5.
-    spelt = pd.Series(levels, dtype="str")
-    numeric = parse_numbers(spelt[spelt.str.fullmatch(NUMBER["."])], ".").drop_duplicates(
-        keep=False
+    numeric = (
+        parse_numbers(pd.Series(levels, dtype="str"), ".").dropna().drop_duplicates(keep=False)
     )
-    by_value = {as_text(value): float(code) for code, value in numeric.items()}
-    return codes.fillna(labels.map(by_value).astype(np.float64))
+    codes = {as_text(value): code for code, value in numeric.items()}
+    codes |= {level: code for code, level in enumerate(levels)}
+    return (
+        cells.map(codes).astype(np.float64).fillna(as_labels(cells).map(codes).astype(np.float64))
+    )

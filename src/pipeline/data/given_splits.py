@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pipeline.data.cells import first_cell, name_key, shorten
-from pipeline.data.grid import Grid
+from pipeline.data.cells import first_cell, name_key, shorten, spelt
+from pipeline.data.grid import Named, with_zeros
 from pipeline.data.names import unique_names
 from pipeline.data.table import Column, Floats, Indices
 from pipeline.errors import InputError
@@ -14,7 +14,7 @@ from pipeline.errors import InputError
 
 def marked_as_test(cells: pd.Series) -> np.ndarray:
     """`(row,)`, from a column that holds `train` and `test`."""
-    words = cells.str.lower()
+    words = spelt(cells).str.lower()
     if len(others := cells[~words.isin(["train", "test"])]):
         raise InputError(
             f"the split column {cells.name!r} should hold train and test alone, but "
@@ -40,9 +40,11 @@ def time_ranks(column: Column, values: Floats, cells: pd.Series) -> Indices:
     return np.unique(values, return_inverse=True)[1].astype(np.int64)
 
 
-def joined(names: list[str], grid: Grid, test_names: list[str], test: Grid, file: str) -> Grid:
+def joined(training: Named, testing: Named, file: str) -> Named:
     """The test file's rows below the training rows. Its columns may come in any order."""
-    names, test_names = unique_names(names), unique_names(test_names)
+    given, grid = with_zeros(*training, testing[0])
+    test_names, test = with_zeros(*testing, given)
+    names, test_names = unique_names(given), unique_names(test_names)
     if set(names) != set(test_names):
         spelling = {name_key(name): name for name in names}
         test_names = [spelling.get(name_key(name), name) for name in test_names]
@@ -55,22 +57,13 @@ def joined(names: list[str], grid: Grid, test_names: list[str], test: Grid, file
         reason = " and ".join(faults) or "has a name twice"
         raise InputError(f"the test file {file} should have the same columns, but it {reason}")
     keys = test.cells.columns[[test_names.index(name) for name in names]]
+    lower = test.cells[keys].set_axis(grid.cells.columns, axis=1)
     lines = [*grid.cells.index, *(f"{line} of {file}" for line in test.cells.index)]
-    index = pd.Index(lines, name=grid.cells.index.name)
-
-    def stacked(upper: pd.DataFrame, lower: pd.DataFrame) -> pd.DataFrame:
-        lower = lower[keys].set_axis(grid.cells.columns, axis=1)
-        return pd.concat([upper[grid.cells.columns], lower]).set_axis(index)
-
-    def stored(side: Grid) -> pd.DataFrame:
-        cells = side.cells
-        none = pd.DataFrame(False, cells.index, cells.columns)
-        return none if side.stored is None else side.stored.loc[cells.index]
-
-    return replace(
+    cells = pd.concat([grid.cells, lower]).set_axis(pd.Index(lines, name=grid.cells.index.name))
+    return given, replace(
         grid,
-        cells=stacked(grid.cells, test.cells),
-        widths=pd.Series(len(names), index),
-        stored=stacked(stored(grid), stored(test)),
+        cells=cells,
+        widths=pd.Series(len(names), cells.index),
+        typed=grid.typed and test.typed,
         notes=(*grid.notes, *(f"{file}: {note}" for note in test.notes)),
     )

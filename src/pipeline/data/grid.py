@@ -1,41 +1,41 @@
-"""A file's cells as text, before anything is known about its header or its columns."""
+"""A file's cells, before anything is known about its header or its columns."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 import pandas as pd
 
-from pipeline.data.cells import tidy
 from pipeline.data.options import FileOptions
 from pipeline.errors import InputError
 
 TOP_ROWS = 100  # a header is looked for within this many filled rows
-_CHUNK_CELLS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
     """Rows are indexed by their line in the file, from 1. Empty rows are gone.
 
-    cells:      (row, column) text, "" where empty.
+    cells:      (row, column). Text is tidy, and "" where empty.
     widths:     (row,) the number of fields on the line.
-    stored:     (row, column) True where the file holds a number, not its spelling. None for text.
+    typed:      whether the file gives each column a type and nulls of its own.
     categories: the columns that the file itself marks as categories.
+    sparse:     whether a column that the file lacks is all zeros.
     """
 
     cells: pd.DataFrame
     widths: pd.Series
     delimiter: str | None = None
-    stored: pd.DataFrame | None = None
+    typed: bool = False
     categories: frozenset[int] = frozenset()
+    sparse: bool = False
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.cells)
 
     def rows(self, keep: slice | np.ndarray) -> "Grid":
+        if not isinstance(keep, slice) and keep.all():
+            return self
         return replace(self, cells=self.cells.iloc[keep], widths=self.widths.iloc[keep])
 
     def noting(self, note: str) -> "Grid":
@@ -45,32 +45,26 @@ class Grid:
         """For messages: where a row is in the file."""
         return f"{self.cells.index.name} {self.cells.index[position]}"
 
+    def top(self) -> list[list[str]]:
+        return self.cells.iloc[:TOP_ROWS].to_numpy().tolist()
 
-def build_grid(
-    rows: Iterable[tuple[int, Sequence[str]]], options: FileOptions, *, noun: str
-) -> Grid:
-    """From pairs of line number and fields, in chunks, so that a limit stops a large file early."""
-    filled = ((line, fields) for line, fields in rows if any(fields))
-    frames, widths, count, size = [], [], 0, TOP_ROWS
-    while chunk := list(islice(filled, size)):
-        count += len(chunk)
-        check_rows(count, options, spare=TOP_ROWS)
-        trimmed = [_without_empty_end(fields) for _, fields in chunk]
-        width = max(map(len, trimmed))
-        check_columns(width, options)
-        padded = [[*fields, *[""] * (width - len(fields))] for fields in trimmed]
-        frames.append(pd.DataFrame(padded, index=[line for line, _ in chunk], dtype="str"))
-        widths += [len(fields) for _, fields in chunk]
-        size = max(TOP_ROWS, min(_CHUNK_CELLS // width, options.max_rows))
-    if not frames:
-        raise InputError("there is no data in it")
-    joined = pd.concat(frames).rename_axis(noun)
-    cells = pd.DataFrame({key: tidy(column.fillna("")) for key, column in joined.items()})
-    grid = Grid(cells, pd.Series(widths, index=cells.index))
-    grid = grid.rows((cells != "").any(axis=1).to_numpy())
-    if not len(grid):
-        raise InputError("there is no data in it")
-    return grid
+    def filled(self) -> np.ndarray:
+        return (self.cells != "").to_numpy()
+
+    def without_empty_rows(self) -> "Grid":
+        if not len(grid := self.rows(self.filled().any(axis=1))):
+            raise InputError("there is no data in it")
+        return grid
+
+
+Named = tuple[list[str], Grid]  # the columns' names, and the rows of data
+
+
+def with_zeros(names: list[str], grid: Grid, wanted: list[str]) -> Named:
+    """A sparse file, with the columns that it leaves out."""
+    absent = [name for name in wanted if grid.sparse and name not in names]
+    keys = [*grid.cells.columns, *range(len(names), len(names) + len(absent))]
+    return [*names, *absent], replace(grid, cells=grid.cells.reindex(columns=keys, fill_value=0.0))
 
 
 def check_rows(count: int, options: FileOptions, *, spare: int = 0) -> None:
@@ -84,10 +78,3 @@ def check_columns(count: int, options: FileOptions) -> None:
         raise InputError(
             f"it has {count} columns, and `max_columns` sets a limit of {options.max_columns}"
         )
-
-
-def _without_empty_end(fields: Sequence[str]) -> Sequence[str]:
-    end = len(fields)
-    while not fields[end - 1]:
-        end -= 1
-    return fields[:end]

@@ -4,15 +4,15 @@ Whatever is skipped gets a note, and a row that could be data is never skipped.
 """
 
 import re
-from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from pipeline.data.cells import MISSING_NUMBER, is_number, name_key, shorten
-from pipeline.data.grid import TOP_ROWS, Grid
+from pipeline.data.cells import MISSING_NUMBER, name_key, shorten
+from pipeline.data.grid import TOP_ROWS, Grid, Named, check_columns
+from pipeline.data.numerals import is_number
 from pipeline.data.options import FileOptions
 from pipeline.errors import InputError
 
@@ -21,17 +21,19 @@ _SUMMARY_ROWS = 4
 _STARTS_AS_NUMBER = re.compile(r"\W{0,2}[0-9][0-9.,]*(?![0-9/])")
 
 
-def find_table(grid: Grid, options: FileOptions) -> tuple[list[str], Grid]:
+def find_table(grid: Grid, options: FileOptions) -> Named:
     """The columns' names and the data rows. With no header, a column's name is its position."""
-    grid = _without_footer(_without_title(grid, options), options)
-    grid = _without_doubled_tabs(grid, options)
+    grid, options = _without_row_names(_without_footer(grid, options), options)
+    grid = _without_doubled_tabs(_without_title(grid, options), options)
     _check_widths(grid)
     grid = _without_empty_edges(grid)
+    check_columns(grid.cells.shape[1], options)
     if _has_header(grid, options):
         names = grid.cells.iloc[0].tolist()
-        repeats = (grid.cells == grid.cells.iloc[0]).all(axis=1).to_numpy()
-        if repeats.sum() > 1:
-            grid = grid.noting(f"Skipped {repeats.sum() - 1} repeat(s) of the header.")
+        grid = grid.rows(slice(1, None))
+        repeats = (grid.cells == names).all(axis=1).to_numpy()
+        if repeats.any():
+            grid = grid.noting(f"Skipped {repeats.sum()} repeat(s) of the header.")
         grid = _without_units(grid.rows(~repeats), options)
     else:
         names = [str(position) for position in range(grid.cells.shape[1])]
@@ -48,26 +50,22 @@ def find_table(grid: Grid, options: FileOptions) -> tuple[list[str], Grid]:
     return names, grid
 
 
-def _top(grid: Grid) -> list[list[str]]:
-    return grid.cells.iloc[:TOP_ROWS].to_numpy().tolist()
-
-
 def _filled(row: list[str]) -> list[str]:
     return [cell for cell in row if cell]
 
 
-def _holds_target(row: list[str], options: FileOptions) -> bool:
+def holds_target(row: list[str], options: FileOptions) -> bool:
     return isinstance(options.target, str) and name_key(options.target) in map(name_key, row)
 
 
 def _without_title(grid: Grid, options: FileOptions) -> Grid:
     if options.skip_rows is not None:
         return grid
-    top = _top(grid)
+    top = grid.top()
     widths = grid.widths.iloc[:TOP_ROWS].tolist()
     width = int(grid.widths.mode().max())
     fullest = max(len(_filled(row)) for row in top[len(top) // 2 :])
-    named = [position for position, row in enumerate(top) if _holds_target(row, options)]
+    named = [position for position, row in enumerate(top) if holds_target(row, options)]
     if named and options.header is not False:
         # A title or a class label may also spell the target's name.
         start = min(
@@ -106,11 +104,59 @@ def _without_title(grid: Grid, options: FileOptions) -> Grid:
     )
 
 
+def without_last_rows(grid: Grid, options: FileOptions) -> Grid:
+    if (options.skip_footer or 0) >= len(grid):
+        raise InputError("`skip_footer` leaves no rows")
+    return grid.rows(slice(len(grid) - (options.skip_footer or 0)))
+
+
+def _without_row_names(grid: Grid, options: FileOptions) -> tuple[Grid, FileOptions]:
+    """R writes a name before each row, and no field for it in the header."""
+    top, width = grid.top(), int(grid.widths.iloc[-1])
+    start = int((grid.widths == width).argmax())
+    if (
+        not start
+        or options.header is False
+        or width < 3
+        or grid.widths.iloc[start - 1] != width - 1
+    ):
+        return grid, options
+    header, names = top[min(start, len(top)) - 1][: width - 1], grid.cells[0].iloc[start:]
+    named = options.header or holds_target(header, options)
+    if (
+        not all(header)
+        or not names.is_unique
+        or names.str.fullmatch(r"|[-+]?[0-9]*[.,][0-9].*").any()
+        or (grid.cells[width - 1].iloc[start:] == "").all()
+        or any(holds_target(row, options) for row in top[start : start + 1])
+        or start >= len(top)
+        or not (named or _is_data(top[start:], header))
+    ):
+        return grid, options
+    if not named and (names != np.arange(1, len(names) + 1).astype(str)).any():
+        raise InputError(
+            f"{grid.place(start - 1)} is one field short, like a header above R's row names. Set "
+            f"`header: true` if it is, or `skip_rows: {grid.cells.index[start] - 1}` for a title"
+        )
+    cells = grid.cells.iloc[start - 1 :, 1:].set_axis(grid.cells.columns[:-1], axis=1).copy()
+    cells.iloc[0, : width - 1] = header
+    grid = replace(grid, cells=cells, widths=(grid.widths.iloc[start - 1 :] - 1))
+    grid.widths.iloc[0] = width - 1
+    note = (
+        f"Read {grid.place(0)} as the header, and left out the row names that it has no field for."
+    )
+    return grid.noting(note), options.model_copy(update={"header": True, "skip_rows": 0})
+
+
+def _is_data(rows: list[list[str]], header: list[str]) -> bool:
+    """Whether these rows lack a header of their own, and `header` has no number in it."""
+    numbers = _number_columns(rows[1:])
+    return not any(map(is_number, header)) and any(is_number(rows[0][at]) for at in numbers)
+
+
 def _without_footer(grid: Grid, options: FileOptions) -> Grid:
     if options.skip_footer is not None:
-        if options.skip_footer >= len(grid):
-            raise InputError("`skip_footer` leaves no rows")
-        return grid.rows(slice(len(grid) - options.skip_footer))
+        return grid
     end = len(grid)
     while end > max(2, len(grid) - TOP_ROWS):
         cells = _filled(grid.cells.iloc[end - 1].tolist())
@@ -129,7 +175,7 @@ def _without_doubled_tabs(grid: Grid, options: FileOptions) -> Grid:
     """Tabs that only align columns leave the same number of values on every line."""
     if grid.delimiter != "\t":
         return grid
-    filled = (grid.cells != "").to_numpy()
+    filled = grid.filled()
     counts = filled.sum(axis=1)
     if (counts != counts[0]).any() or (filled == filled[0]).all():
         return grid
@@ -148,7 +194,7 @@ def _without_doubled_tabs(grid: Grid, options: FileOptions) -> Grid:
 
 def _check_widths(grid: Grid) -> None:
     """Refuse a line with fewer or more fields than the first. Empty fields at the end may vary."""
-    filled = (grid.cells != "").to_numpy()
+    filled = grid.filled()
     used = filled.shape[1] - filled[:, ::-1].argmax(axis=1)
     widths = grid.widths.to_numpy()
     wrong = np.flatnonzero((widths < used[0]) | (used > widths[0]))
@@ -161,7 +207,7 @@ def _check_widths(grid: Grid) -> None:
 
 
 def _without_empty_edges(grid: Grid) -> Grid:
-    used = np.flatnonzero((grid.cells != "").any(axis=0))
+    used = np.flatnonzero(grid.filled().any(axis=0))
     first = used[0] if grid.delimiter is None else 0  # on a sheet, a table can start anywhere
     return replace(grid, cells=grid.cells.iloc[:, first : used[-1] + 1])
 
@@ -179,8 +225,8 @@ def _number_columns(rows: list[list[str]]) -> list[int]:
 def _has_header(grid: Grid, options: FileOptions) -> bool:
     if options.header is not None:
         return options.header
-    first, *rest = _top(grid)
-    if _holds_target(first, options) or not rest:
+    first, *rest = grid.top()
+    if holds_target(first, options) or not rest:
         return True
     above_numbers = [first[position] for position in _number_columns(rest)]
     numbers = [cell for cell in above_numbers if is_number(cell)]
@@ -201,7 +247,7 @@ def _could_be_names(numbers: list[str], grid: Grid) -> bool:
     """Numbers can be names too: positions, years or wavelengths, or beside a word like `class`."""
     for _, column in grid.cells.items():
         if not is_number(column.iloc[0]) and column.iloc[0].lower() not in MISSING_NUMBER:
-            counts = Counter(column.tolist())
+            counts = column.value_counts()
             if counts[column.iloc[0]] == 1 and len(counts) * 4 < len(column):
                 return True
     values = pd.to_numeric(pd.Series(numbers).str.replace(",", "."), errors="coerce")
@@ -214,14 +260,14 @@ def _could_be_names(numbers: list[str], grid: Grid) -> bool:
 def _without_units(grid: Grid, options: FileOptions) -> Grid:
     if len(grid) < 3:
         return grid
-    first, *rest = _top(grid)
+    first, *rest = grid.top()
     above_numbers = [first[position] for position in _number_columns(rest)]
     words = [
         cell
         for cell in above_numbers
         if cell.lower() not in MISSING_NUMBER and cell not in options.missing
     ]
-    if len(words) < 2 or _holds_target(first, options):
+    if len(words) < 2 or holds_target(first, options):
         return grid
     if any(is_number(cell) or _STARTS_AS_NUMBER.match(cell) for cell in above_numbers):
         return grid

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from pipeline.data.cells import first_cell, is_missing
-from pipeline.data.columns import ColumnReader
+from pipeline.data.columns import ColumnReader, lacks_label
 from pipeline.data.frames import frame_to_x, position_of
+from pipeline.data.grid import with_zeros
 from pipeline.data.names import unique_names
+from pipeline.data.opening import open_file
 from pipeline.data.options import FileOptions
-from pipeline.data.reading import open_file
 from pipeline.data.table import Column, Floats
 from pipeline.errors import InputError, at
 
@@ -20,9 +21,9 @@ def read_new_rows(
     path: Path, columns: tuple[Column, ...], given: Mapping[str, Any]
 ) -> tuple[Floats, list[str]]:
     """`Table.x` of these rows, and warnings. `given` holds the options of the dataset's file."""
-    inherited = ["decimal", "date_format", "missing", "max_rows", "max_columns", "max_megabytes"]
+    inherited = ["decimal", "missing", "not_missing", "max_rows", "max_columns", "max_megabytes"]
     if Path(given.get("path", "")).suffixes == path.suffixes:
-        inherited += ["encoding", "delimiter"]
+        inherited += ["format", "encoding", "delimiter", "comments"]
     unnamed = given.get("header") is not True and all(column.name.isdigit() for column in columns)
     options = FileOptions(
         path=path,
@@ -31,16 +32,19 @@ def read_new_rows(
         skip_footer=0 if len(columns) == 1 else None,
         **{name: given[name] for name in inherited if name in given},
     )
-    names, grid = open_file(options)
+    names, grid = with_zeros(*open_file(options), [column.name for column in columns])
     notes = list(grid.notes)
     with at(path):
         names = _by_position(names, columns, given) if unnamed else unique_names(names)
         keys = [grid.cells.columns[position_of(column.name, names)] for column in columns]
         numbers = {k: c.name for k, c in zip(keys, columns, strict=True) if c.kind == "number"}
-        reader, x = ColumnReader(grid, numbers, set(), options), np.empty((len(grid), len(columns)))
+        reader = ColumnReader(grid, numbers, options, amounts=numbers)
+        x = np.empty((len(grid), len(columns)))
         for position, (key, column) in enumerate(zip(keys, columns, strict=True)):
             cells = grid.cells[key].rename(column.name)
-            gaps = is_missing(cells, column.missing, among_numbers=column.kind != "category")
+            gaps = is_missing(cells, column.missing)
+            if column.kind == "category":
+                gaps = lacks_label(cells, grid, options) & ~cells.isin(column.levels)
             if gaps.all():
                 x[:, position] = np.nan
                 notes.append(f"Column {column.name!r} has no values.")

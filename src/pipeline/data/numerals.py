@@ -1,69 +1,107 @@
-"""Text to numbers, with either decimal mark. Each series of cells is named after its column."""
+"""Cells to numbers, with either decimal mark. Each series of cells is named after its column."""
 
-from collections.abc import Iterable
+import contextlib
+import re
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from pipeline.data.cells import NUMBER, THOUSANDS, first_cell
+from pipeline.data.cells import first_cell, holds_numbers, sample, spelt
 from pipeline.errors import InputError
 
-_EITHER_WAY = "[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1.234 is a little over one, or over a thousand
+_THOUSANDS = {".": ", '’", ",": ". '’"}  # by decimal mark
+_NUMBER = {
+    mark: f"[-+−]?(?:(?:[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+−]?[0-9]+)?"
+    f"|[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+(?:[{mark}][0-9]*)?)"
+    for mark, thousands in _THOUSANDS.items()
+}
+ANY_NUMBER = "|".join(_NUMBER.values())
 _LARGEST = 1e150  # beyond it, a variance overflows
 
+Readings = dict[str, pd.Series]  # a column's values, by each decimal mark that fits all its cells
 
-def shown_mark(cells: pd.Series) -> str | None:
-    """The decimal mark that some of these numbers prove, as 1,5 and 1,234.5 do."""
-    fits = {mark: cells.str.fullmatch(pattern) for mark, pattern in NUMBER.items()}
-    points, commas = cells[fits["."] & ~fits[","]], cells[fits[","] & ~fits["."]]
-    if len(points) and len(commas):
-        raise InputError(
-            f"column {cells.name!r} mixes decimal marks: {first_cell(points)} and "
-            f"{first_cell(commas)}. Mend the file, or list the column under `categorical` or `drop`"
-        )
-    return "." if len(points) else "," if len(commas) else None
+
+def is_number(cell: str) -> bool:
+    return re.fullmatch(ANY_NUMBER, cell) is not None
+
+
+def parse_numbers(cells: pd.Series, mark: str) -> pd.Series:
+    """Correctly rounded float64 values, and NaN where a cell is no number with this mark."""
+    if holds_numbers(cells):
+        return cells.astype(np.float64)
+    if cells.dtype != "str":  # A column of a sheet may hold both numbers and text.
+        stored = cells.astype(object).where(_is_stored(cells)).astype(np.float64)
+        return stored.fillna(parse_numbers(spelt(cells), mark))
+    plain = cells if mark == "." else cells.str.replace(".", "_").str.replace(",", ".")
+    with contextlib.suppress(pa.ArrowInvalid):
+        if np.isfinite(values := _cast(plain)).all():
+            return values
+    plain = cells.where(cells.str.fullmatch(_NUMBER[mark]))
+    plain = plain.str.replace(f"[{_THOUSANDS[mark]}]", "", regex=True)
+    return _cast(plain.str.replace(mark, ".").str.replace("−", "-"))
+
+
+def _cast(cells: pd.Series) -> pd.Series:
+    return pd.Series(np.array(pa.array(cells).cast(pa.float64())), cells.index, copy=False)
+
+
+def _is_stored(cells: pd.Series) -> list[bool]:
+    return [isinstance(cell, float | Decimal) for cell in cells]
+
+
+def read_both_ways(cells: pd.Series) -> Readings:
+    """Empty unless all of these filled cells are numbers."""
+    likely = (mark for mark in _NUMBER if parse_numbers(sample(cells), mark).notna().all())
+    readings = {mark: parse_numbers(cells, mark) for mark in likely}
+    return {mark: values for mark, values in readings.items() if values.notna().all()}
+
+
+def refuse_mixed_marks(cells: pd.Series) -> None:
+    points, commas = (cells[parse_numbers(cells, other).isna()] for other in ",.")
+    raise InputError(
+        f"column {cells.name!r} mixes decimal marks: {first_cell(points)} and "
+        f"{first_cell(commas)}. Mend the file, or list the column under `categorical` or `drop`"
+    )
 
 
 def settle_mark(
-    cells: pd.Series, others: Iterable[str | None], delimiter: str | None
-) -> tuple[str, str | None]:
-    """The mark for a column that proves none itself, given the `others`' marks, and a note."""
-    unclear = cells[cells.str.fullmatch(_EITHER_WAY)]
-    if not len(unclear):
-        return ".", None
-    written = "," if unclear.str.contains(",").any() else "."
-    marks = set(others) - {None}
-    if len(marks) == 1:
-        mark = marks.pop() or "."
-        note = (
-            f"In column {cells.name!r}, {first_cell(unclear)}: read with a thousands separator, "
-            f"since other columns have {mark!r} as their decimal mark."
-        )
-        return mark, None if mark == written else note
+    cells: pd.Series, readings: Readings, proved: set[str], delimiter: str | None, notes: list[str]
+) -> str:
+    """The column's own mark, or for a cell like 1.234 the mark that other columns have `proved`."""
+    if len(readings) == 1 or not len(unclear := cells[readings["."] != readings[","]]):
+        return next(iter(readings))
+    written = "," if spelt(unclear).str.contains(",").any() else "."
+    if len(proved) == 1:
+        (mark,) = proved
+        if mark != written:
+            notes.append(
+                f"In column {cells.name!r}, {first_cell(unclear)}: read with a thousands "
+                f"separator, since other columns have {mark!r} as their decimal mark."
+            )
+        return mark
     # Points are decimal unless something hints otherwise: semicolons, or 950 beside 1.050.
-    hinted = delimiter == ";" or (delimiter != "," and len(unclear) < len(cells))
-    if written == "." and not marks and not hinted:
-        return ".", None
+    n_texts = len(cells) - (0 if cells.dtype == "str" else sum(_is_stored(cells)))
+    hinted = delimiter == ";" or (delimiter != "," and len(unclear) < n_texts)
+    if written == "." and not proved and not hinted:
+        return "."
     raise InputError(
         f"in column {cells.name!r}, {first_cell(unclear)}, where {written!r} could mark decimals "
         "or thousands. Set `decimal` to '.' or ','"
     )
 
 
-def parse_numbers(cells: pd.Series, mark: str) -> pd.Series:
-    """Correctly rounded float64 values of cells that all hold a number."""
-    wrong = cells[~cells.str.fullmatch(NUMBER[mark])]
-    if len(wrong):
+def checked(values: pd.Series, cells: pd.Series, mark: str) -> pd.Series:
+    """The `values` of these filled cells, if each has one that can be computed with."""
+    if values.isna().any():
         raise InputError(
-            f"in column {cells.name!r}, {first_cell(wrong)}, which is no number with {mark!r} as "
-            "the `decimal` mark"
+            f"in column {cells.name!r}, {first_cell(cells[values.isna()])}, which is no number "
+            f"with {mark!r} as the `decimal` mark"
         )
-    plain = cells.str.replace(f"[{THOUSANDS[mark]}]", "", regex=True)
-    plain = plain.str.replace(mark, ".").str.replace("−", "-")
-    values = pd.Series(plain.to_numpy(dtype=object).astype(np.float64), cells.index)
-    if len(huge := cells[values.abs() > _LARGEST]):
+    if (huge := values.abs() > _LARGEST).any():
         raise InputError(
-            f"in column {cells.name!r}, {first_cell(huge)}, which is too large. Mend it, or list "
-            "it under `missing`"
+            f"in column {cells.name!r}, {first_cell(cells[huge])}, which is too large. Mend it, or "
+            "list it under `missing`"
         )
     return values

@@ -23,7 +23,9 @@ class FileOptions(BaseModel):
     drop: tuple[ColumnKey, ...] = ()
     group: ColumnKey | None = None
 
+    format: str | None = None
     header: bool | None = None
+    comments: bool | None = None
     skip_rows: int | None = Field(default=None, ge=0)
     skip_footer: int | None = Field(default=None, ge=0)
     sheet: StrictInt | str | None = None
@@ -31,8 +33,9 @@ class FileOptions(BaseModel):
     delimiter: str | None = None
 
     decimal: Literal[".", ","] | None = None
-    date_format: str | None = None
+    date_format: str | dict[str, str] | None = None  # for all dates, or by column
     missing: tuple[str, ...] = ()
+    not_missing: tuple[str, ...] = ()
     categorical: tuple[ColumnKey, ...] = ()
 
     max_rows: int = Field(default=2_000_000, ge=1)
@@ -44,7 +47,7 @@ class FileOptions(BaseModel):
     def _one_or_many(cls, value: Any) -> Any:
         return [value] if isinstance(value, str | int) else value
 
-    @field_validator("missing", mode="before")
+    @field_validator("missing", "not_missing", mode="before")
     @classmethod
     def _markers_as_text(cls, value: Any) -> Any:
         markers = value if isinstance(value, list | tuple) else [value]

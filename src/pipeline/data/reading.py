@@ -5,25 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.data.cells import first_cell, is_missing, shorten
-from pipeline.data.columns import ColumnReader, code_labels
+from pipeline.data.cells import first_cell, is_missing, shorten, spelt
+from pipeline.data.columns import ColumnReader, code_labels, lacks_label
 from pipeline.data.encoding import encoded_width
 from pipeline.data.given_splits import joined, marked_as_test, require_both_sides, time_ranks
 from pipeline.data.grid import Grid, check_rows
-from pipeline.data.layout import find_table
 from pipeline.data.names import find_column, unique_names
+from pipeline.data.opening import open_file
 from pipeline.data.options import FileOptions
-from pipeline.data.suspects import suspect_columns
+from pipeline.data.suspects import suspect_columns, suspect_values
 from pipeline.data.table import Indices, Table
 from pipeline.data.targets import check_amounts, read_classes, settle_task
-from pipeline.data.text_files import read_text
-from pipeline.data.typed_files import read_parquet, read_workbook
 from pipeline.errors import InputError, at
 from pipeline.record.schema import Splits
-
-_WORKBOOK = {".xls", ".xlsx", ".xlsm", ".xlsb", ".ods"}
-_PARQUET = {".parquet", ".pq"}
-_UNREAD = {".zip", ".gz", ".bz2", ".xz", ".json", ".jsonl", ".pkl", ".npy", ".npz", ".mat", ".arff"}
 
 
 @dataclass(frozen=True)
@@ -35,20 +29,21 @@ class _Roles:
     group: int | None
     features: list[int]
     labels: set[int]
+    date_formats: dict[int, str]
     side: int | None  # the column that marks the test rows
     time: int | None
 
 
 def read_table(options: FileOptions, splits: Splits | None = None) -> Table:
-    """Read CSV, TSV, whitespace-separated text, a workbook or Parquet. Messages name the file."""
-    names, grid = open_file(options)
+    """Read a file of any format. Messages name the file."""
+    (names, grid), tested = open_file(options), None
     test = options.test_path and open_file(options.model_copy(update={"path": options.test_path}))
     with at(options.path):
-        roles, tested = _assign_roles(names, grid, options, splits or Splits()), None
         if test and options.test_path:
             tested = np.repeat([False, True], [len(grid), len(test[1])])
-            grid = joined(names, grid, *test, options.test_path.name)
-        elif roles.side is not None:
+            names, grid = joined((names, grid), test, options.test_path.name)
+        roles = _assign_roles(names, grid, options, splits or Splits())
+        if roles.side is not None:
             tested = marked_as_test(grid.cells[roles.side].rename(roles.names[roles.side]))
         check_rows(len(grid), options)
         table = _assemble(grid, roles, tested, options)
@@ -56,48 +51,13 @@ def read_table(options: FileOptions, splits: Splits | None = None) -> Table:
     return replace(table, notes=(*table.notes, *suspect_columns(table)))
 
 
-def open_file(options: FileOptions) -> tuple[list[str], Grid]:
-    """The columns' names, and the rows of data."""
-    with at(options.path):
-        try:
-            return _open(options)
-        except OSError as error:
-            raise InputError(f"{error.strerror or error}") from None
-
-
-def _open(options: FileOptions) -> tuple[list[str], Grid]:
-    megabytes = options.path.stat().st_size / 1e6
-    if megabytes > options.max_megabytes:
-        raise InputError(
-            f"it has {megabytes:.4g} MB, and `max_megabytes` sets a limit of "
-            f"{options.max_megabytes:g}"
-        )
-    suffix = options.path.suffix.lower()
-    if suffix in _UNREAD:
-        raise InputError(f"{suffix} files are not read. Save it as CSV, Excel or Parquet")
-    if suffix in _PARQUET:
-        _refuse_options(options, "Parquet", "sheet delimiter encoding skip_rows skip_footer")
-        return read_parquet(options)
-    if suffix in _WORKBOOK:
-        _refuse_options(options, "a workbook", "delimiter encoding")
-        return find_table(read_workbook(options), options)
-    _refuse_options(options, "a text file", "sheet")
-    return find_table(read_text(options), options)
-
-
-def _refuse_options(options: FileOptions, kind: str, names: str) -> None:
-    for name in names.split():
-        if getattr(options, name) is not None:
-            raise InputError(f"`{name}` does not apply to {kind}")
-
-
 def _assign_roles(names: list[str], grid: Grid, options: FileOptions, splits: Splits) -> _Roles:
     keys = grid.cells.columns.tolist()
 
     def find(column: str | int, option: str) -> int:
         # Positions count from the table's first column, whose key need not be 0.
-        spelt = names if column in names or column not in unique else unique
-        return keys[find_column(column, spelt, option=option)]
+        spellings = names if column in names or column not in unique else unique
+        return keys[find_column(column, spellings, option=option)]
 
     unique = unique_names(names)
     target = find(options.target, "target")
@@ -118,19 +78,26 @@ def _assign_roles(names: list[str], grid: Grid, options: FileOptions, splits: Sp
     features = [
         key
         for key, name in zip(keys, names, strict=True)
-        if key not in {target, group, side, *dropped} and (name or (grid.cells[key] != "").any())
+        if key not in {target, group, side, *dropped}
+        and (name or (spelt(grid.cells[key]) != "").any())
     ]
     if target in labels and options.task != "classification":
         raise InputError("`categorical` names the target. Set `task: classification` instead")
-    named = dict(zip(keys, unique, strict=True))
-    return _Roles(named, target, group, features, (labels | grid.categories) - {target}, side, time)
+    formats = options.date_format if isinstance(options.date_format, dict) else {}
+    dated = {find(column, "date_format"): form for column, form in formats.items()}
+    named, labels = dict(zip(keys, unique, strict=True)), labels | grid.categories
+    return _Roles(named, target, group, features, labels - {target, *dated}, dated, side, time)
 
 
 def _assemble(grid: Grid, roles: _Roles, tested: np.ndarray | None, options: FileOptions) -> Table:
     name = roles.names[roles.target]
     target = grid.cells[roles.target].rename(name)
-    task = settle_task(target, options)
-    lacking = is_missing(target, options.missing, among_numbers=task == "regression")
+    task = settle_task(target, options, labels=roles.target in grid.categories)
+    lacking = (
+        is_missing(target, options.missing)
+        if task == "regression"
+        else lacks_label(target, grid, options)
+    )
     if lacking.any():
         grid = grid.rows(~lacking.to_numpy()).noting(
             f"Left out {lacking.sum()} row(s) with no target; {first_cell(target[lacking])}."
@@ -143,15 +110,20 @@ def _assemble(grid: Grid, roles: _Roles, tested: np.ndarray | None, options: Fil
 
     wanted = roles.features + ([roles.target] if task == "regression" else [])
     wanted += [] if roles.time is None else [roles.time]
-    reader = ColumnReader(grid, {key: roles.names[key] for key in wanted}, roles.labels, options)
+    names = {key: roles.names[key] for key in wanted}
+    amounts = [roles.target]
+    reader = ColumnReader(grid, names, options, roles.labels, roles.date_formats, amounts)
     notes = [*grid.notes]
     classes: tuple[str, ...] = ()
     y: np.ndarray
     if task == "classification":
-        classes, y = read_classes(target, notes)
-    elif reader.kinds[roles.target] == "number":
+        classes, y = read_classes(target, options, notes)
+    elif reader.kinds[roles.target] in ("number", "time", "duration"):
         y = reader.read(roles.target)[1]
         check_amounts(y, target, options)
+        notes += [f"The target {name!r} is counted in days."] * (
+            reader.kinds[roles.target] != "number"
+        )
     else:
         raise InputError(
             f"regression needs numbers, but in the target {name!r}, {first_cell(target)}. "
@@ -162,18 +134,21 @@ def _assemble(grid: Grid, roles: _Roles, tested: np.ndarray | None, options: Fil
     if empty:
         listed = ", ".join(shorten(roles.names[key]) for key in empty)
         notes.append(f"Left out the column(s) with no values: {listed}.")
-    features = [reader.read(key) for key in roles.features if key not in empty]
+    features = {key: reader.read(key) for key in roles.features if key not in empty}
     if not features:
         raise InputError("it has no column to predict from. Check `drop` and `delimiter`")
+    numbers = {key: values for key, (column, values) in features.items() if column.kind == "number"}
+    for key, values in (numbers | ({} if classes else {roles.target: y})).items():
+        notes += suspect_values(values, grid.cells[key].rename(roles.names[key]))
     groups, times = _groups(grid, roles, options, notes), None
     if roles.time is not None:
         times = time_ranks(*reader.read(roles.time), grid.cells[roles.time])
     if groups is not None and tested is not None and np.isin(groups[tested], groups[~tested]).any():
         notes.append("The given split has rows of one group on both sides.")
     return Table(
-        x=np.column_stack([values for _, values in features]),
+        x=np.column_stack([values for _, values in features.values()]),
         y=y,
-        columns=tuple(column for column, _ in features),
+        columns=tuple(column for column, _ in features.values()),
         target=name,
         classes=classes,
         groups=groups,
@@ -188,13 +163,13 @@ def _groups(grid: Grid, roles: _Roles, options: FileOptions, notes: list[str]) -
         return None
     name = roles.names[roles.group]
     cells = grid.cells[roles.group].rename(name)
-    gaps = is_missing(cells, options.missing, among_numbers=False)
+    gaps = lacks_label(cells, grid, options)
     if gaps.any():
         raise InputError(f"every row needs a `group`, but in {name!r}, {first_cell(cells[gaps])}")
-    levels, codes = code_labels(cells, notes)
+    levels, codes = code_labels(cells, options, notes)
     if len(levels) < 2:
         raise InputError(f"the `group` column {name!r} has one value, so rows cannot be split")
-    return codes.to_numpy(dtype=np.int64)
+    return codes
 
 
 def _check_width(table: Table, options: FileOptions) -> None:

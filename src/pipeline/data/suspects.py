@@ -1,22 +1,27 @@
-"""Warnings about columns that would flatter or spoil a comparison: ids and leaks."""
+"""Warnings about columns that would flatter or spoil a comparison: ids, leaks and odd values."""
 
 import re
 
 import numpy as np
 import pandas as pd
 
+from pipeline.data.cells import as_text, first_cell
 from pipeline.data.table import Column, Floats, Table
 
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|(row|index|unnamed: \d+))|.*[a-z](Id|ID)")
 _ENOUGH_ROWS = 20  # with fewer, chance alone would raise these warnings
 _MANY_LEVELS = 100
 _LEAK_CORRELATION = 0.999
+_RANKED_ROWS = 5_000  # about as many show a correlation as well as all do
+_FAR, _WILD = 3, 50  # distances from the other values, in their range
 
 
 def suspect_columns(table: Table) -> list[str]:
     """One warning or none for each column."""
     warnings = []
-    for column, all_values in zip(table.columns, table.x.T, strict=True):
+    if not table.classes and len(table) >= _ENOUGH_ROWS and (np.diff(table.y) == 1).all():
+        warnings.append(f"The target {table.target!r} counts the rows. Check `target`.")
+    for column, all_values in zip(table.columns, np.ascontiguousarray(table.x.T), strict=True):
         present = ~np.isnan(all_values)
         values, y = all_values[present], table.y[present]
         if _looks_like_id(column, values):
@@ -37,9 +42,45 @@ def suspect_columns(table: Table) -> list[str]:
     return warnings
 
 
+def suspect_values(values: Floats, cells: pd.Series) -> list[str]:
+    """A warning or none, on a code for a missing value such as -999, or on a wild cell."""
+    ordered = np.sort(values[~np.isnan(values)])
+    if len(ordered) < _ENOUGH_ROWS:
+        return []
+    for end in ordered[[0, -1]]:
+        if _is_sentinel(end, ordered):
+            text = as_text(cells.iloc[np.argmax(values == end)])
+            marker = repr(text) if "," in text else text
+            return [
+                f"Column {cells.name!r} holds {text} in {np.sum(values == end)} rows, far from all "
+                f"its other values. If that marks a missing value, set `missing: [{marker}]`."
+            ]
+    trimmed = 2 + len(ordered) // 100
+    low, high = ordered[[trimmed, -1 - trimmed]]
+    distances = np.fmax(low - values, values - high)
+    if high == low or not (count := np.sum(distances > _WILD * (high - low))):
+        return []
+    wildest = first_cell(cells.iloc[[np.nanargmax(distances)]])
+    return [
+        f"In column {cells.name!r}, {wildest}, while nearly all values lie from {low:.4g} to "
+        f"{high:.4g} ({count} such cell(s) in all). Scaling by it flattens the rest. If it is "
+        "wrong, mend it or list it under `missing`."
+    ]
+
+
+def _is_sentinel(end: float, ordered: Floats) -> bool:
+    """Whether the least or greatest value is repeated, round, and apart from varied others."""
+    others = ordered[ordered != end]
+    round_number = end % 1 == 0 or set(as_text(end)) <= set("-.9")
+    if len(others) > len(ordered) - 2 or not round_number or np.count_nonzero(np.diff(others)) < 4:
+        return False
+    gap = max(others[0] - end, end - others[-1])
+    return bool(gap > _FAR * np.ptp(others) or (end <= -9 and others[0] >= 0))
+
+
 def _looks_like_id(column: Column, values: Floats) -> bool:
     whole = bool((values == np.round(values)).all())
-    if column.kind == "date" or not whole:
+    if column.kind not in ("number", "category") or not whole:
         return False
     if _ID_NAME.fullmatch(column.name):
         return True
@@ -61,5 +102,5 @@ def _gives_away(column: Column, values: Floats, y: np.ndarray, *, classification
     if classification:  # each class has a stretch of the column to itself
         spans = pd.Series(values).groupby(y).agg(["min", "max"]).sort_values("min").to_numpy()
         return bool((spans[:-1, 1] < spans[1:, 0]).all())
-    pair = pd.DataFrame({"x": values, "y": y})
+    pair = pd.DataFrame({"x": values, "y": y}).iloc[:: len(y) // _RANKED_ROWS | 1]
     return bool(abs(pair.corr("spearman").iloc[0, 1]) >= _LEAK_CORRELATION)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
-Kind = Literal["number", "category", "date"]
+Kind = Literal["number", "category", "date", "time", "duration"]
 Task = Literal["regression", "classification"]
 
 
@@ -43,7 +43,7 @@ class Table:
     """Inputs and target before imputation and encoding, which depend on the training rows.
 
     x:      (row, column) float64. NaN is missing, a category is a code into its column's `levels`,
-            and a date is days since 1970.
+            a date is days since 1970, and a time of day or a duration is in days too.
     y:      (row,) float64 for regression, or int64 codes into `classes`.
     groups: (row,) int64. Rows that share a value stay on one side of every split.
     times:  (row,) int64, the rank of each row's time, where splits go by time.

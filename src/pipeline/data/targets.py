@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from pipeline.data.cells import ANY_NUMBER, as_labels, first_cell, is_missing, shorten
+from pipeline.data.cells import as_labels, as_text, first_cell, is_missing, shorten, spelt
 from pipeline.data.columns import code_labels
-from pipeline.data.dates import look_like_dates
+from pipeline.data.dates import temporal_kind
+from pipeline.data.numerals import ANY_NUMBER
 from pipeline.data.options import FileOptions
 from pipeline.data.table import Floats, Indices, Task
 from pipeline.errors import InputError
@@ -14,16 +15,18 @@ _MANY_CLASSES = 50
 _FEW_VALUES = 10
 
 
-def settle_task(cells: pd.Series, options: FileOptions) -> Task:
-    """The task as given, or as the target shows it beyond doubt."""
-    filled = cells[~is_missing(cells, options.missing, among_numbers=True)]
+def settle_task(cells: pd.Series, options: FileOptions, *, labels: bool) -> Task:
+    """The task as given, or as the target shows it beyond doubt. The file may call it `labels`."""
+    filled = cells[~is_missing(cells, options.missing) | cells.isin(options.not_missing)]
     if not len(filled):
         raise InputError(f"the target {cells.name!r} has no values")
-    if options.task is not None:
-        return options.task
-    if look_like_dates(filled, None):
+    if options.task is not None or labels:
+        return options.task or "classification"
+    if (kind := temporal_kind(filled)) == "date":
         raise InputError(f"the target {cells.name!r} holds dates: {first_cell(filled)}")
-    values = as_labels(filled).drop_duplicates()
+    if kind is not None:
+        return "regression"
+    values = as_labels(spelt(filled.drop_duplicates().iloc[:10_000])).drop_duplicates()
     numbers = values.str.fullmatch(ANY_NUMBER)
     if not numbers.any() or len(values) <= 2:
         return "classification"
@@ -39,9 +42,11 @@ def settle_task(cells: pd.Series, options: FileOptions) -> Task:
     )
 
 
-def read_classes(cells: pd.Series, notes: list[str]) -> tuple[tuple[str, ...], Indices]:
+def read_classes(
+    cells: pd.Series, options: FileOptions, notes: list[str]
+) -> tuple[tuple[str, ...], Indices]:
     """The sorted classes, and the rows' codes (row,)."""
-    classes, codes = code_labels(cells, notes)
+    classes, y = code_labels(cells, options, notes)
     if len(classes) < 2:
         raise InputError(f"the target {cells.name!r} has one class only, {shorten(classes[0])}")
     if len(classes) > _FEW_VALUES and len(classes) * 2 > len(cells):
@@ -50,7 +55,6 @@ def read_classes(cells: pd.Series, notes: list[str]) -> tuple[tuple[str, ...], I
             f"{first_cell(cells)}. Check `target` and `delimiter`; for amounts, save plain numbers "
             "and set `task: regression`"
         )
-    y = codes.to_numpy(dtype=np.int64)
     if lone := [classes[code] for code in np.flatnonzero(np.bincount(y) == 1)]:
         notes.append(
             f"{len(lone)} class(es) have a single row, such as {shorten(lone[0])}. "
@@ -62,7 +66,8 @@ def read_classes(cells: pd.Series, notes: list[str]) -> tuple[tuple[str, ...], I
 def check_amounts(y: Floats, cells: pd.Series, options: FileOptions) -> None:
     """Refuse a regression target (row,) that is constant, or that ends in its own total."""
     if (y == y[0]).all():
-        raise InputError(f"the target {cells.name!r} is {shorten(cells.iloc[0])} in every row")
+        value = shorten(as_text(cells.iloc[0]))
+        raise InputError(f"the target {cells.name!r} is {value} in every row")
     total = (
         len(y) > 5 and np.abs(y).argmax() == len(y) - 1 and np.isclose(y[-1], y[:-1].sum(), 1e-3)
     )

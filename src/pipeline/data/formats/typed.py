@@ -1,0 +1,106 @@
+"""Parquet, ARFF and LIBSVM, whose columns have names, types and nulls of their own."""
+
+import io
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+import arff
+import pandas as pd
+import pyarrow as pa
+
+from pipeline.data.cells import as_text, spelt, tidy
+from pipeline.data.formats.text import decode
+from pipeline.data.grid import Grid, Named, check_columns, check_rows
+from pipeline.data.options import FileOptions
+from pipeline.errors import InputError
+
+_PAIR = rb"[ \t]+(qid|0|[1-9][0-9]*):[-+.0-9eE]+"
+LIBSVM_START = rb"(#.*\n)*([-+.0-9eE]+(%b)*\s*\n){0,9}[-+.0-9eE]+(%b){2,}" % (_PAIR, _PAIR)
+_ATTRIBUTE = re.compile(r"""(?im)^[ \t]*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(.*?)[ \t]*$""")
+# liac-arff knows no dates, and would cut off the fraction that Weka allows an integer.
+_ARFF_TYPES = {"date": "string", "integer": "numeric", "real": "numeric"}
+
+
+def read_parquet(content: bytes, options: FileOptions) -> Named:
+    """An unnamed index that pandas stored is no column."""
+    from pyarrow import parquet
+
+    try:
+        file = parquet.ParquetFile(pa.BufferReader(content))
+        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        check_rows(file.metadata.num_rows, options)
+        check_columns(len(names), options)
+        data = file.read(columns=names)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"it cannot be read as Parquet: {error}") from None
+    # Categories of numbers are marked in pandas' own notes alone.
+    notes = (data.schema.pandas_metadata or {}).get("columns", [])
+    marked = {note.get("field_name") for note in notes if note["pandas_type"] == "categorical"}
+    marked |= {field.name for field in data.schema if pa.types.is_dictionary(field.type)}
+    return _typed(data.column_names, map(_from_arrow, data.columns), marked)
+
+
+def _from_arrow(column: pa.ChunkedArray) -> pd.Series:
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _from_arrow(column.cast(kind.value_type))
+    if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+        return pd.Series(map(as_text, column.to_pylist()), dtype="str")
+    if pa.types.is_decimal(kind):
+        return column.to_pandas()
+    whole = pd.ArrowDtype if pa.types.is_integer(kind) else None  # or a null would make them floats
+    return column.to_pandas(date_as_object=False, types_mapper=whole)
+
+
+def read_arff(content: bytes, options: FileOptions) -> Named:
+    def declared(line: re.Match[str]) -> str:
+        kind = _ARFF_TYPES.get(re.split(r"\W", line[2])[0].lower(), line[2])
+        return f"@attribute {line[1]} {kind}"
+
+    text, notes = decode(content, options.encoding)
+    text = re.sub(r"(?im)^\s*@relation\s.*", "@relation table", text, count=1)
+    try:
+        file = arff.loads(_ATTRIBUTE.sub(declared, text))
+    except (arff.ArffException, ValueError) as error:
+        raise InputError(f"it cannot be read as ARFF: {error}") from None
+    kinds, rows = dict(file["attributes"]), pd.DataFrame(file["data"], dtype=object)
+    columns = (
+        cells.astype(float if kind == "NUMERIC" else "str")
+        for kind, (_, cells) in zip(kinds.values(), rows.items(), strict=False)
+    )
+    nominal = {name for name, kind in kinds.items() if isinstance(kind, list)}
+    names, grid = _typed(list(kinds), columns, nominal)
+    return names, replace(grid, notes=notes)
+
+
+def read_libsvm(content: bytes, options: FileOptions) -> Named:
+    """The columns are `label`, and then x1, x2 and so on by the file's own indices."""
+    from sklearn.datasets import load_svmlight_file
+
+    try:
+        x, y = load_svmlight_file(
+            io.BytesIO(content.removeprefix(b"\xef\xbb\xbf")), zero_based=True
+        )
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"it cannot be read as LIBSVM: {error}") from None
+    first = 0 if (x.indices == 0).any() else 1
+    check_columns(x.shape[1] - first, options)
+    names = ["label", *(f"x{index}" for index in range(first, x.shape[1]))]
+    names, grid = _typed(names, map(pd.Series, [y, *x[:, first:].T.toarray()]), ())
+    return names, replace(grid, sparse=True)
+
+
+def _typed(names: list[str], columns: Iterable[pd.Series], categories: Collection[str]) -> Named:
+    cells = pd.DataFrame(
+        {
+            key: tidy(column.fillna("")) if column.dtype == "str" else column
+            for key, column in enumerate(columns)
+        }
+    )
+    if cells.empty:
+        raise InputError("there is no data in it")
+    cells.index = pd.RangeIndex(1, len(cells) + 1, name="row")
+    marked = frozenset(key for key, name in enumerate(names) if name in categories)
+    grid = Grid(cells, pd.Series(len(names), cells.index), typed=True, categories=marked)
+    return spelt(pd.Series(names, dtype=object)).tolist(), grid

@@ -1,0 +1,76 @@
+"""Workbooks. Any cell may hold anything, so the table is found as it is in a text file."""
+
+import io
+from dataclasses import replace
+
+import pandas as pd
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
+
+from pipeline.data.cells import as_text, name_key, spelt
+from pipeline.data.grid import TOP_ROWS, Grid, Named, check_columns, check_rows
+from pipeline.data.layout import find_table, without_last_rows
+from pipeline.data.options import FileOptions
+from pipeline.errors import InputError
+
+
+def read_workbook(content: bytes, options: FileOptions) -> Named:
+    try:
+        with CalamineWorkbook.from_filelike(io.BytesIO(content)) as workbook:
+            sheet = _choose_sheet(workbook, options)
+            chosen = options.sheet is None and len(workbook.sheet_names) > 1
+    except CalamineError as error:
+        raise InputError(f"it cannot be read as a workbook: {error}") from None
+    check_rows(sheet.height, options, spare=TOP_ROWS)
+    check_columns(sheet.width, options)
+    rows = sheet.to_python()
+    top, left = sheet.start or (0, 0)
+    for (first, column), (last, last_column) in sheet.merged_cell_ranges or []:
+        # A cell merged downwards shows its value on every row, but stores it on the first alone.
+        if column == last_column and top <= first and 0 <= column - left < sheet.width:
+            for row in rows[first - top + 1 : last - top + 1]:
+                row[column - left] = rows[first - top][column - left]
+    lines = pd.RangeIndex(top + 1, top + 1 + len(rows), name="row")
+    stored = pd.DataFrame(rows, lines, dtype=object).loc[(options.skip_rows or 0) + 1 :]
+    text = pd.DataFrame({key: spelt(cells) for key, cells in stored.items()}, stored.index)
+    notes = (f"Read the sheet {sheet.name!r}.",) * chosen
+    grid = Grid(text, pd.Series(sheet.width, text.index), notes=notes).without_empty_rows()
+    names, grid = find_table(without_last_rows(grid, options), options)
+    cells = {key: _typed(text, stored[key][text.index]) for key, text in grid.cells.items()}
+    return names, replace(grid, cells=pd.DataFrame(cells))
+
+
+def _typed(text: pd.Series, stored: pd.Series) -> pd.Series:
+    """Stored numbers stay numbers, so that no decimal mark applies to them."""
+    numbers = stored.map(type).isin([int, float])
+    if not numbers.any():
+        return text
+    values = stored.where(numbers).astype(float)
+    return values if (numbers | (text == "")).all() else values.astype(object).where(numbers, text)
+
+
+def _choose_sheet(workbook: CalamineWorkbook, options: FileOptions) -> CalamineSheet:
+    names = [
+        sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet
+    ]
+    listed = ", ".join(map(repr, names))
+    if isinstance(options.sheet, int) and -len(names) <= options.sheet < len(names):
+        return workbook.get_sheet_by_name(names[options.sheet])
+    if options.sheet is not None:
+        for name in names:
+            if name_key(name) == name_key(str(options.sheet)):
+                return workbook.get_sheet_by_name(name)
+        raise InputError(f"`sheet` is {options.sheet!r}, but its sheets, from 0, are {listed}")
+    sheets = [sheet for sheet in map(workbook.get_sheet_by_name, names) if sheet.height]
+    if not sheets:
+        raise InputError("there is no data in it")
+    if len(sheets) > 1 and isinstance(options.target, str):
+        sheets = [sheet for sheet in sheets if _mentions(sheet, options.target)] or sheets
+    if len(sheets) > 1:
+        listed = ", ".join(repr(sheet.name) for sheet in sheets)
+        raise InputError(f"the table could be on any of the sheets {listed}. Set `sheet`")
+    return sheets[0]
+
+
+def _mentions(sheet: CalamineSheet, name: str) -> bool:
+    top = sheet.to_python(nrows=TOP_ROWS)
+    return name_key(name) in {name_key(as_text(value)) for row in top for value in row}
