@@ -1,4 +1,4 @@
-"""No test here can reach UCI: its addresses are removed, and only a test's own server answers."""
+"""No test here can reach a publisher: only a test's own server answers."""
 
 import threading
 from dataclasses import replace

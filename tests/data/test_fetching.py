@@ -15,7 +15,8 @@ from platformdirs import user_cache_path
 
 from pipeline.data import downloading, fetching
 from pipeline.data.catalogue import Address, CatalogueEntry, File, Layout
-from pipeline.data.fetching import cache_folder, load_catalogue
+from pipeline.data.downloading import cache_folder
+from pipeline.data.fetching import load_catalogue
 from pipeline.data.parsing import parse_files
 from pipeline.errors import InputError
 
@@ -85,7 +86,7 @@ def cache(tmp_path):
 
 
 def put(folder, content=CONTENT):
-    (folder / "toy").mkdir(parents=True)
+    (folder / "toy").mkdir(parents=True, exist_ok=True)
     (folder / "toy" / "toy.data").write_bytes(content)
 
 
@@ -145,19 +146,19 @@ def test_a_failure_leaves_nothing_and_says_where_to_put_the_file(
         load_catalogue("toy", cache)
     assert f"{path}: {cause}" in str(failure.value)
     assert f"Put toy.data in {cache / 'toy'} by hand" in str(failure.value)
-    assert not cache.exists()
+    assert not list(cache.glob("*/*"))
     put(cache)
     assert_loads(cache)
 
 
-def test_several_files_share_one_zip_and_are_kept_only_together(server, cache, toy):
-    files = tuple(File(name, SHA256, (Address(server.url + CURRENT[1:], name),)) for name in "ab")
+def test_several_files_share_one_zip_and_make_a_table_only_together(server, cache, toy):
+    files = tuple(File(name, SHA256, (Address(server.url + CURRENT[1:], name),)) for name in "abc")
     fetching.CATALOGUE["toy"] = replace(toy, files=files)
-    server.replies[CURRENT] = [zipped({"a": CONTENT}), zipped({"a": CONTENT, "b": CONTENT})]
-    with pytest.raises(InputError, match="Put a, b in"):
+    server.replies[CURRENT] = [zipped({"a": CONTENT}), zipped(dict.fromkeys("abc", CONTENT))]
+    with pytest.raises(InputError, match="Put a, b, c in"):
         load_catalogue("toy", cache)
-    assert not cache.exists()
-    assert load_catalogue("toy", cache).y.tolist() == [3, 6, 3, 6]
+    assert [path.name for path in cache.glob("toy/*")] == ["a"]
+    assert load_catalogue("toy", cache).y.tolist() == [3, 6] * 3
     assert server.asked == [CURRENT, CURRENT]
 
 
@@ -214,8 +215,8 @@ def test_the_cache_is_the_variable_then_the_checkout_then_the_users(tmp_path, mo
     assert cache_folder() == tmp_path / "chosen"
     monkeypatch.delenv("NCLBENCH_CACHE")
     (tmp_path / "pyproject.toml").touch()
-    monkeypatch.setattr(fetching, "__file__", str(tmp_path / "src/pipeline/data/fetching.py"))
+    monkeypatch.setattr(downloading, "__file__", str(tmp_path / "src/pipeline/data/downloading.py"))
     assert cache_folder() == tmp_path / "data"
-    installed = tmp_path / "site-packages/pipeline/data/fetching.py"
-    monkeypatch.setattr(fetching, "__file__", str(installed))
+    installed = tmp_path / "site-packages/pipeline/data/downloading.py"
+    monkeypatch.setattr(downloading, "__file__", str(installed))
     assert cache_folder() == user_cache_path("nclbench")

@@ -1,57 +1,117 @@
-"""One verified file from one address, with retries, a time limit and a progress bar."""
+"""One dataset's files in the cache. pooch keeps them, checks their hashes and tries again."""
 
-import hashlib
 import io
-import tempfile
+import os
 import time
 import zipfile
 import zlib
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, urlsplit
+from urllib.request import url2pathname
 
 import pooch
 import requests
+from platformdirs import user_cache_path
 
 from pipeline.data.catalogue import Address
+from pipeline.errors import InputError
 
 RETRIES = 2
 SILENCE_SECONDS = 20.0  # without a connection or a byte
 ATTEMPT_SECONDS = 300.0  # for one whole transfer
+_WRONG_HASH = "wrong checksum: an error page, or a file that is cut off or edited"
+
+Check = Callable[[bytes], object]  # raises a ValueError for what is not the file, or not all of it
 
 
-class SourceError(Exception):
-    """One source cannot supply a file, though the next may. The message says why."""
+class _FinalError(Exception):
+    """Another try at this address would not help."""
 
 
-def verified(content: bytes, sha256: str) -> bytes:
-    """`content`, if it has this checksum."""
-    if hashlib.sha256(content).hexdigest() != sha256:
-        raise ValueError("wrong checksum: an error page, or a file that is cut off or edited")
-    return content
+def cache_folder() -> Path:
+    """NCLBENCH_CACHE, else data/ when running from a checkout, else the user's cache folder."""
+    if chosen := os.environ.get("NCLBENCH_CACHE", "").strip():
+        return Path(chosen).expanduser().absolute()
+    source = Path(__file__).parents[2]
+    if source.name == "src" and (source.parent / "pyproject.toml").is_file():
+        return source.parent / "data"
+    return user_cache_path("nclbench")
 
 
-class Downloader:
-    """Keeps what it has downloaded, since one zip may hold several of a dataset's files."""
+class Shelf:
+    """The folder `name` of the cache. A mirror has its files in a folder of the same name."""
 
-    def __init__(self) -> None:
-        self._bodies: dict[str, bytes] = {}
+    def __init__(self, cache: Path, name: str, *, download: bool = True) -> None:
+        """Without `download`, files are found where they lie, and nothing is written."""
+        self.folder, self.failures = cache / name, list[str]()
+        self._name, self._download = name, download
+        self._zips: dict[str, bytes] = {}  # One may hold several of the files.
 
-    def get(self, address: Address, sha256: str) -> bytes:
-        """The file at `address`. The checksum is the file's own, so a repacked zip still serves."""
-        try:
-            if address.url not in self._bodies:
-                self._bodies[address.url] = _download(address, sha256)
-            return _unpack(self._bodies[address.url], address, sha256)
-        except requests.exceptions.SSLError as error:
-            raise SourceError("the server's certificate was not accepted") from error
-        except requests.exceptions.ChunkedEncodingError as error:
-            raise SourceError("the transfer was cut off") from error
-        except requests.HTTPError as error:
-            raise SourceError(_status(error)) from error
-        except (requests.ConnectionError, requests.Timeout) as error:
-            raise SourceError("no answer") from error
-        except (ValueError, requests.RequestException) as error:
-            raise SourceError(str(error)) from error
+    def mirrored(self, file: str) -> list[Address]:
+        mirror = os.environ.get("NCLBENCH_MIRROR", "").strip()
+        if _is_remote(mirror):
+            return [Address(f"{mirror.rstrip('/')}/{self._name}/{quote(file)}")]
+        if mirror.lower().startswith("file://"):
+            mirror = url2pathname(urlsplit(mirror).path)
+        return [Address(str(Path(mirror, self._name, file).expanduser()))] if mirror else []
+
+    def get(
+        self, file: str, addresses: Iterable[Address], known_hash: str | None, check: Check = len
+    ) -> Path | None:
+        """The cached file, or the first that these addresses give. `failures` says why not."""
+        for place in [
+            self.folder / file,
+            *(Path(at.url) for at in addresses if not self._download),
+        ]:
+            if place.is_file() and pooch.hashes.hash_matches(str(place), known_hash):
+                return place
+        if (self.folder / file).is_file():
+            self.failures.append(f"{self.folder / file}: {_WRONG_HASH}")
+        for address in addresses if self._download else ():
+            try:
+                return self._fetch(file, address, known_hash, check)
+            except (_FinalError, ValueError, requests.RequestException) as error:
+                self.failures.append(f"{address.url}: {_cause(error)}")
+            except OSError as error:
+                raise InputError(
+                    f"cannot write to {self.folder}: {error.strerror or error}. Set NCLBENCH_CACHE "
+                    "to another folder."
+                ) from error
+        return None
+
+    def require(self, file: str, url: str, known_hash: str | None, check: Check = len) -> Path:
+        """From the cache, the mirror or this address."""
+        if path := self.get(file, [*self.mirrored(file), Address(url)], known_hash, check):
+            return path
+        raise self.refusal([file])
+
+    def refusal(self, files: Iterable[str]) -> InputError:
+        return InputError(
+            f"could not get the dataset {self._name!r}. Tried:\n"
+            + "".join(f"  {failure}\n" for failure in dict.fromkeys(self.failures))
+            + f"Put {', '.join(files)} in {self.folder} by hand, or set NCLBENCH_MIRROR to a "
+            f"folder or URL that holds {self._name}/, and run again."
+        )
+
+    def _fetch(self, file: str, address: Address, known_hash: str | None, check: Check) -> Path:
+        def transfer(url: str, output: str, store: pooch.Pooch) -> None:
+            content = self._zips.get(url) or (_download(url) if _is_remote(url) else _copy(url))
+            if address.member is not None:
+                archive, content = content, _member(content, address.member)
+                self._zips[url] = archive
+            check(content)
+            Path(output).unlink()  # pooch makes it private, and others may share the cache.
+            Path(output).write_bytes(content)
+
+        retries = RETRIES * _is_remote(address.url)
+        store = pooch.Pooch(self.folder, "", {file: known_hash}, {file: address.url}, retries)
+        return Path(store.fetch(file, downloader=transfer))
+
+
+def _is_remote(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://"))
 
 
 class _TimedBuffer(io.BytesIO):
@@ -63,43 +123,47 @@ class _TimedBuffer(io.BytesIO):
 
     def write(self, chunk: Any, /) -> int:
         if time.monotonic() > self._deadline:
-            raise SourceError(f"not finished after {ATTEMPT_SECONDS:g} seconds")
+            raise _FinalError(f"not finished after {ATTEMPT_SECONDS:g} seconds")
         return super().write(chunk)
 
 
-def _download(address: Address, sha256: str) -> bytes:
-    transfer = pooch.HTTPDownloader(progressbar=True, timeout=SILENCE_SECONDS)
-
-    def attempt(url: str, output: str, store: pooch.Pooch) -> None:
-        # pooch tries again after a ValueError or an error from requests, and after no other.
-        buffer = _TimedBuffer()
-        try:
-            transfer(url, buffer, store)
-        except requests.HTTPError as error:
-            if error.response is not None and error.response.status_code in (401, 403, 404, 410):
-                raise SourceError(_status(error)) from error
-            raise
-        _unpack(buffer.getvalue(), address, sha256)
-        Path(output).write_bytes(buffer.getvalue())
-
-    name = address.url.rpartition("/")[2]
-    with tempfile.TemporaryDirectory() as folder:
-        store = pooch.Pooch(
-            folder, "", registry={name: None}, urls={name: address.url}, retry_if_failed=RETRIES
-        )
-        return Path(store.fetch(name, downloader=attempt)).read_bytes()
-
-
-def _unpack(body: bytes, address: Address, sha256: str) -> bytes:
-    if address.member is None:
-        return verified(body, sha256)
+def _download(url: str) -> bytes:
+    # pooch tries again after a ValueError or an error from requests, and after no other.
+    buffer = _TimedBuffer()
     try:
-        with zipfile.ZipFile(io.BytesIO(body)) as archive:
-            return verified(archive.read(address.member), sha256)
+        pooch.HTTPDownloader(progressbar=True, timeout=SILENCE_SECONDS)(url, buffer, None)
+    except requests.HTTPError as error:
+        # OpenML answers 412 for a dataset that it does not have.
+        if error.response is not None and error.response.status_code in (401, 403, 404, 410, 412):
+            raise _FinalError(_cause(error)) from error
+        raise
+    return buffer.getvalue()
+
+
+def _copy(path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise _FinalError(error.strerror) from error
+
+
+def _member(content: bytes, name: str) -> bytes:
+    """The hash is the file's own, so a repacked zip still serves."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            return archive.read(name)
     except (zipfile.BadZipFile, zlib.error, KeyError) as error:
-        raise ValueError(f"not a zip file that holds {address.member}") from error
+        raise ValueError(f"not a zip file that holds {name}") from error
 
 
-def _status(error: requests.HTTPError) -> str:
-    response = error.response
-    return str(error) if response is None else f"HTTP {response.status_code} {response.reason}"
+def _cause(error: Exception) -> str:
+    match error:
+        case requests.exceptions.SSLError():
+            return "the server's certificate was not accepted"
+        case requests.exceptions.ChunkedEncodingError():
+            return "the transfer was cut off"
+        case requests.HTTPError(response=response) if response is not None:
+            return f"HTTP {response.status_code} {response.reason}"
+        case requests.ConnectionError() | requests.Timeout():
+            return "no answer"
+    return _WRONG_HASH if "hash of downloaded file" in str(error) else str(error)

@@ -24,7 +24,7 @@ def settle_task(cells: pd.Series, options: FileOptions, *, labels: bool) -> Task
         return options.task or "classification"
     if (kind := temporal_kind(filled)) == "date":
         raise InputError(f"the target {cells.name!r} holds dates: {first_cell(filled)}")
-    if kind is not None:
+    if kind == "duration":
         return "regression"
     values = as_labels(spelt(filled.drop_duplicates().iloc[:10_000])).drop_duplicates()
     numbers = values.str.fullmatch(ANY_NUMBER)

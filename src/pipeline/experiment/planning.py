@@ -33,6 +33,7 @@ from pipeline.record.schema import (
     Sweep,
     Tracking,
 )
+from pipeline.record.store import Record
 from pipeline.shipped import SHIPPED
 from pipeline.validation import validated
 
@@ -58,16 +59,17 @@ def find_experiment(name: str) -> Path:
 
 
 def load_experiment(
-    path: Path, kept_defaults: Callable[[str], int | None] = lambda name: None
+    path: Path, earlier: Callable[[str], Record | None] = lambda name: None
 ) -> Experiment:
-    """`kept_defaults` gives, from the experiment's name, the `defaults` that its folder has."""
+    """`earlier` gives, from the experiment's name, the record that its folder already has."""
     with at(path):
         config, folder = validated(Config, read_yaml(path)), path.absolute().parent
         name = config.name or path.stem
-        defaults = config.defaults or kept_defaults(name) or NEWEST
+        record = earlier(name)
+        defaults = config.defaults or (record.plan.defaults if record else NEWEST)
         config = config.model_copy(update={"defaults": defaults})
         code, notes = CodeFolder(folder), set[str]()
-        datasets, tables = _datasets(config, folder)
+        datasets, tables = _datasets(config, folder, record)
         methods = _methods(config, code)
         arms = _arms(config, datasets, methods, code, notes)
         plan = Plan(
@@ -93,12 +95,16 @@ def load_experiment(
         return Experiment(Plan(**plan.model_dump(mode="json")), tables)
 
 
-def _datasets(config: Config, folder: Path) -> tuple[dict[str, Dataset], dict[str, Table]]:
+def _datasets(
+    config: Config, folder: Path, record: Record | None
+) -> tuple[dict[str, Dataset], dict[str, Table]]:
     datasets, tables = {}, {}
     for name, entry in sorted(config.datasets.items()):
         with at(f"datasets.{name}"):
             splits, options = settled_splits(config, entry), entry.model_extra or {}
-            request = Request(name, entry.base, options, DatasetEntry.model_fields, splits, folder)
+            request = Request(
+                name, entry.base, options, DatasetEntry.model_fields, splits, folder, record
+            )
             dataset, table = describe_dataset(request)
             metric = chosen_metric(entry.metric or config.metric, dataset.task)
             datasets[name] = dataset.model_copy(update={"metric": metric})

@@ -102,7 +102,9 @@ def bibliography(plan: Plan) -> str:
             "author": " and ".join(f"{{{latex_text(name)}}}" for name in names),
             "title": f"{{{latex_text(dataset.title)}}}",
             "year": str(dataset.year or (years[0] if years else "")),
-            "howpublished": "Synthetic task" if dataset.generated else _REPOSITORY,
+            "howpublished": "Synthetic task"
+            if dataset.generated
+            else dataset.repository or _REPOSITORY,
             "doi": dataset.doi,
             "note": latex_text(f"Credit: {dataset.credit}") if ";" in dataset.credit else "",
         }

@@ -100,11 +100,11 @@ def open_session(experiment: str, out: Path | None, *, retrain: bool = False) ->
 def load_for(path: Path, out: Path | None) -> Experiment:
     """As it would run in this results folder, which keeps the `defaults` that it began with."""
 
-    def kept_defaults(name: str) -> int | None:
+    def earlier(name: str) -> Record | None:
         record = Record(_folder(name, out))
-        return record.plan.defaults if record.has_plan() else None
+        return record if record.has_plan() else None
 
-    return load_experiment(path, kept_defaults)
+    return load_experiment(path, earlier)
 
 
 def _folder(name: str, out: Path | None) -> Path:

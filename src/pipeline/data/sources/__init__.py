@@ -1,6 +1,8 @@
 """Where datasets come from. To add a place, write a Source and list it here."""
 
 from pipeline.data.sources.file import FILE
+from pipeline.data.sources.openml import OPENML
+from pipeline.data.sources.pmlb import PMLB
 from pipeline.data.sources.source import Request
 from pipeline.data.sources.synthetic import GENERATED
 from pipeline.data.sources.uci import UCI
@@ -8,12 +10,14 @@ from pipeline.data.table import Table
 from pipeline.errors import InputError, unknown
 from pipeline.record.schema import Dataset
 
-SOURCES = {source.name: source for source in (FILE, GENERATED, UCI)}
+SOURCES = {source.name: source for source in (FILE, GENERATED, UCI, PMLB, OPENML)}
 
 
 def describe_dataset(request: Request) -> tuple[Dataset, Table | None]:
     """The table comes too where describing the dataset meant reading it."""
     sources = [source for source in SOURCES.values() if source.key in request.options]
+    if sources[1:]:
+        raise InputError(f"give `{sources[0].key}` or `{sources[1].key}`, not both")
     if sources and request.base:
         raise InputError(f"give `base` or `{sources[0].key}`, not both")
     sources += [source for source in SOURCES.values() if request.source_name in source.names]

@@ -1,40 +1,78 @@
 """A user's own file. It is read when the experiment is planned, and copied into the record."""
 
+import contextlib
+import hashlib
+from pathlib import Path
+from typing import Any
+
 from pipeline.data.options import FileOptions
 from pipeline.data.sources.source import Request, Source
 from pipeline.data.table import Table
+from pipeline.errors import InputError
 from pipeline.record.files import digest
 from pipeline.record.schema import Dataset
 from pipeline.validation import validated
 
 
-def _describe(request: Request) -> tuple[Dataset, Table]:
-    from pipeline.data.reading import read_table
-
-    options = validated(FileOptions, request.options, also=request.other_keys)
+def describe_file(request: Request, options: FileOptions, **facts: Any) -> tuple[Dataset, Table]:
+    """For any source whose table is in a file. `facts` are the fields of Dataset that it knows."""
     paths = {name: getattr(options, name) for name in ("path", "test_path")}
     paths = {name: request.folder / path.expanduser() for name, path in paths.items() if path}
-    table = read_table(options.model_copy(update=paths), request.splits)
+    given = options.model_dump(mode="json", exclude_unset=True)
+    hashes = {name: _sha256(path, options.max_megabytes) for name, path in paths.items()}
+    code = [_sha256(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+    reading = digest([hashes, given, request.splits.column, request.splits.time, code])[:16]
+    table = _stored(request, reading)
+    if table is None:
+        from pipeline.data.reading import read_table
+
+        table = read_table(options.model_copy(update=paths), request.splits)
     values, columns = table.digest(), [column.to_json() for column in table.columns]
     dataset = Dataset(
         name=request.name,
-        kind=FILE.name,
-        source=options.path.name,
-        options=options.model_dump(mode="json", exclude_unset=True),
+        options=given,
         digest=values,
         key=digest([values, columns, table.target])[:16],
+        files={given[name]: sha256 for name, sha256 in hashes.items()},
+        reading=reading,
         task=table.task,
         n_rows=len(table),
         n_features=len(table.columns),
         n_classes=len(table.classes),
         n_test_rows=0 if table.tested is None else int(table.tested.sum()),
         splits=request.splits,
-        title=request.name,
         target=table.target,
         unit=options.unit,
         notes=table.notes,
+        **facts,
     )
     return dataset, table
+
+
+def _sha256(path: Path, megabytes: float = 1) -> str:
+    """Empty for a file that the reader will refuse."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        if path.stat().st_size / 1e6 <= megabytes:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    return ""
+
+
+def _stored(request: Request, reading: str) -> Table | None:
+    """The record's copy, if the same code made it from the same bytes with the same options."""
+    record = request.record
+    earlier = record and record.plan.datasets.get(request.name)
+    if record and earlier and earlier.reading == reading:
+        with contextlib.suppress(InputError):  # The copy is lost or damaged.
+            meta, arrays = record.read_table(earlier)
+            return Table.from_arrays(meta | {"notes": earlier.notes}, arrays)
+    return None
+
+
+def _describe(request: Request) -> tuple[Dataset, Table]:
+    options = validated(FileOptions, request.options, also=request.other_keys)
+    return describe_file(
+        request, options, kind=FILE.name, source=options.path.name, title=request.name
+    )
 
 
 FILE: Source = Source(name="file", key="path", reads_splits=True, describe=_describe)

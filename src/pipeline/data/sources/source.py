@@ -9,6 +9,7 @@ import numpy as np
 
 from pipeline.data.table import Table
 from pipeline.record.schema import Dataset, Splits
+from pipeline.record.store import Record
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Request:
     other_keys: Collection[str]  # to offer in place of a misspelt option
     splits: Splits
     folder: Path  # of the experiment file
+    record: Record | None = None  # of an earlier run, which may hold the table already
 
     @property
     def source_name(self) -> str:

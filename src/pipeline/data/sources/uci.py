@@ -17,13 +17,15 @@ def _describe(request: Request) -> tuple[Dataset, None]:
 
 
 def _fetch(dataset: Dataset) -> Table:
-    from pipeline.data.fetching import cache_folder, load_catalogue
+    from pipeline.data.downloading import cache_folder
+    from pipeline.data.fetching import load_catalogue
 
     return load_catalogue(dataset.source, cache_folder())
 
 
 def _at_hand(dataset: Dataset) -> Table | None:
-    from pipeline.data.fetching import cache_folder, load_catalogue
+    from pipeline.data.downloading import cache_folder
+    from pipeline.data.fetching import load_catalogue
 
     try:
         return load_catalogue(dataset.source, cache_folder(), download=False)

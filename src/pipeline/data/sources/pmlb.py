@@ -1,0 +1,83 @@
+"""The Penn Machine Learning Benchmarks, by name. Files are fetched when a run is planned."""
+
+import gzip
+import io
+import zlib
+from typing import Any
+
+import yaml
+from pydantic import Field
+
+from pipeline.data.sources.published import Choices, describe_published
+from pipeline.data.sources.source import Request, Source
+from pipeline.data.table import Table
+from pipeline.errors import InputError, at
+from pipeline.record.schema import Dataset
+from pipeline.validation import validated
+
+ADDRESS = "https://github.com/EpistasisLab/pmlb/raw/master/datasets/"
+
+
+class _Choices(Choices):
+    pmlb: str = Field(pattern=r"^\w[\w.+-]*$")
+
+
+def _describe(request: Request) -> tuple[Dataset, Table]:
+    from pipeline.data.downloading import Shelf, cache_folder
+
+    choices = validated(_Choices, request.options, also=request.other_keys)
+    name = choices.pmlb
+    shelf = Shelf(cache_folder(), f"pmlb/{name}")
+    path = shelf.require(f"{name}.tsv.gz", f"{ADDRESS}{name}/{name}.tsv.gz", None, _features)
+    with at(path):
+        features = _features(path.read_bytes(), whole=False)
+    url = f"{ADDRESS}{name}/metadata.yaml"
+    metadata = shelf.require("metadata.yaml", url, None, lambda text: _metadata(text, features))
+    with at(metadata):
+        settled = _metadata(metadata.read_bytes(), features)
+    if choices.target is not None:
+        del settled["task"]
+    return describe_published(
+        request,
+        path,
+        choices,
+        settled | {"target": "target", "delimiter": "\t", "decimal": "."},
+        kind=PMLB.name,
+        source=f"pmlb-{name}",
+        title=name,
+        description="It is from the Penn Machine Learning Benchmarks (PMLB).",
+        repository="Penn Machine Learning Benchmarks",
+        credit="Romano et al.",
+        year=2021,
+        terms="PMLB is under the MIT licence. Most of its datasets state no licence of their own.",
+    )
+
+
+def _features(content: bytes, *, whole: bool = True) -> list[str]:
+    """The names in the header. PMLB publishes no hashes, so gzip's own checksum has to serve."""
+    try:
+        with gzip.open(io.BytesIO(content)) as file:
+            names = file.readline().decode().rstrip("\r\n").split("\t")
+            while whole and file.read(1 << 20):
+                pass
+    except (OSError, EOFError, zlib.error, UnicodeError):
+        names = []
+    if "target" not in names:
+        raise InputError("not a whole table of PMLB: an error page, or a file that is cut off")
+    return [name for name in names if name != "target"]
+
+
+def _metadata(content: bytes, features: list[str]) -> dict[str, Any]:
+    """The options that metadata.yaml settles."""
+    try:
+        metadata = yaml.load(content, yaml.BaseLoader)  # All is text: a column may be called `no`.
+        task, types = metadata["task"], {one["name"]: one["type"] for one in metadata["features"]}
+    except (yaml.YAMLError, KeyError, TypeError):
+        task, types = None, {}
+    if task is None or len(types) < len(features):
+        raise InputError("not the table's metadata: an error page, or a file that is cut off")
+    labels = [name for name in features if types.get(name) in ("categorical", "nominal")]
+    return {"task": task, "categorical": labels}
+
+
+PMLB: Source = Source(name="pmlb", key="pmlb", reads_splits=True, describe=_describe)
