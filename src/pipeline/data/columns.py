@@ -82,9 +82,9 @@ class ColumnReader:
             return "category"
         if not len(filled):
             return None
-        if kind := self._temporal_kind(key):
-            return kind
         readings = numerals.read_both_ways(filled)
+        if (options.date_format or not readings) and (kind := self._temporal_kind(key)):
+            return kind
         if self._grid.typed and cells.dtype == "str":
             if not amount and _are_codes(filled):
                 return "category"
@@ -142,7 +142,7 @@ def code_labels(
 
 def _are_codes(cells: pd.Series) -> bool:
     """Whether a typed file's text is labels, such as 007, even if it looks like numbers."""
-    few = cells.nunique() <= FEW_LABELS and not cells.str.fullmatch(r"-?[0-9]*[.,][0-9]+").all()
+    few = cells.nunique() <= FEW_LABELS and not cells.str.fullmatch(r"-?[0-9]*[.,][0-9]+").any()
     return bool(few or cells.str.fullmatch("0[0-9]+").any())
 
 

@@ -125,6 +125,7 @@ def _without_row_names(grid: Grid, options: FileOptions) -> tuple[Grid, FileOpti
     named = options.header or holds_target(header, options)
     if (
         not all(header)
+        or grid.cells.index[start] - grid.cells.index[start - 1] > 1
         or not names.is_unique
         or names.str.fullmatch(r"|[-+]?[0-9]*[.,][0-9].*").any()
         or (grid.cells[width - 1].iloc[start:] == "").all()

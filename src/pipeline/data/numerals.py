@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pipeline.data.cells import first_cell, holds_numbers, sample, spelt
+from pipeline.data.cells import first_cell, holds_numbers, spelt
 from pipeline.errors import InputError
 
 _THOUSANDS = {".": ", '’", ",": ". '’"}  # by decimal mark
@@ -53,7 +53,10 @@ def _is_stored(cells: pd.Series) -> list[bool]:
 
 def read_both_ways(cells: pd.Series) -> Readings:
     """Empty unless all of these filled cells are numbers."""
-    likely = (mark for mark in _NUMBER if parse_numbers(sample(cells), mark).notna().all())
+    if cells.dtype.kind in "mMb":
+        return {}
+    first = cells.iloc[:20].tolist() if cells.dtype == "str" else []
+    likely = (mark for mark in _NUMBER if all(re.fullmatch(_NUMBER[mark], cell) for cell in first))
     readings = {mark: parse_numbers(cells, mark) for mark in likely}
     return {mark: values for mark, values in readings.items() if values.notna().all()}
 

@@ -1,5 +1,6 @@
 """CSV, TSV and whitespace-separated files. Libraries find the encoding and dialect, and parse."""
 
+import io
 import re
 from collections.abc import Iterable
 from itertools import islice
@@ -35,13 +36,11 @@ def read_text(content: bytes, options: FileOptions) -> Named:
         lines = lines.str.replace(str(options.delimiter), "\x1f")
         options = options.model_copy(update={"delimiter": "\x1f"})
     dialect = _dialect(lines, options)
-    marked = lines.index[lines.str.lstrip().str.startswith("#")]
+    marked = lines[lines.str.match("[ \t]*#")].str.lstrip()
     if spaced := dialect.delimiter == " ":
         lines = lines.str.strip()
-        if options.comments is not False:
-            lines = lines.mask(
-                lines.index.isin(marked), lines[marked].str.replace("^#+[ \t]+", "#", regex=True)
-            )
+        if options.comments is not False:  # Or the # would count as a field.
+            lines[marked.index] = marked.str.replace("^#+[ \t]+", "", regex=True).str.strip()
         words = compute.ascii_split_whitespace(pa.array(lines))
         lines[:] = pd.array(compute.binary_join(words, pa.scalar(" ", pa.large_string())), "str")
     lines = _records(lines, dialect)
@@ -67,7 +66,8 @@ def decode(content: bytes, encoding: str | None) -> tuple[str, tuple[str, ...]]:
         except UnicodeError as error:
             raise InputError(f"it is not {encoding} text, as `encoding` says: {error}") from None
     note = "Read as cp1252 text. If letters look wrong, set `encoding`."
-    return text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n"), (note,) * guessed
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text.replace("\0", ""), True)
+    return text, (note,) * guessed
 
 
 def _split(text: str, first: int = 1) -> pd.Series:
@@ -82,7 +82,7 @@ def _joined(cells: pd.Series) -> pa.Scalar:
 
 
 def _dialect(lines: pd.Series, options: FileOptions) -> csv.ParseOptions:
-    filled = lines[lines.str.strip() != ""]
+    filled = lines[lines.str.contains(r"\S")].iloc[: 10 * TOP_ROWS]
     if not len(filled):
         raise InputError("there is no data in it")
     comments, sample = filled.str.startswith("# "), ""
@@ -111,6 +111,8 @@ def _records(lines: pd.Series, dialect: csv.ParseOptions) -> pd.Series:
     pyarrow would let an unclosed quote swallow the rows below it, so such a line is refused here.
     """
     quote, mark = dialect.quote_char, re.escape(dialect.delimiter)
+    if not lines.str.contains(quote).any():
+        return lines
     slash, escaped = (r"\\", r"|\\.") if dialect.escape_char else ("", "")
     quoted = f"{quote}(?:[^{quote}{slash}]|{quote}{quote}{escaped})*{quote}"
     bare = f"(?:[^ {quote}{mark}{slash}\n]{escaped})(?:[^{mark}{slash}\n]{escaped})*"
@@ -118,7 +120,7 @@ def _records(lines: pd.Series, dialect: csv.ParseOptions) -> pd.Series:
     record = f"(?:{field})(?:{mark}(?:{field}))*"
 
     def broken(lines: pd.Series) -> pd.Series:
-        some = lines[lines.str.contains(quote, regex=False)]
+        some = lines[lines.str.contains(quote)]
         return some[~some.str.fullmatch(record)]
 
     if dialect.delimiter != " " and len(broken(lines)):
@@ -171,9 +173,11 @@ def _parse(
         odd = lines[widths != usual].groupby(widths)
         parts = [parse(part, width).set_axis(part.index) for width, part in odd]
         cells = pd.concat([cells, *parts]).fillna("").sort_index()
-    for key, column in cells.items():
-        if compute.match_substring_regex(_joined(column), "[^!-~\n]").as_py():
-            cells[key] = tidy(column)
+    edge = re.escape(dialect.delimiter + dialect.quote_char)
+    untidy = lines.str.contains(f"[^ -~{edge}]|(?:^|[ {edge}]) | (?:[{edge}]|$)").to_numpy()
+    for key, column in cells[untidy].items():
+        if (tidied := tidy(column)) is not column:
+            cells.loc[untidy, key] = tidied
     return cells, widths
 
 

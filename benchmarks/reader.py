@@ -1,0 +1,50 @@
+"""`nclbench check` on a large file, against a process that only calls `pandas.read_csv`.
+
+python benchmarks/reader.py [ROWS ...]
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+COLUMNS = 30
+REPEATS = 3
+# The options with which pandas writes and reads each form.
+FORMS = {"commas": {}, "decimal commas": {"sep": ";", "decimal": ","}, "spaces": {"sep": " "}}
+
+
+def seconds(command, folder):
+    start = time.perf_counter()
+    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
+def measure(n_rows, options, folder):
+    """The best time of each command. They take turns, so that both meet the same load."""
+    values = np.random.default_rng(0).normal(size=(n_rows, COLUMNS)).round(4)
+    pd.DataFrame(values).add_prefix("x").to_csv(folder / "table.csv", index=False, **options)
+    (folder / "e.yaml").write_text("datasets: {d: {path: table.csv, target: x0}}\nmethods: [ncl]")
+    commands = (
+        [Path(sys.executable).with_name("nclbench"), "check", "e.yaml"],
+        [sys.executable, "-c", f"import pandas; pandas.read_csv('table.csv', **{options})"],
+    )
+    return np.min([[seconds(command, folder) for command in commands] for _ in range(REPEATS)], 0)
+
+
+def main():
+    sizes = [int(word) for word in sys.argv[1:]] or [200_000, 2_000_000]
+    print("| Form | Rows | check (s) | pandas (s) | Ratio |\n|---|---|---|---|---|")
+    for n_rows in sizes:
+        for form in FORMS if n_rows == sizes[0] else ["commas"]:
+            with tempfile.TemporaryDirectory() as folder:
+                ours, theirs = measure(n_rows, FORMS[form], Path(folder))
+            print(f"| {form} | {n_rows:,} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.1f} |")
+
+
+if __name__ == "__main__":
+    main()
