@@ -14,8 +14,13 @@ import pandas as pd
 
 COLUMNS = 30
 REPEATS = 3
-# The options with which pandas writes and reads each form.
-FORMS = {"commas": {}, "decimal commas": {"sep": ";", "decimal": ","}, "spaces": {"sep": " "}}
+# Each form's decimals, and the options with which pandas writes and reads it.
+FORMS = {
+    "4 decimals": (4, {}),
+    "15 decimals": (15, {}),
+    "decimal commas": (4, {"sep": ";", "decimal": ","}),
+    "spaces": (4, {"sep": " "}),
+}
 
 
 def seconds(command, folder):
@@ -24,9 +29,9 @@ def seconds(command, folder):
     return time.perf_counter() - start
 
 
-def measure(n_rows, options, folder):
+def measure(n_rows, decimals, options, folder):
     """The best time of each command. They take turns, so that both meet the same load."""
-    values = np.random.default_rng(0).normal(size=(n_rows, COLUMNS)).round(4)
+    values = np.random.default_rng(0).normal(size=(n_rows, COLUMNS)).round(decimals)
     pd.DataFrame(values).add_prefix("x").to_csv(folder / "table.csv", index=False, **options)
     (folder / "e.yaml").write_text("datasets: {d: {path: table.csv, target: x0}}\nmethods: [ncl]")
     commands = (
@@ -40,9 +45,9 @@ def main():
     sizes = [int(word) for word in sys.argv[1:]] or [200_000, 2_000_000]
     print("| Form | Rows | check (s) | pandas (s) | Ratio |\n|---|---|---|---|---|")
     for n_rows in sizes:
-        for form in FORMS if n_rows == sizes[0] else ["commas"]:
+        for form in FORMS if n_rows == sizes[0] else ["4 decimals"]:
             with tempfile.TemporaryDirectory() as folder:
-                ours, theirs = measure(n_rows, FORMS[form], Path(folder))
+                ours, theirs = measure(n_rows, *FORMS[form], Path(folder))
             print(f"| {form} | {n_rows:,} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.1f} |")
 
 

@@ -81,15 +81,16 @@ class ColumnReader:
         if kept and filled.nunique() <= FEW_LABELS:
             return "category"
         if not len(filled):
-            return None
+            labelled = self._grid.typed and not lacks_label(cells, self._grid, options).all()
+            return "category" if labelled else None
         readings = numerals.read_both_ways(filled)
         if (options.date_format or not readings) and (kind := self._temporal_kind(key)):
             return kind
         if self._grid.typed and cells.dtype == "str":
             if not amount and _are_codes(filled):
                 return "category"
-            note = f"Column {cells.name!r} is stored as text, and read as numbers."
-            self.notes += [note] * bool(readings)
+            if readings:
+                self.notes.append(f"Column {cells.name!r} is stored as text, and read as numbers.")
         if not readings:
             text = spelt(filled)
             if not (numbers := text.str.fullmatch(numerals.ANY_NUMBER)).all():

@@ -17,7 +17,7 @@ def without_comments(grid: Grid, lines: pd.Series, options: FileOptions) -> Grid
     if options.comments is False or not marked.any():
         return grid
     tight = grid.cells.index.isin(lines.index[lines.str.match(r"#[^\s#]")])  # as in #ff0000
-    widths, filled = grid.widths[~marked | tight], grid.filled()
+    widths, filled = grid.widths[~marked | tight], grid.filled
     width = (widths if len(widths) else grid.widths).mode().max()
     whole = (grid.widths >= width).to_numpy() & ~filled[:, width:].any(axis=1)
     plain = whole & ~marked & (filled.sum(axis=1) * 2 > width)  # a header or data, beyond doubt

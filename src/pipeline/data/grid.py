@@ -1,6 +1,7 @@
 """A file's cells, before anything is known about its header or its columns."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -48,11 +49,12 @@ class Grid:
     def top(self) -> list[list[str]]:
         return self.cells.iloc[:TOP_ROWS].to_numpy().tolist()
 
+    @cached_property
     def filled(self) -> np.ndarray:
         return (self.cells != "").to_numpy()
 
     def without_empty_rows(self) -> "Grid":
-        if not len(grid := self.rows(self.filled().any(axis=1))):
+        if not len(grid := self.rows(self.filled.any(axis=1))):
             raise InputError("there is no data in it")
         return grid
 

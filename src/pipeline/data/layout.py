@@ -31,7 +31,8 @@ def find_table(grid: Grid, options: FileOptions) -> Named:
     if _has_header(grid, options):
         names = grid.cells.iloc[0].tolist()
         grid = grid.rows(slice(1, None))
-        repeats = (grid.cells == names).all(axis=1).to_numpy()
+        repeats = np.array(grid.cells.iloc[:, -1] == names[-1])
+        repeats[repeats] = (grid.cells[repeats] == names).all(axis=1)
         if repeats.any():
             grid = grid.noting(f"Skipped {repeats.sum()} repeat(s) of the header.")
         grid = _without_units(grid.rows(~repeats), options)
@@ -107,7 +108,7 @@ def _without_title(grid: Grid, options: FileOptions) -> Grid:
 def without_last_rows(grid: Grid, options: FileOptions) -> Grid:
     if (options.skip_footer or 0) >= len(grid):
         raise InputError("`skip_footer` leaves no rows")
-    return grid.rows(slice(len(grid) - (options.skip_footer or 0)))
+    return grid.rows(slice(-options.skip_footer)) if options.skip_footer else grid
 
 
 def _without_row_names(grid: Grid, options: FileOptions) -> tuple[Grid, FileOptions]:
@@ -176,7 +177,7 @@ def _without_doubled_tabs(grid: Grid, options: FileOptions) -> Grid:
     """Tabs that only align columns leave the same number of values on every line."""
     if grid.delimiter != "\t":
         return grid
-    filled = grid.filled()
+    filled = grid.filled
     counts = filled.sum(axis=1)
     if (counts != counts[0]).any() or (filled == filled[0]).all():
         return grid
@@ -195,7 +196,7 @@ def _without_doubled_tabs(grid: Grid, options: FileOptions) -> Grid:
 
 def _check_widths(grid: Grid) -> None:
     """Refuse a line with fewer or more fields than the first. Empty fields at the end may vary."""
-    filled = grid.filled()
+    filled = grid.filled
     used = filled.shape[1] - filled[:, ::-1].argmax(axis=1)
     widths = grid.widths.to_numpy()
     wrong = np.flatnonzero((widths < used[0]) | (used > widths[0]))
@@ -208,7 +209,7 @@ def _check_widths(grid: Grid) -> None:
 
 
 def _without_empty_edges(grid: Grid) -> Grid:
-    used = np.flatnonzero(grid.filled().any(axis=0))
+    used = np.flatnonzero(grid.filled.any(axis=0))
     first = used[0] if grid.delimiter is None else 0  # on a sheet, a table can start anywhere
     return replace(grid, cells=grid.cells.iloc[:, first : used[-1] + 1])
 

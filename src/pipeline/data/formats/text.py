@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterable
+import statistics
 from itertools import islice
 
 import charset_normalizer
@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute, csv
 
-from pipeline.data.cells import name_key, tidy
+from pipeline.data.cells import name_key, sample, tidy
 from pipeline.data.comments import without_comments
 from pipeline.data.grid import TOP_ROWS, Grid, Named, check_columns
 from pipeline.data.layout import find_table, without_last_rows
@@ -25,12 +25,13 @@ _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "c
 _DELIMITERS = [",", ";", "\t", "|", " "]
 _SAMPLE_CHARACTERS = 20_000
 _SAMPLE_LINE = 2_000  # detection takes time in the square of a cell's length
+_BLOCK = 1 << 22  # bytes parsed at a time, beyond the longest line
 _PADDED = re.compile(" *([,;|]) *")  # or the padding would be taken for the delimiter
 
 
 def read_text(content: bytes, options: FileOptions) -> Named:
     text, notes = decode(content, options.encoding)
-    lines = _split(text).iloc[options.skip_rows :]
+    lines = _split(text.rstrip("\n")).iloc[options.skip_rows :]
     del text
     if not (options.delimiter or "").isascii():  # pyarrow takes a delimiter of one byte.
         lines = lines.str.replace(str(options.delimiter), "\x1f")
@@ -82,24 +83,24 @@ def _joined(cells: pd.Series) -> pa.Scalar:
 
 
 def _dialect(lines: pd.Series, options: FileOptions) -> csv.ParseOptions:
-    filled = lines[lines.str.contains(r"\S")].iloc[: 10 * TOP_ROWS]
-    if not len(filled):
+    filled = list(islice(filter(str.strip, lines), 10 * TOP_ROWS))
+    if not filled:
         raise InputError("there is no data in it")
-    comments, sample = filled.str.startswith("# "), ""
-    for line in islice(filled if comments.mean() > 0.9 else filled[~comments], TOP_ROWS):
-        if len(sample) < _SAMPLE_CHARACTERS:
-            sample += _PADDED.sub(r"\1", line[:_SAMPLE_LINE]) + "\n"
+    excerpt, plain = "", [line for line in filled if not line.startswith("# ")]
+    for line in (plain or filled)[:TOP_ROWS]:
+        if len(excerpt) < _SAMPLE_CHARACTERS:
+            excerpt += _PADDED.sub(r"\1", line[:_SAMPLE_LINE]) + "\n"
     alone = name_key(lines.iloc[0].strip().strip('"')) == name_key(str(options.target))
     given = "\t" if alone else (options.delimiter or "").replace("whitespace", " ")
     try:
-        found = clevercsv.Detector().detect(sample, delimiters=list(given or _DELIMITERS))
+        found = clevercsv.Detector().detect(excerpt, delimiters=list(given or _DELIMITERS))
     except clevercsv.Error:
         found = None
     if not (delimiter := given or getattr(found, "delimiter", "")):
         raise InputError("no delimiter was found between its columns. Set `delimiter`")
     return csv.ParseOptions(
         delimiter=delimiter,
-        # Quotes may first appear below the sample.
+        # Quotes may first appear below the excerpt.
         quote_char="'" if getattr(found, "quotechar", "") == "'" and delimiter != " " else '"',
         escape_char=getattr(found, "escapechar", "") == "\\" and "\\",
     )
@@ -148,38 +149,39 @@ def _parse(
     lines: pd.Series, dialect: csv.ParseOptions, options: FileOptions
 ) -> tuple[pd.DataFrame, pd.Series]:
     """The cells, and each line's number of fields. pyarrow reads lines of one width at a time."""
-    counts = compute.count_substring(pa.array(lines), dialect.delimiter)
-    usual, others = compute.mode(counts)[0]["mode"].as_py() + 1, dict[int, int]()
-    check_columns(min(_widths(lines.iloc[-TOP_ROWS:], dialect)), options)
-    dialect.invalid_row_handler = lambda row: (
-        others.update({row.number - 1: row.actual_columns}) or "skip"
-    )
+    mark, odd = dialect.delimiter, dict[str, int]()
+    check_columns(min(line.rstrip(mark).count(mark) for line in sample(lines)), options)
+    usual = statistics.mode(line.count(mark) + 1 for line in sample(lines))
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        odd[row.text] = row.actual_columns
+        return "skip"
 
     def parse(lines: pd.Series, width: int) -> pd.DataFrame:
-        names = list(map(str, range(width)))
-        block = max(1 << 24, 8 * int(lines.str.len().max()))
+        names, longest = list(map(str, range(width))), compute.binary_length(pa.array(lines))
+        block = _BLOCK + int(np.max(longest))
         table = csv.read_csv(
             pa.BufferReader(_joined(lines).as_buffer()),
-            csv.ReadOptions(column_names=names, use_threads=False, block_size=block),
+            csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
             dialect,
             csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
         return table.to_pandas().set_axis(range(width), axis=1)
 
-    cells, widths = parse(lines, usual), pd.Series(usual, lines.index)
-    widths.iloc[list(others)] = np.fromiter(others.values(), np.int64)
-    cells.index = lines.index[widths == usual]
-    if others:
-        odd = lines[widths != usual].groupby(widths)
-        parts = [parse(part, width).set_axis(part.index) for width, part in odd]
-        cells = pd.concat([cells, *parts]).fillna("").sort_index()
-    edge = re.escape(dialect.delimiter + dialect.quote_char)
+    dialect.invalid_row_handler = set_aside
+    cells = parse(lines, usual)
+    others = lines[lines.isin(odd)].map(odd) if odd else pd.Series(dtype=np.int64)
+    cells.index, widths = (
+        lines.index.drop(others.index),
+        others.reindex(lines.index, fill_value=usual),
+    )
+    if odd:
+        parts = lines[others.index].groupby(others)
+        cells = pd.concat([cells, *(parse(part, n).set_axis(part.index) for n, part in parts)])
+        cells = cells.fillna("").sort_index()
+    edge = re.escape(mark + dialect.quote_char)
     untidy = lines.str.contains(f"[^ -~{edge}]|(?:^|[ {edge}]) | (?:[{edge}]|$)").to_numpy()
     for key, column in cells[untidy].items():
         if (tidied := tidy(column)) is not column:
             cells.loc[untidy, key] = tidied
     return cells, widths
-
-
-def _widths(lines: Iterable[str], dialect: csv.ParseOptions) -> list[int]:
-    return [line.rstrip(dialect.delimiter).count(dialect.delimiter) + 1 for line in lines]
