@@ -119,7 +119,9 @@ def test_the_marker_one_leaves_the_label_thousand(read):
     assert table.columns[0].levels == ("1,000", "5")
 
 
-@pytest.mark.parametrize("twins", [("fine", "fine."), ("not ok", "not_ok"), ("Good.", "good")])
+@pytest.mark.parametrize(
+    "twins", [("fine", "fine."), ("not ok", "not_ok"), ("Good.", "good"), ("ok", "ｏｋ")]
+)
 def test_labels_that_differ_by_a_slip_get_a_note(read, twins):
     (note,) = read(file(y=[*twins, "A+", "A-", "A1", "<5", ">5", "A1"] * 3)).notes
     assert f"both {twins[0]!r} and {twins[1]!r}" in note

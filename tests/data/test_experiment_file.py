@@ -22,6 +22,7 @@ OVERSIZED = {
     "a loop": ("a: &a [*a]", "100,000 values"),
     "brackets": ("a: " + "[" * 99 + "]" * 99, "line 1: .*30 levels"),
     "nested by aliases": (chain("[*]", 99), "line 30: .*30 levels"),
+    "a long number": ("a: " + "9" * 5000, "line 1: the value is no int"),
     "a data file": ("1,2\n" * 100_000, "250 kB"),
 }
 
@@ -31,6 +32,12 @@ def test_an_oversized_file_is_refused_with_the_limit(tmp_path, form):
     text, message = OVERSIZED[form]
     (tmp_path / "e.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
+        read_yaml(tmp_path / "e.yaml")
+
+
+def test_a_no_break_space_is_named(tmp_path):
+    (tmp_path / "e.yaml").write_text("name:\xa0trial\nseed: 1", encoding="utf-8")
+    with pytest.raises(InputError, match="no-break spaces"):
         read_yaml(tmp_path / "e.yaml")
 
 

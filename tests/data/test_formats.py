@@ -220,13 +220,15 @@ TYPED = {  # the stored column, and its kind, levels and values once read
 
 
 @pytest.mark.parametrize("form", TYPED)
-def test_parquet_keeps_a_columns_type_and_so_do_new_rows(read, form):
+def test_parquet_keeps_a_columns_type_and_so_do_new_rows(read, form, tmp_path):
     cells, kind, levels, values = TYPED[form]
     frame = pd.DataFrame({"c": cells, "y": [1.5, 2.5]})
-    table = read(frame.to_parquet(), "t.parquet", task="regression")
+    table = read(frame.to_parquet(), "t.parquet", task="regression", not_missing="none")
     assert (table.columns[0].kind, table.columns[0].levels) == (kind, levels)
     np.testing.assert_array_equal(table.x[:, 0], values)
     np.testing.assert_array_equal(frame_to_x(frame, table.columns), table.x)
+    again, _ = read_new_rows(tmp_path / "t.parquet", table.columns, {})
+    np.testing.assert_array_equal(again, table.x)
 
 
 def test_long_whole_numbers_stay_apart_as_groups(read):

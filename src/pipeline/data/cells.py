@@ -70,6 +70,10 @@ def sample(cells: pd.Series) -> pd.Series:
     return cells.iloc[:: len(cells) // 500 | 1]
 
 
+def is_among(cells: pd.Series, labels: Collection[str]) -> pd.Series:
+    return cells.isin(labels if cells.dtype in ("str", object) else ())
+
+
 def is_missing(
     cells: pd.Series, listed: Collection[str], usual: Collection[str] | None = None
 ) -> pd.Series:

@@ -12,6 +12,7 @@ from pipeline.data.cells import (
     MISSING,
     as_labels,
     first_cell,
+    is_among,
     is_missing,
     shorten,
     spelt,
@@ -77,7 +78,7 @@ class ColumnReader:
     def _kind(self, key: int, *, amount: bool) -> Kind | None:
         """None for a column with no values."""
         cells, filled, options = self._cells[key], self._filled[key], self._options
-        kept = options.not_missing and not amount and cells.isin(options.not_missing).any()
+        kept = options.not_missing and not amount and is_among(cells, options.not_missing).any()
         if kept and filled.nunique() <= FEW_LABELS:
             return "category"
         if not len(filled):
@@ -126,7 +127,12 @@ def code_labels(
     """The sorted levels, and each cell's code. Adds a note on a label that may be a slip."""
     codes, distinct = pd.factorize(cells if cells.dtype != object else spelt(cells))
     ranks, levels = pd.factorize(as_labels(spelt(pd.Series(distinct))), sort=True)
-    plain = levels.str.lower().str.strip(".,;:'\" ").str.replace(r"(\pL)[_ -]", r"\1 ", regex=True)
+    plain = (
+        levels.str.normalize("NFKC")
+        .str.lower()
+        .str.strip(".,;:'\" ")
+        .str.replace(r"(\pL)[_ -]", r"\1 ", regex=True)
+    )
     if plain.has_duplicates:
         twins = levels[plain == plain[plain.duplicated()][0]]
         notes.append(

@@ -54,7 +54,7 @@ class Grid:
         return (self.cells != "").to_numpy()
 
     def without_empty_rows(self) -> "Grid":
-        if not len(grid := self.rows(self.filled.any(axis=1))):
+        if not len(grid := self.rows(np.asarray(self.filled.any(axis=1)))):
             raise InputError("there is no data in it")
         return grid
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data.cells import first_cell, is_missing
+from pipeline.data.cells import first_cell, is_among, is_missing
 from pipeline.data.columns import ColumnReader, lacks_label
 from pipeline.data.frames import frame_to_x, position_of
 from pipeline.data.grid import with_zeros
@@ -44,7 +44,7 @@ def read_new_rows(
             cells = grid.cells[key].rename(column.name)
             gaps = is_missing(cells, column.missing)
             if column.kind == "category":
-                gaps = lacks_label(cells, grid, options) & ~cells.isin(column.levels)
+                gaps = lacks_label(cells, grid, options) & ~is_among(cells, column.levels)
             if gaps.all():
                 x[:, position] = np.nan
                 notes.append(f"Column {column.name!r} has no values.")

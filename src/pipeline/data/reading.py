@@ -138,7 +138,9 @@ def _assemble(grid: Grid, roles: _Roles, tested: np.ndarray | None, options: Fil
     if not features:
         raise InputError("it has no column to predict from. Check `drop` and `delimiter`")
     numbers = {key: values for key, (column, values) in features.items() if column.kind == "number"}
-    for key, values in (numbers | ({} if classes else {roles.target: y})).items():
+    if not classes:
+        numbers[roles.target] = y.astype(np.float64)
+    for key, values in numbers.items():
         notes += suspect_values(values, grid.cells[key].rename(roles.names[key]))
     groups, times = _groups(grid, roles, options, notes), None
     if roles.time is not None:

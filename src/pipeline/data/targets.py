@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pipeline.data.cells import as_labels, as_text, first_cell, is_missing, shorten, spelt
+from pipeline.data.cells import as_labels, as_text, first_cell, is_among, is_missing, shorten, spelt
 from pipeline.data.columns import code_labels
 from pipeline.data.dates import temporal_kind
 from pipeline.data.numerals import ANY_NUMBER
@@ -17,7 +17,7 @@ _FEW_VALUES = 10
 
 def settle_task(cells: pd.Series, options: FileOptions, *, labels: bool) -> Task:
     """The task as given, or as the target shows it beyond doubt. The file may call it `labels`."""
-    filled = cells[~is_missing(cells, options.missing) | cells.isin(options.not_missing)]
+    filled = cells[~is_missing(cells, options.missing) | is_among(cells, options.not_missing)]
     if not len(filled):
         raise InputError(f"the target {cells.name!r} has no values")
     if options.task is not None or labels:

@@ -24,6 +24,13 @@ _SCALARS = {
 
 
 class _Loader(yaml.SafeLoader):
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, KeyError, AttributeError):  # as from `!!int many`
+            problem = f"the value is no {node.tag.removeprefix(_TAG)} that can be read"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
+
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         """Keys are always text, and none may come twice."""
         seen = set()
@@ -53,7 +60,8 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"cannot be read: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InputError(f"is not valid YAML: {line}{error.problem}") from None
+        hint = ". It holds no-break spaces: retype them" * (b"\xc2\xa0" in content)
+        raise InputError(f"is not valid YAML: {line}{error.problem}{hint}") from None
     except yaml.YAMLError:
         raise InputError("is not UTF-8 text. Save it as UTF-8") from None
 
@@ -79,7 +87,7 @@ def _check_size(content: bytes) -> None:
             count, deepest[-1] = count + values, max(deepest[-1], len(opened) + levels)
         elif isinstance(event, yaml.ScalarEvent):
             count += 1
-        line = f"line {event.start_mark.line + 1}"
+        line = f"line {event.start_mark.line + 1}" if event.start_mark else "its end"
         if count > MOST_VALUES:
             raise InputError(f"{line}: it passes the limit of {MOST_VALUES:,} values with aliases")
         if deepest[-1] > MOST_LEVELS:

@@ -115,7 +115,8 @@ def _records(lines: pd.Series, dialect: csv.ParseOptions) -> pd.Series:
     if not lines.str.contains(quote).any():
         return lines
     slash, escaped = (r"\\", r"|\\.") if dialect.escape_char else ("", "")
-    quoted = f"{quote}(?:[^{quote}{slash}]|{quote}{quote}{escaped})*{quote}"
+    inner = f"[^{quote}{slash}]*"
+    quoted = f"{quote}{inner}(?:(?:{quote}{quote}{escaped}){inner})*{quote}"
     bare = f"(?:[^ {quote}{mark}{slash}\n]{escaped})(?:[^{mark}{slash}\n]{escaped})*"
     field = f"{quoted}|{bare}" if dialect.delimiter == " " else f" *(?:{quoted} *|{bare}|)"
     record = f"(?:{field})(?:{mark}(?:{field}))*"
