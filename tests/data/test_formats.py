@@ -152,7 +152,7 @@ def test_an_unclosed_quote_swallows_no_rows(read):
 WEKA = """% As Weka saves it.
 @RELATION 'rig-weka.filters.Remove-R1'
 
-@ATTRIBUTE\t'oil type'\t{'très fin','NA',thick}
+@ATTRIBUTE\t'oil type'\t{'très fin' , 'NA',thick} % a comment
 @attribute code{1,2}
 @attribute count INTEGER
 @attribute day date "yyyy-MM-dd HH:mm:ss"
@@ -182,7 +182,9 @@ def test_arff_keeps_its_types_and_nulls(read, name):
     np.testing.assert_array_equal(table.x, expected)
     assert (table.classes, table.y.tolist()) == (("0", "1", "2"), [0, 1, 2, 1])
     with pytest.raises(InputError, match=r"ARFF: .*thin.* line 14"):
-        read(WEKA.replace("NA, 2", "thin, 2"), name)
+        read(WEKA.replace("NA, 2", "thin%, 2"), name)
+    with pytest.raises(InputError, match=r"ARFF: .* line 5"):
+        read(WEKA.replace("{1,2}", "{" + "1," * 99 + "two words}"), name)
 
 
 @pytest.mark.parametrize("name", ["t.svm", "housing_scale"])

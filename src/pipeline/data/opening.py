@@ -72,7 +72,8 @@ def _format(name: PurePath, start: bytes, options: FileOptions) -> Format:
     likely += [key for key, form in FORMATS.items() if re.match(form.start, start)]
     form = FORMATS[options.format or [*likely, "text"][0]]
     for option in FORMAT_OPTIONS:
-        if getattr(options, option) is not None and option not in form.options.split():
+        idle = (None, 0) if option.startswith("skip") else (None,)
+        if getattr(options, option) not in idle and option not in form.options.split():
             raise InputError(f"`{option}` does not apply to {form.noun}")
     return form
 

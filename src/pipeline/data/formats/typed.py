@@ -17,7 +17,8 @@ from pipeline.errors import InputError
 
 _PAIR = rb"[ \t]+(qid|0|[1-9][0-9]*):[-+.0-9eE]+"
 LIBSVM_START = rb"(#.*\n)*([-+.0-9eE]+(%b)*\s*\n){0,9}[-+.0-9eE]+(%b){2,}" % (_PAIR, _PAIR)
-_ATTRIBUTE = re.compile(r"""(?im)^[ \t]*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(.*?)[ \t]*$""")
+_WORD = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|[^\s,{}'"]+"""
+_ATTRIBUTE = re.compile(rf"(?im)^[ \t]*@attribute[ \t]+({_WORD})[ \t]*(.*)")
 # liac-arff knows no dates, and would cut off the fraction that Weka allows an integer.
 _ARFF_TYPES = {"date": "string", "integer": "numeric", "real": "numeric"}
 
@@ -54,15 +55,14 @@ def _from_arrow(column: pa.ChunkedArray) -> pd.Series:
 
 
 def read_arff(content: bytes, options: FileOptions) -> Named:
-    def declared(line: re.Match[str]) -> str:
-        kind = _ARFF_TYPES.get(re.split(r"\W", line[2])[0].lower(), line[2])
-        return f"@attribute {line[1]} {kind}"
-
     text, notes = decode(content, options.encoding)
-    text = re.sub(r"(?im)^\s*@relation\s.*", "@relation table", text, count=1)
+    text = re.sub(r"(?im)^[ \t]*@relation\s.*", "@relation table", text, count=1)
     try:
-        file = arff.loads(_ATTRIBUTE.sub(declared, text))
-    except (arff.ArffException, ValueError) as error:
+        file = arff.loads(_ATTRIBUTE.sub(_plain_attribute, text).split("\n"))
+    except arff.ArffException as error:
+        cause = error.message.replace("%d", str(error.line))
+        raise InputError(f"it cannot be read as ARFF: {cause}") from None
+    except ValueError as error:
         raise InputError(f"it cannot be read as ARFF: {error}") from None
     kinds, rows = dict(file["attributes"]), pd.DataFrame(file["data"], dtype=object)
     columns = (
@@ -72,6 +72,15 @@ def read_arff(content: bytes, options: FileOptions) -> Named:
     nominal = {name for name, kind in kinds.items() if isinstance(kind, list)}
     names, grid = _typed(list(kinds), columns, nominal)
     return names, replace(grid, notes=notes)
+
+
+def _plain_attribute(line: re.Match[str]) -> str:
+    """Without a comment or spare spaces. A malformed list would take liac-arff for ever."""
+    name, kind = line.groups()
+    if levels := re.match(rf"\{{\s*((?:{_WORD})(?:\s*,\s*(?:{_WORD}))*)\s*\}}", kind):
+        return f"@attribute {name} {{{','.join(re.findall(_WORD, levels[1]))}}}"
+    kind = re.split(r"\W", kind)[0].lower()
+    return f"@attribute {name} {_ARFF_TYPES.get(kind, kind)}"
 
 
 def read_libsvm(content: bytes, options: FileOptions) -> Named:
