@@ -147,5 +147,11 @@ def test_a_wild_cell_is_named_with_its_line(read, wild):
 
 def test_skewed_and_sparse_columns_get_no_warning(read):
     random = np.random.default_rng(1)
-    skewed, rare = random.lognormal(size=(2, 500)).round(3) + 0.0001
-    assert read(file(c=skewed, rare=(rare > 8) * 1000, y=random.normal(size=500))).notes == ()
+    skewed, rare = random.lognormal(size=(2, 3000)).round(3) + 0.0001
+    sparse = np.r_[np.zeros(2950), np.geomspace(0.01, 9, 50).round(4)]
+    assert (
+        read(
+            file(c=skewed, rare=(rare > 8) * 1000, sparse=sparse, y=random.normal(size=3000))
+        ).notes
+        == ()
+    )

@@ -88,7 +88,7 @@ def test_a_dataset_is_downloaded_once_with_its_types_credit_and_digest(
     assert [column.kind for column in table.columns] == ["number", "category"]
     assert (dataset.task, dataset.credit) == (task, credit)
     assert terms in dataset.terms
-    assert list(dataset.files.values()) == [hashlib.sha256(content).hexdigest()]
+    assert list(dataset.file_hashes.values()) == [hashlib.sha256(content).hexdigest()]
     assert f"howpublished = {{{publisher}}}" in bibliography(experiment.plan)
     assert load(entry).plan == experiment.plan
     assert len(server.asked) == 2

@@ -55,8 +55,10 @@ def suspect_values(values: Floats, cells: pd.Series) -> list[str]:
                 f"Column {cells.name!r} holds {text} in {np.sum(values == end)} rows, far from all "
                 f"its other values. If that marks a missing value, set `missing: [{marker}]`."
             ]
-    trimmed = 2 + len(ordered) // 100
-    low, high = ordered[[trimmed, -1 - trimmed]]
+    # In a column that is mostly zeros, the distinct values show the range better than the rows do.
+    spreads = [part for part in (ordered, np.unique(ordered)) if len(part) >= _ENOUGH_ROWS]
+    ends = [part[at] for part in spreads for at in (2 + len(part) // 100, -3 - len(part) // 100)]
+    low, high = min(ends), max(ends)
     distances = np.fmax(low - values, values - high)
     if high == low or not (count := np.sum(distances > _WILD * (high - low))):
         return []

@@ -85,7 +85,7 @@ class Dataset(Frozen):
     options: dict[str, Any] = {}  # a file's reading options, or n_train, n_test and noise
     digest: str  # of the values
     key: str  # of the values and the columns' names
-    files: dict[str, str] = {}  # the sha256 of each file that was read
+    file_hashes: dict[str, str] = {}  # the sha256 of each file that was read
     reading: str = ""  # a digest of those files, the options and the reader's code
     task: Literal["regression", "classification"]
     n_rows: int

@@ -33,7 +33,7 @@ def describe_file(request: Request, options: FileOptions, **facts: Any) -> tuple
         options=given,
         digest=values,
         key=digest([values, columns, table.target])[:16],
-        files={given[name]: sha256 for name, sha256 in hashes.items()},
+        file_hashes={given[name]: sha256 for name, sha256 in hashes.items()},
         reading=reading,
         task=table.task,
         n_rows=len(table),

@@ -76,7 +76,7 @@ def _describe(request: Request) -> tuple[Dataset, Table]:
         + ("." if about.status == "active" else f", which OpenML marks as {about.status}."),
         repository=f"OpenML, dataset {number}",
         credit=", ".join(about.creator) or "OpenML",
-        terms=about.licence,
+        terms=about.licence.rstrip(".") + ".",
     )
 
 
