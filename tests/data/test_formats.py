@@ -139,9 +139,12 @@ def test_a_target_that_counts_the_rows_gets_a_warning(read):
 @pytest.mark.parametrize("quote", ['\\"', '""'])
 @pytest.mark.parametrize("delimiter", [" ", ",", "§"])
 def test_a_quote_within_quotes(read, quote, delimiter):
-    rows = [f'"5{quote} pipe"{delimiter}{y}' for y in FRAME["y"]]
+    rows = [f'"5{quote}{delimiter}pipe"{delimiter}{y}' for y in FRAME["y"]]
     table = read([f'"a"{delimiter}"y"', *rows], delimiter=delimiter)
-    assert (table.columns[0].levels, table.y.tolist()) == (('5" pipe',), FRAME["y"].tolist())
+    assert (table.columns[0].levels, table.y.tolist()) == (
+        (f'5"{delimiter}pipe',),
+        FRAME["y"].tolist(),
+    )
 
 
 def test_an_unclosed_quote_swallows_no_rows(read):

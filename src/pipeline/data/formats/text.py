@@ -26,6 +26,7 @@ _DELIMITERS = [",", ";", "\t", "|", " "]
 _SAMPLE_CHARACTERS = 20_000
 _SAMPLE_LINE = 2_000  # detection takes time in the square of a cell's length
 _BLOCK = 1 << 22  # bytes parsed at a time, beyond the longest line
+_STAND_IN = "\x1f"
 _PADDED = re.compile(" *([,;|]) *")  # or the padding would be taken for the delimiter
 
 
@@ -33,10 +34,10 @@ def read_text(content: bytes, options: FileOptions) -> Named:
     text, notes = decode(content, options.encoding)
     lines = _split(text.rstrip("\n")).iloc[options.skip_rows :]
     del text
-    if not (options.delimiter or "").isascii():  # pyarrow takes a delimiter of one byte.
-        lines = lines.str.replace(str(options.delimiter), "\x1f")
-        options = options.model_copy(update={"delimiter": "\x1f"})
-    dialect = _dialect(lines, options)
+    given = options.delimiter or ""
+    if wide := not given.isascii():  # pyarrow takes a delimiter of one byte.
+        lines = lines.str.replace(given, _STAND_IN)
+    dialect = _dialect(lines, _STAND_IN if wide else given, options.target)
     marked = lines[lines.str.match("[ \t]*#")].str.lstrip()
     if spaced := dialect.delimiter == " ":
         lines = lines.str.strip()
@@ -46,7 +47,10 @@ def read_text(content: bytes, options: FileOptions) -> Named:
         lines[:] = pd.array(compute.binary_join(words, pa.scalar(" ", pa.large_string())), "str")
     lines = _records(lines, dialect)
     cells, widths = _parse(lines[lines != ""], dialect, options)
-    grid = Grid(cells, widths, "whitespace" if spaced else dialect.delimiter, notes=notes)
+    if wide:
+        cells = cells.apply(lambda column: column.str.replace(_STAND_IN, given))
+    delimiter = given if wide else "whitespace" if spaced else dialect.delimiter
+    grid = Grid(cells, widths, delimiter, notes=notes)
     grid = without_last_rows(grid.without_empty_rows(), options)
     return find_table(without_comments(grid, marked, options), options)
 
@@ -82,7 +86,7 @@ def _joined(cells: pd.Series) -> pa.Scalar:
     return compute.binary_join(lists, pa.scalar("\n", whole.type))[0]
 
 
-def _dialect(lines: pd.Series, options: FileOptions) -> csv.ParseOptions:
+def _dialect(lines: pd.Series, given: str, target: str | int) -> csv.ParseOptions:
     filled = list(islice(filter(str.strip, lines), 10 * TOP_ROWS))
     if not filled:
         raise InputError("there is no data in it")
@@ -90,8 +94,8 @@ def _dialect(lines: pd.Series, options: FileOptions) -> csv.ParseOptions:
     for line in (plain or filled)[:TOP_ROWS]:
         if len(excerpt) < _SAMPLE_CHARACTERS:
             excerpt += _PADDED.sub(r"\1", line[:_SAMPLE_LINE]) + "\n"
-    alone = name_key(lines.iloc[0].strip().strip('"')) == name_key(str(options.target))
-    given = "\t" if alone else (options.delimiter or "").replace("whitespace", " ")
+    alone = name_key(lines.iloc[0].strip().strip('"')) == name_key(str(target))
+    given = "\t" if alone else given.replace("whitespace", " ")
     try:
         found = clevercsv.Detector().detect(excerpt, delimiters=list(given or _DELIMITERS))
     except clevercsv.Error:
