@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs, so that --help answers at once."""
 
 import errno
+import io
 import shlex
 import sys
 from pathlib import Path
@@ -243,6 +244,8 @@ def _shown(path: Path) -> str:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack the letters of the data.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except InputError as error:

@@ -53,6 +53,8 @@ class CatalogueEntry:
     task: Task
     n_rows: int
     n_features: int
+    n_categories: int = 0
+    n_indicators: int = 0  # the inputs that one-hot coding adds
     n_classes: int = 0
     target: str
     unit: str = ""

@@ -181,6 +181,8 @@ auto-mpg:
   task: regression
   n_rows: 398
   n_features: 7
+  n_categories: 1
+  n_indicators: 2
   target: fuel economy
   unit: mpg
   description: >-
@@ -205,6 +207,8 @@ abalone:
   task: regression
   n_rows: 4177
   n_features: 8
+  n_categories: 1
+  n_indicators: 2
   target: shell rings
   description: >-
     The number of rings, which gives an abalone's age, from its measurements. Two heights are 0 and
@@ -282,6 +286,8 @@ australian:
   task: classification
   n_rows: 690
   n_features: 14
+  n_categories: 8
+  n_indicators: 28
   n_classes: 2
   target: credit decision
   description: Credit card applications with anonymised attributes, eight of them categories.
@@ -438,6 +444,8 @@ heart:
   task: classification
   n_rows: 270
   n_features: 13
+  n_categories: 3
+  n_indicators: 7
   n_classes: 2
   target: heart disease
   description: Heart disease absent (1) or present (2), from clinical findings.
