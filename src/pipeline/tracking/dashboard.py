@@ -1,25 +1,27 @@
 """MLflow's dashboard on loopback. It runs in this process, so nothing can outlive the command."""
 
-import json
 import logging
 import os
 import socket
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
-from urllib.parse import quote, urlencode
 
 import platformdirs
+from flask import Response, current_app, request
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from pipeline.errors import InputError
 from pipeline.record.files import digest
 from pipeline.record.store import Record
+from pipeline.tracking.saved import save_view
 from pipeline.tracking.store import Store
 from pipeline.tracking.sync import Tracked, synchronise
+from pipeline.tracking.views import joint_view
 
 HOST = "127.0.0.1"
-_TRIAL_LINKS = 4
+_STUDY_LINKS = 4
 
 
 def serve(folders: Sequence[Path], port: int | None) -> None:
@@ -39,8 +41,11 @@ def serve(folders: Sequence[Path], port: int | None) -> None:
             print(tracked[folder].account, flush=True)
         server = _server(store, listener)
         address = f"http://{HOST}:{listener.getsockname()[1]}"
+        links = [_links(address, *item) for item in tracked.items()]
+        if len(filled := [tracking for tracking in tracked.values() if tracking.views]) > 1:
+            links.append(_joint_link(address, store, filled))
         with server, suppress(KeyboardInterrupt):
-            print(_links(address, tracked), "Press Ctrl-C to stop.", sep="\n\n", flush=True)
+            print("", *links, "Press Ctrl-C to stop.", sep="\n\n", flush=True)
             server.serve_forever()
 
 
@@ -67,28 +72,38 @@ def _server(store: Store, listener: socket.socket) -> BaseWSGIServer:
     # The tracking application alone, without the gateway and the assistant that call out.
     from mlflow.server import app
 
+    app.after_request(_with_navigation)
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     return make_server(HOST, 0, app, threaded=True, fd=listener.fileno())
 
 
-def _links(address: str, tracked: dict[Path, Tracked]) -> str:
-    lines = []
-    for folder, tracking in tracked.items():
-        trials = [view for view in tracking.views if view.kind == "trial"]
-        shown = [view for view in tracking.views if view.kind != "trial"] + trials[:_TRIAL_LINKS]
-        lines += ["", str(folder)]
+def _with_navigation(response: Response) -> Response:
+    if request.path == "/":
+        script = Path(__file__).with_name("navigation.js").read_text(encoding="utf-8")
+        page = Path(current_app.static_folder or "", "index.html").read_text(encoding="utf-8")
+        return Response(page.replace("</head>", f"<script>{script}</script></head>"))
+    return response
+
+
+def _links(address: str, folder: Path, tracked: Tracked) -> str:
+    lines = [str(folder)]
+    for topic, group in groupby(tracked.views, lambda view: view.topic):
+        views = list(group)
+        shown = views[:_STUDY_LINKS] if topic == "studies" else views
         for view in shown:
-            lines += [f"  {view.title}", f"    {view.link(address, tracking.experiment)}"]
-        if more := len(trials[_TRIAL_LINKS:]):
-            lines.append(f"  The dashboard's Views menu has the trials of {more} more.")
-    if len(tracked) > 1 or not any(tracking.views for tracking in tracked.values()):
-        query = {
-            "workflowType": "machine_learning",
-            "experiments": json.dumps([tracking.experiment for tracking in tracked.values()]),
-            "searchFilter": "tags.kind = 'method'",
-            "orderByKey": "tags.`pair`",
-            "orderByAsc": "true",
-        }
-        link = f"{address}/#/compare-experiments/s?{urlencode(query, quote_via=quote)}"
-        lines += ["", "Every experiment's methods in one table", f"    {link}"]
+            lines += [f"  {view.title}", f"    {view.link(address, [tracked.experiment])}"]
+        if more := len(views) - len(shown):
+            lines.append(f"  The dashboard's Views menu has the trials of {more} more studies.")
+    if not tracked.views:
+        page = f"experiments/{tracked.experiment}/runs?workflowType=machine_learning"
+        lines += ["  No results yet", f"    {address}/#/{page}"]
     return "\n".join(lines)
+
+
+def _joint_link(address: str, store: Store, tracked: Sequence[Tracked]) -> str:
+    """The dashboard looks for the view in the first of the experiments, as it sorts them."""
+    view = joint_view([tracking.views[0] for tracking in tracked])
+    experiments = sorted(tracking.experiment for tracking in tracked)
+    with store.opened() as client:
+        save_view(client, experiments[0], view)
+    return f"{view.title}\n    {view.link(address, experiments)}"

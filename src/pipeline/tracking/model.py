@@ -54,7 +54,7 @@ class StoredModel:
         frame.insert(0, "label", np.array(self.meta["classes"])[output.argmax(axis=1)])
         return frame
 
-    def save(self, folder: Path, *, run_id: str, model_id: str) -> None:
+    def save(self, folder: Path, *, run_id: str, model_id: str | None) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             data = Path(scratch) / "ensemble.npz"
             write_arrays(data, self.meta, self.arrays)

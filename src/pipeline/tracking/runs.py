@@ -8,8 +8,9 @@ from hashlib import sha256
 from typing import Any
 
 from pipeline.analysis.prediction import Prediction
+from pipeline.display.style import looks
 from pipeline.record.files import digest, slug
-from pipeline.record.schema import Arm
+from pipeline.record.schema import Arm, Params
 from pipeline.record.store import Record
 from pipeline.results.arms import ArmResult
 from pipeline.results.frames import Results
@@ -18,6 +19,9 @@ from pipeline.tracking import values
 from pipeline.tracking.figures import figure_files, read_figures
 from pipeline.tracking.model import StoredModel, describe_rows
 from pipeline.tracking.values import History
+
+MODEL_PATH = "model"  # among a run's artifacts
+COLOUR = "mlflow.runColor"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,14 +35,27 @@ class PlannedRun:
     histories: dict[str, History] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)  # by path among the artifacts
     model: StoredModel | None = None
+    seconds: float = 0.0  # of training, which MLflow shows as the duration
+
+    @property
+    def points(self) -> dict[str, History]:
+        """The metrics and the histories, which are one thing to MLflow."""
+        return {name: [(0, value)] for name, value in self.metrics.items()} | self.histories
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.files, *([MODEL_PATH] if self.model else [])]
+
+    @cached_property
+    def model_digest(self) -> str:
+        return digest(self.model.meta, self.model.arrays)[:32] if self.model else ""
 
     @cached_property
     def digest(self) -> str:
         """A digest of everything that the run holds."""
         files = {path: sha256(content).hexdigest() for path, content in self.files.items()}
-        model = self.model and digest(self.model.meta, self.model.arrays)
-        held = [self.name, self.tags, self.params, self.metrics, self.histories, files, model]
-        return digest(held)[:32]
+        held = [self.name, self.tags, self.params, self.points, self.seconds]
+        return digest([held, files, self.model_digest])[:32]
 
 
 def planned_runs(results: Results) -> list[PlannedRun]:
@@ -55,7 +72,13 @@ def planned_runs(results: Results) -> list[PlannedRun]:
             parent, model = _method_run(arms), _model(record, arms[0], rows_of)
             files = parent.files | figure_files(figures, dataset, method)
             runs += [replace(parent, files=files, model=model), *children]
-    return runs
+    colours = {method: look.color for method, look in looks(results.plan.methods).items()}
+    return [_coloured(run, colours[run.tags["method"]]) for run in runs]
+
+
+def _coloured(run: PlannedRun, colour: str) -> PlannedRun:
+    """Trials are compared within one method, so they keep the dashboard's assorted colours."""
+    return run if run.tags["kind"] == "trial" else replace(run, tags=run.tags | {COLOUR: colour})
 
 
 def _model(record: Record, result: ArmResult, rows_of: Callable[[str], Row]) -> StoredModel | None:
@@ -117,11 +140,9 @@ def _over_splits(result: ArmResult, run: PlannedRun) -> PlannedRun:
     metrics |= {"n_diverged": result.n_diverged, "n_missing": len(result.absent)}
     if arm.resampling.repeats:
         metrics["n_diverged_resamples"] = result.n_diverged_resamples
-    params = values.as_params(arm.fixed | arm.point) | values.protocol(arm)
+    params = values.as_params(_settings(result, 0) | arm.point) | values.protocol(arm)
     histories = values.checkpoint_histories(splits)
     if first := result.splits.get(0):
-        chosen = {name: value for name, value in result.params[0].items() if name not in arm.fixed}
-        params |= values.as_params(chosen, "first_split.")
         histories |= values.learning_curves(first, "first_split/")
     rows = [
         {"split": split, "n_diverged": reduction.n_diverged, **reduction.scores}
@@ -138,6 +159,7 @@ def _over_splits(result: ArmResult, run: PlannedRun) -> PlannedRun:
         metrics=values.finite(metrics),
         histories=histories,
         files=files,
+        seconds=sum(_seconds(result, split) for split in range(arm.n_splits)),
     )
 
 
@@ -163,10 +185,11 @@ def _split_run(result: ArmResult, split: int) -> PlannedRun:
         parent=_pair(arm),
         name=f"{_title(arm)} · split {split}",
         tags=tags,
-        params=values.as_params(result.params.get(split, arm.fixed)),
+        params=values.as_params(_settings(result, split)),
         metrics=values.finite(metrics),
         histories=histories,
         files=files,
+        seconds=_seconds(result, split),
     )
 
 
@@ -180,9 +203,26 @@ def _trial_runs(result: ArmResult, split: int) -> Iterator[PlannedRun]:
             parent=f"{_pair(arm)}/split/{split}",
             name=f"{_title(arm)} · split {split} · trial {trial.number}",
             tags=_tags(arm, "trial") | state,
-            params=values.as_params(arm.fixed | trial.params),
+            params=values.as_params(result.settings | trial.params),
             metrics=values.finite({metric: trial.value, "trial": trial.number}),
+            seconds=trial.seconds,
         )
+
+
+def _settings(result: ArmResult, split: int) -> Params:
+    """Default, fixed and chosen settings under the same names, so that methods can be compared."""
+    if reduction := result.splits.get(split):
+        return result.settings | reduction.facts.settings | result.params[split]
+    return result.settings
+
+
+def _seconds(result: ArmResult, split: int) -> float:
+    """The time of one split's trials, final fits and resamples."""
+    seconds = sum(trial.seconds for trial in result.searches.get(split, []))
+    if reduction := result.splits.get(split):
+        final_fits = reduction.facts.fit_seconds * result.dataset.splits.initialisations
+        seconds += final_fits + reduction.facts.resample_seconds
+    return seconds
 
 
 def _pair(arm: Arm) -> str:
@@ -194,8 +234,9 @@ def _title(arm: Arm) -> str:
 
 
 def _tags(arm: Arm, kind: str) -> dict[str, str]:
-    """The tag `pair` is safe to use in a filter, whatever the names hold."""
-    return {"kind": kind, "dataset": arm.dataset, "method": arm.method, "pair": _pair(arm)}
+    """The tags `pair` and `data` are safe to use in a filter, whatever the names hold."""
+    names = {"dataset": arm.dataset, "method": arm.method}
+    return {"kind": kind, **names, "pair": _pair(arm), "data": slug(arm.dataset)}
 
 
 def _sizes(reduction: Reduction) -> dict[str, float]:

@@ -66,6 +66,12 @@ class Store:
                     host = get_default_host_creds(self.uri)
                     http_request(host, "/health", "GET", max_retries=0, timeout=_ANSWER_SECONDS)
                 yield MlflowClient(self.uri)
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"cannot track to {self}: that needs the Python module {error.name}, which is not "
+                "installed. The results are safe in the record. Install the driver that provides "
+                "it, and run `nclbench track` on the folder"
+            ) from error
         except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError) as error:
             remedy = (
                 "Put this right, or delete that file," if self.database else "Check the server,"
@@ -110,6 +116,16 @@ def pages(search: Callable[..., PagedList[_Item]], *args: Any, **options: Any) -
         page = search(*args, **options, page_token=page.token)
         items += page
     return items
+
+
+@contextmanager
+def if_supported() -> Iterator[None]:
+    """Skip the rest of the block if the server is too old to know one of its calls."""
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != "ENDPOINT_NOT_FOUND":
+            raise
 
 
 def _sqlite(database: Path) -> str:

@@ -1,29 +1,36 @@
 """Bring an MLflow store up to date with a record.
 
-MLflow cannot correct a param or a metric. So each run carries a key and a digest, is ended last,
-and is replaced unless it is finished and has the digest that the record gives now.
+Each run carries a key and a digest, and is unfinished while it is written. One that is unfinished
+or has another digest is amended if its numbers stand. Otherwise a new run takes over its notes.
 """
 
-import tempfile
-import time
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlflow import MlflowClient, entities
-from mlflow.entities import LoggedModelOutput, Metric, Param
-from mlflow.utils.file_utils import local_file_uri_to_path
+from mlflow import MlflowClient
+from mlflow.entities import Run, ViewType
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
 from pipeline.record.store import Record
 from pipeline.results.frames import Results
-from pipeline.tracking.model import StoredModel
+from pipeline.tracking.amending import Amendment, amendment
+from pipeline.tracking.artifacts import Artifacts, are_lost
+from pipeline.tracking.marks import DIGEST, KEY, notes, own_tags
 from pipeline.tracking.runs import PlannedRun, planned_runs
+from pipeline.tracking.saved import View, save_views
 from pipeline.tracking.store import Store, pages
-from pipeline.tracking.views import VIEW, View, planned_views
+from pipeline.tracking.views import planned_views
+from pipeline.tracking.writers import BulkWriter, ClientWriter, Draft, Writer, end_time
 
-KEY, DIGEST = "nclbench.key", "nclbench.digest"
 _RUNS_A_PAGE = 10_000
-_NAME_LENGTH = 250
+_RUNS_A_BATCH = 200
+_CHANGES = ("added", "updated", "replaced", "removed", "unchanged")
+_NO_MODEL_LIST = (
+    ". The server is older than MLflow 3 and has no list of models, so they are only among "
+    "their runs' artifacts"
+)
 
 
 @dataclass(frozen=True)
@@ -43,107 +50,107 @@ def synchronise(folder: Path, store: Store, identity: str) -> Tracked:
     with store.opened() as client:
         record = Record(folder)  # Read only now: the wait for the lock may have been long.
         runs = planned_runs(Results(record))
-        experiment = store.experiment(client, record.plan.name, identity)
-        kept, dropped = _prune(client, store, experiment, {run.key: run for run in runs})
-        ids: dict[str, str] = {}
-        for run in runs:
-            parent = ids.get(run.parent)
-            if logged := kept.get(run.key):
-                ids[run.key] = logged.info.run_id
-                if parent and logged.data.tags.get(MLFLOW_PARENT_RUN_ID) != parent:
-                    client.set_tag(logged.info.run_id, MLFLOW_PARENT_RUN_ID, parent)
-            else:
-                ids[run.key] = _log(client, experiment, run, parent)
+        experiment = client.get_experiment(store.experiment(client, record.plan.name, identity))
+        writer: Writer = (
+            BulkWriter(store.uri, experiment)
+            if store.database
+            else ClientWriter(client, experiment)
+        )
+        update = _Update(client, store, experiment.experiment_id, writer)
+        update.carry_out(runs)
         views = planned_views(record.plan, runs)
-        _save_views(client, experiment, views)
-        name = client.get_experiment(experiment).name
-    written = ids.keys() - kept.keys()
-    counts = {
-        "added": len(written - dropped),
-        "replaced": len(written & dropped),
-        "removed": len(dropped - ids.keys()),
-        "unchanged": len(kept),
-    }
-    changes = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-    account = f"MLflow experiment {name!r} in {store} has {len(runs)} runs: "
-    return Tracked(experiment, views, account + (changes or "there are no results yet"))
+        save_views(client, experiment, views)
+    changes = ", ".join(f"{update.counts[what]} {what}" for what in _CHANGES if update.counts[what])
+    account = f"MLflow experiment {experiment.name!r} in {store} has {len(runs)} runs: "
+    account += changes or "there are no results yet"
+    if any(run.model for run in runs) and not update.artifacts.lists_models:
+        account += _NO_MODEL_LIST
+    return Tracked(experiment.experiment_id, views, account)
 
 
-def _prune(
-    client: MlflowClient, store: Store, experiment: str, wanted: dict[str, PlannedRun]
-) -> tuple[dict[str, entities.Run], set[str]]:
-    """Delete our runs that do not match the record. Return the rest and the deleted keys."""
-    kept: dict[str, entities.Run] = {}
-    dropped = set()
-    for logged in pages(client.search_runs, [experiment], max_results=_RUNS_A_PAGE):
-        key = logged.data.tags.get(KEY)
-        if key is None:
-            continue
-        if key in wanted and key not in kept and _is_current(logged, wanted[key], store):
-            kept[key] = logged
-        else:
-            client.delete_run(logged.info.run_id)
-            dropped.add(key)
-    owners = {logged.info.run_id for logged in kept.values()}
-    for model in pages(client.search_logged_models, [experiment]):
-        if KEY in model.tags and model.source_run_id not in owners:
-            client.delete_logged_model(model.model_id)
-    return kept, dropped
+class _Update:
+    """One pass over an experiment's runs."""
 
+    def __init__(self, client: MlflowClient, store: Store, experiment: str, writer: Writer) -> None:
+        self.counts: Counter[str] = Counter()
+        self.artifacts = Artifacts(client, experiment)
+        self._client, self._store, self._writer = client, store, writer
+        self._ids: dict[str, str] = {}  # of the runs that are up to date, by key
+        self._logged: dict[str, list[Run]] = {}  # by key: active runs first, and then the newest
+        logged = pages(client.search_runs, [experiment], "", ViewType.ALL, _RUNS_A_PAGE)
+        logged.sort(key=lambda run: (_is_active(run), run.info.end_time or 0), reverse=True)
+        for run in logged:
+            if KEY in run.data.tags:
+                self._logged.setdefault(run.data.tags[KEY], []).append(run)
 
-def _is_current(logged: entities.Run, run: PlannedRun, store: Store) -> bool:
-    if logged.info.status != "FINISHED" or logged.data.tags.get(DIGEST) != run.digest:
+    def carry_out(self, runs: Sequence[PlannedRun]) -> None:
+        """Old runs are deleted last, so that an interruption loses no note."""
+        for depth in sorted({_depth(run) for run in runs}):
+            new = [run for run in runs if _depth(run) == depth and not self._keep(run)]
+            for start in range(0, len(new), _RUNS_A_BATCH):
+                self._add(new[start : start + _RUNS_A_BATCH])
+        for key, namesakes in self._logged.items():
+            for logged in filter(_is_active, namesakes):
+                if logged.info.run_id != self._ids.get(key):
+                    self._client.delete_run(logged.info.run_id)
+                    self.counts["removed"] += key not in self._ids
+        self.artifacts.prune_models({self._ids[run.key]: run for run in runs})
+
+    def _keep(self, run: PlannedRun) -> bool:
+        """Find a logged run whose numbers stand, and bring it up to date."""
+        for logged in self._logged.get(run.key, []):
+            if self._is_current(logged, run):
+                self.counts["unchanged"] += 1
+                parent = self._ids.get(run.parent)
+                if parent and logged.data.tags.get(MLFLOW_PARENT_RUN_ID) != parent:
+                    self._client.set_tag(logged.info.run_id, MLFLOW_PARENT_RUN_ID, parent)
+            elif lacking := amendment(self._client, logged, run):
+                self.counts["updated"] += 1
+                self._amend(lacking, run)
+            else:
+                continue
+            self._ids[run.key] = logged.info.run_id
+            return True
         return False
-    if store.database and logged.info.artifact_uri.startswith("file:"):
-        # The database may have been copied without its artifacts.
-        artifacts = Path(local_file_uri_to_path(logged.info.artifact_uri))
-        return all((artifacts / path).exists() for path in run.files)
-    return True
+
+    def _is_current(self, logged: Run, run: PlannedRun) -> bool:
+        whole = logged.info.status == "FINISHED" and logged.data.tags.get(DIGEST) == run.digest
+        return whole and _is_active(logged) and not (self._store.database and are_lost(logged, run))
+
+    def _amend(self, lacking: Amendment, run: PlannedRun) -> None:
+        info = lacking.logged.info
+        if not _is_active(lacking.logged):
+            self._client.restore_run(info.run_id)
+        self._client.update_run(info.run_id, "RUNNING")
+        self.artifacts.remove_stale(lacking.logged, run)
+        lacking.apply(self._client, run, self._tags(run))
+        self.artifacts.write(info, run)
+        self._writer.finish({info.run_id: end_time(info, run)})
+
+    def _add(self, runs: Sequence[PlannedRun]) -> None:
+        end_times = {}
+        infos = self._writer.begin([Draft(run, self._tags(run)) for run in runs])
+        for info, run in zip(infos, runs, strict=True):
+            self.artifacts.write(info, run)
+            self._ids[run.key], end_times[info.run_id] = info.run_id, end_time(info, run)
+            replaces = any(map(_is_active, self._logged.get(run.key, [])))
+            self.counts["replaced" if replaces else "added"] += 1
+        self._writer.finish(end_times)
+
+    def _tags(self, run: PlannedRun) -> dict[str, str]:
+        """Ours, and the notes on the run that the user last saw."""
+        tags = own_tags(run)
+        if run.parent:
+            tags[MLFLOW_PARENT_RUN_ID] = self._ids[run.parent]
+        for logged in self._logged.get(run.key, [])[:1]:
+            tags |= notes(logged)
+        return tags
 
 
-def _log(client: MlflowClient, experiment: str, run: PlannedRun, parent: str | None) -> str:
-    tags = run.tags | {KEY: run.key, DIGEST: run.digest}
-    tags |= {MLFLOW_PARENT_RUN_ID: parent} if parent else {}
-    run_id = client.create_run(experiment, tags=tags, run_name=run.name[:_NAME_LENGTH]).info.run_id
-    now = int(1000 * time.time())
-    points = {name: [(0, value)] for name, value in run.metrics.items()} | run.histories
-    client.log_batch(
-        run_id,
-        [Metric(name, value, now, step) for name in points for step, value in points[name]],
-        [Param(*item) for item in run.params.items()],
-        synchronous=True,
-    )
-    if run.files:
-        with tempfile.TemporaryDirectory() as scratch:
-            for name, content in run.files.items():
-                path = Path(scratch, name)
-                path.parent.mkdir(exist_ok=True)
-                path.write_bytes(content)
-            client.log_artifacts(run_id, scratch)
-    if run.model:
-        _log_model(client, experiment, run_id, run, run.model)
-    client.set_terminated(run_id)
-    return run_id
+def _is_active(run: Run) -> bool:
+    return run.info.lifecycle_stage == "active"
 
 
-def _log_model(
-    client: MlflowClient, experiment: str, run_id: str, run: PlannedRun, model: StoredModel
-) -> None:
-    tags = {name: run.tags[name] for name in ("dataset", "method", "pair")} | {KEY: run.key}
-    model_id = client.create_logged_model(experiment, "model", run_id, tags).model_id
-    with tempfile.TemporaryDirectory() as scratch:
-        model.save(Path(scratch), run_id=run_id, model_id=model_id)
-        client.log_model_artifacts(model_id, scratch)
-    client.finalize_logged_model(model_id, "READY")
-    client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])
-
-
-def _save_views(client: MlflowClient, experiment: str, views: list[View]) -> None:
-    saved = client.get_experiment(experiment).tags
-    wanted = {view.tag: view.saved for view in views}
-    for tag in saved:
-        if tag.startswith(VIEW) and tag not in wanted:
-            client.delete_experiment_tag(experiment, tag)
-    for tag, value in wanted.items():
-        if saved.get(tag) != value:
-            client.set_experiment_tag(experiment, tag, value)
+def _depth(run: PlannedRun) -> int:
+    """A child's key extends its parent's."""
+    return run.key.count("/")

@@ -66,7 +66,7 @@ def terms(reduction: Reduction, *, intervals: bool = False) -> dict[str, float]:
 
 
 def means(rows: Iterable[Mapping[str, float]]) -> dict[str, float]:
-    """Average each name over the rows that have it. Another order of sums would replace runs."""
+    """Average each name over the rows that have it."""
     by_name: dict[str, list[float]] = {}
     for row in rows:
         for name, value in row.items():

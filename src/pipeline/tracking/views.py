@@ -1,138 +1,164 @@
-"""Saved views of an experiment's runs: a filter, the columns that matter, and charts.
+"""The views that an experiment gets. Without one the dashboard hides every metric and setting."""
 
-Without one the dashboard hides every metric and setting. MLflow keeps them as experiment tags.
-"""
-
-import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
-from urllib.parse import urlencode
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from pipeline.analysis.metrics import METRICS
-from pipeline.record.files import digest, slug
 from pipeline.record.schema import Plan
 from pipeline.results.standings import deciding_metric
 from pipeline.tracking.runs import PlannedRun
+from pipeline.tracking.saved import Chart, View
 from pipeline.tracking.values import as_params
 
-VIEW = "mlflow.sharedViewState.nclbench-"
+Runs = Sequence[PlannedRun]
 
-_TERMS = ("bias2", "variance", "covariance", "ambiguity")
-_CLASS_TERMS = tuple(f"cross_entropy/{term}" for term in ("bias", "variance", "diversity"))
+# For each task, the error that is decomposed and then its terms.
+_DECOMPOSED = (
+    *("resampled_mse", "bias2", "variance", "covariance"),
+    *(f"cross_entropy/{term}" for term in ("expected_loss", "bias", "variance", "diversity")),
+)
 _COUNTS = ("n_splits", "n_diverged", "n_missing")
-_MOST_SETTINGS = 12  # in a chart or a table; a tag holds 20,000 characters
-
-Chart = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class View:
-    kind: str  # of its runs
-    title: str
-    search: str
-    order: str  # any order but the date's shows runs as a flat list, without their parents
-    columns: tuple[str, ...]
-    charts: tuple[Chart, ...] = ()
-
-    @property
-    def tag(self) -> str:
-        return VIEW + digest(self.search)[:12]
-
-    @property
-    def saved(self) -> str:
-        """The tag's value."""
-        state = {
-            "searchFilter": self.search,
-            "orderByKey": self.order,
-            "orderByAsc": True,
-            "selectedColumns": self.columns,
-            "runsHiddenMode": "SHOW_ALL",
-        }
-        if self.charts:
-            shown = {"display": True, "isReordered": True}
-            state |= {
-                "isAccordionReordered": True,
-                "compareRunSections": [
-                    {"uuid": "PARALLEL", "name": "All settings", "columns": 1, **shown},
-                    {"uuid": "SCATTER", "name": "Each setting", "columns": 2, **shown},
-                ],
-                "compareRunCharts": [
-                    chart | {"uuid": f"chart-{at}", "metricSectionId": chart["type"]}
-                    for at, chart in enumerate(self.charts)
-                ],
-            }
-        return json.dumps({"name": self.title[:200], "createdAt": 0, "state": json.dumps(state)})
-
-    def link(self, address: str, experiment: str) -> str:
-        query = {
-            "workflowType": "machine_learning",
-            "viewStateShareKey": self.tag.removeprefix("mlflow.sharedViewState."),
-        }
-        query |= {"compareRunsMode": "CHART"} if self.charts else {}
-        return f"{address}/#/experiments/{experiment}/runs?{urlencode(query)}"
+_LEADING_SETTINGS = ("lam", "n_members", "n_hidden")
+_MOST_SETTINGS = 12  # in a chart or a table
+_BY_PAIR = "tags.`pair`"
 
 
-def planned_views(plan: Plan, runs: Sequence[PlannedRun]) -> list[View]:
-    """Plan views of the methods, the splits, each method's trials and each sweep."""
+def planned_views(plan: Plan, runs: Runs) -> list[View]:
+    """Plan views of all methods, all splits, each dataset, each sweep and each study."""
+    return [
+        *(_table(plan, group, "One row a dataset and method") for group in _groups(runs, "method")),
+        *(_table(plan, group, "One row a split") for group in _groups(runs, "split")),
+        *(_dataset(plan, group) for group in _groups(runs, "method", "data")),
+        *(_sweep(plan, group) for group in _groups(runs, "sweep", "grid")),
+        *(_study(plan, group) for group in _groups(runs, "trial", "pair", "split")),
+    ]
+
+
+def joint_view(tables: Sequence[View]) -> View:
+    """Join several experiments' first views. Each column keeps its best place among them."""
+    places = sorted(
+        (at, column, width)
+        for table in tables
+        for at, (column, width) in enumerate(table.columns.items())
+    )
+    columns = {"attributes.`Experiment Name`": 150} | {column: width for _, column, width in places}
+    return replace(
+        tables[0],
+        topic="experiments",
+        title="Every experiment's methods in one table",
+        name_width=max(table.name_width for table in tables),
+        columns=columns,
+    )
+
+
+def _groups(runs: Runs, kind: str, *tags: str) -> list[list[PlannedRun]]:
     groups: dict[tuple[str, ...], list[PlannedRun]] = {}
     for run in runs:
-        tags = run.tags
-        within = {"trial": ("dataset", "method"), "sweep": ("dataset", "sweep")}.get(tags["kind"])
-        groups.setdefault((tags["kind"], *(tags[name] for name in within or ())), []).append(run)
-    return list(_views(plan, groups))
+        if run.tags["kind"] == kind:
+            groups.setdefault(tuple(run.tags[tag] for tag in tags), []).append(run)
+    return list(groups.values())
 
 
-def _views(plan: Plan, groups: dict[tuple[str, ...], list[PlannedRun]]) -> Iterator[View]:
-    searched = {(arm.dataset, arm.method): arm.search for arm in plan.arms if not arm.sweep}
-    decisive = {deciding_metric(dataset).name for dataset in plan.datasets.values()}
-    errors = [name for name in METRICS if name in decisive]
-    for (kind, *names), runs in groups.items():
-        search = f"tags.kind = '{kind}'"
-        if kind == "trial":
-            dataset, method = names
-            settings = list(as_params(searched[dataset, method]))[:_MOST_SETTINGS]
-            metrics = sorted({name for run in runs for name in run.metrics} - {"trial"})
-            yield View(
-                kind,
-                f"Trials of {method} on {dataset}",
-                f"{search} and tags.pair = '{runs[0].tags['pair']}'",
-                _columns("metrics", metrics or ["trial"])[0],
-                _columns("metrics", metrics) + _columns("params", settings),
-                _charts(settings, metrics),
-            )
-        elif kind == "sweep":
-            dataset, sweep = names
-            grid = as_params(plan.sweeps[sweep].grid)
-            settings = [x for x in grid if any(x in run.params for run in runs)][:_MOST_SETTINGS]
-            metrics = _present(runs, (*errors, *_TERMS[:3], *_CLASS_TERMS))
-            yield View(
-                kind,
-                f"Sweep {sweep} on {dataset}",
-                f"{search} and tags.grid = '{slug(dataset)}/{slug(sweep)}'",
-                "tags.`pair`",
-                _columns("params", settings) + _columns("metrics", metrics),
-                _charts(settings, metrics),
-            )
-        else:
-            scores = [name + end for name in errors for end in ("", "_se")]
-            metrics = _present(runs, (*scores, "log_loss", *_TERMS, *_COUNTS))
-            title = "One row a dataset and method" if kind == "method" else "One row a split"
-            yield View(kind, title, search, "tags.`pair`", _columns("metrics", metrics))
+def _search(runs: Runs, *tags: str) -> str:
+    return " and ".join(f"tags.{tag} = '{runs[0].tags[tag]}'" for tag in ("kind", *tags))
 
 
-def _present(runs: Sequence[PlannedRun], metrics: Sequence[str]) -> list[str]:
+def _table(plan: Plan, runs: Runs, title: str) -> View:
+    """A run's name gives its dataset and method, so the errors come straight after it."""
+    errors = _errors(plan, runs)
+    others = [*(f"{name}_se" for name in errors), "log_loss", *_DECOMPOSED, "ambiguity", *_COUNTS]
+    columns = _columns("metrics", _present(runs, [*errors, *others]))
+    return View(runs[0].tags["kind"], title, _search(runs), _BY_PAIR, _name_width(runs), columns)
+
+
+def _dataset(plan: Plan, runs: Runs) -> View:
+    """The error, the main settings and the terms, and then the other settings that differ."""
+    dataset, errors = runs[0].tags["dataset"], _errors(plan, runs)
+    differing = {
+        name
+        for arm in plan.arms
+        if (arm.dataset, arm.sweep) == (dataset, "")
+        for name in as_params(arm.fixed | arm.search)
+        if len({run.params.get(name) for run in runs}) > 1 or name in as_params(arm.search)
+    }
+    leading = [name for name in _LEADING_SETTINGS if any(name in run.params for run in runs)]
+    columns = (
+        _columns("metrics", _present(runs, errors))
+        | _columns("params", leading)
+        | _columns("metrics", _present(runs, _DECOMPOSED))
+        | _columns("params", sorted(differing - {*leading})[:_MOST_SETTINGS])
+    )
+    title = f"Methods on {dataset}"
+    return View("datasets", title, _search(runs, "data"), _BY_PAIR, _name_width(runs), columns)
+
+
+def _sweep(plan: Plan, runs: Runs) -> View:
+    """Without resampling there is no decomposed error, and the final fits' comes first."""
+    dataset, sweep = runs[0].tags["dataset"], runs[0].tags["sweep"]
+    grid = as_params(plan.sweeps[sweep].grid)
+    settings = [name for name in grid if any(name in run.params for run in runs)][:_MOST_SETTINGS]
+    metrics = _present(runs, [*_DECOMPOSED, *_errors(plan, runs)])
+    charts = {f"Against {setting}": _scatters([setting], metrics) for setting in settings}
+    if len(settings) > 1:
+        charts["All settings"] = _parallel(settings, metrics)
+    return View(
+        "sweeps",
+        f"Sweep {sweep} on {dataset}",
+        _search(runs, "grid"),
+        _BY_PAIR,
+        _name_width(runs),
+        _columns("params", settings) | _columns("metrics", metrics),
+        charts if metrics else {},
+    )
+
+
+def _study(plan: Plan, runs: Runs) -> View:
+    dataset, method, split = (runs[0].tags[tag] for tag in ("dataset", "method", "split"))
+    place = dataset, method, ""
+    search = next(arm.search for arm in plan.arms if (arm.dataset, arm.method, arm.sweep) == place)
+    settings = list(as_params(search))[:_MOST_SETTINGS]
+    metrics = sorted({name for run in runs for name in run.metrics} - {"trial"})
+    charts = {
+        "All settings": _parallel(settings, metrics),
+        "Each setting": _scatters(settings, metrics),
+    }
+    return View(
+        "studies",
+        f"Trials of {method} on {dataset}" + ("" if split == "0" else f", split {split}"),
+        _search(runs, "pair", "split"),
+        f"metrics.`{metrics[0] if metrics else 'trial'}`",
+        _name_width(runs),
+        _columns("metrics", metrics) | _columns("params", settings),
+        charts if settings and metrics else {},
+    )
+
+
+def _errors(plan: Plan, runs: Runs) -> list[str]:
+    """The metrics that name the winners on these runs' datasets."""
+    deciding = {deciding_metric(plan.datasets[run.tags["dataset"]]).name for run in runs}
+    return [name for name in METRICS if name in deciding]
+
+
+def _present(runs: Runs, metrics: Iterable[str]) -> list[str]:
     return [name for name in dict.fromkeys(metrics) if any(name in run.metrics for run in runs)]
 
 
-def _columns(group: str, names: Sequence[str]) -> tuple[str, ...]:
-    return tuple(f"{group}.`{name}`" for name in names)
+def _name_width(runs: Runs) -> int:
+    return min(60 + 7 * max(len(run.name) for run in runs), 450)
 
 
-def _charts(settings: Sequence[str], metrics: Sequence[str]) -> tuple[Chart, ...]:
-    """Parallel coordinates that end in the first metric, and each metric against each setting."""
-    parallel = {"type": "PARALLEL", "selectedParams": settings, "selectedMetrics": metrics[:1]}
-    scatters = (
+def _columns(group: str, names: Iterable[str]) -> dict[str, int]:
+    """Each column is as wide as its heading."""
+    return {f"{group}.`{name}`": min(max(30 + 7 * len(name), 75), 220) for name in names}
+
+
+def _parallel(settings: Sequence[str], metrics: Sequence[str]) -> list[Chart]:
+    """Parallel coordinates that end in the first metric."""
+    return [{"type": "PARALLEL", "selectedParams": settings, "selectedMetrics": metrics[:1]}]
+
+
+def _scatters(settings: Sequence[str], metrics: Sequence[str]) -> list[Chart]:
+    return [
         {
             "type": "SCATTER",
             "xaxis": {"key": setting, "type": "PARAM"},
@@ -140,5 +166,4 @@ def _charts(settings: Sequence[str], metrics: Sequence[str]) -> tuple[Chart, ...
         }
         for setting in settings
         for metric in metrics
-    )
-    return (parallel, *scatters) if settings and metrics else ()
+    ]

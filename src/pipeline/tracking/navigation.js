@@ -1,0 +1,33 @@
+// Runs before MLflow's dashboard, on the page that `nclbench ui` serves.
+(() => {
+  // Links within the dashboard do not say which half of it they belong to. The default is GenAI.
+  localStorage["mlflow.workflowType_v1"] ??= JSON.stringify("machine_learning");
+
+  // The dashboard applies a saved view only while the address has none of these keys, and then
+  // adds them. So on Back or a reload they are taken out, and put back once it has done so.
+  const SEARCH_KEYS = [
+    "searchFilter", "orderByKey", "orderByAsc", "startTime",
+    "lifecycleFilter", "modelVersionFilter", "datasetsFilter",
+  ];
+  const replaceState = history.replaceState.bind(history);
+  let wholeAddress = null;
+
+  function applyViewAgain() {
+    const [page, query] = location.hash.split("?");
+    const keys = new URLSearchParams(query);
+    wholeAddress = keys.has("viewStateShareKey") && keys.has("orderByKey") ? location.hash : null;
+    if (wholeAddress) {
+      SEARCH_KEYS.forEach((key) => keys.delete(key));
+      replaceState(history.state, "", `${page}?${keys}`);
+    }
+  }
+
+  history.replaceState = (state, title, address) => {
+    if (wholeAddress && String(address).includes("orderByKey=")) {
+      [address, wholeAddress] = [wholeAddress, null];
+    }
+    replaceState(state, title, address);
+  };
+  addEventListener("popstate", applyViewAgain);
+  applyViewAgain();
+})();
