@@ -45,7 +45,7 @@ def serve(folders: Sequence[Path], port: int | None) -> None:
         if len(filled := [tracking for tracking in tracked.values() if tracking.views]) > 1:
             links.append(_joint_link(address, store, filled))
         with server, suppress(KeyboardInterrupt):
-            print("", *links, "Press Ctrl-C to stop.", sep="\n\n", flush=True)
+            print("\n" + "\n\n".join([*links, "Press Ctrl-C to stop."]), flush=True)
             server.serve_forever()
 
 

@@ -3,15 +3,12 @@
 Logged models name this module as their loader, so it keeps its name and `_load_pyfunc`.
 """
 
-import tempfile
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from mlflow import pyfunc
 from mlflow.models import Model, ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, Schema, TensorSpec
 from scipy.special import softmax
@@ -25,6 +22,7 @@ from pipeline.plugins.loading import load_saved
 from pipeline.record.files import Arrays, read_arrays, write_arrays
 from pipeline.record.schema import Calibration, Dataset
 from pipeline.record.store import Record
+from pipeline.tracking.packaging import DATA, write_package
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,17 +53,10 @@ class StoredModel:
         return frame
 
     def save(self, folder: Path, *, run_id: str, model_id: str | None) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            data = Path(scratch) / "ensemble.npz"
-            write_arrays(data, self.meta, self.arrays)
-            pyfunc.save_model(
-                str(folder),
-                loader_module=__name__,
-                data_path=str(data),
-                mlflow_model=Model(run_id=run_id, model_id=model_id),
-                signature=self._signature(),
-                pip_requirements=[f"{name}=={version(name)}" for name in ("mlflow", "nclbench")],
-            )
+        (folder / DATA).parent.mkdir(parents=True)
+        write_arrays(folder / DATA, self.meta, self.arrays)
+        model = Model(run_id=run_id, model_id=model_id, signature=self._signature())
+        write_package(folder, model, __name__)
 
     @property
     def _has_sd(self) -> bool:
