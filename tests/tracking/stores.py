@@ -28,6 +28,10 @@ def runs_of(where, search="", *, name="made-up"):
     return named
 
 
+def ids(where):
+    return {name: run.info.run_id for name, run in runs_of(where).items()}
+
+
 def contents(where, *, name="made-up"):
     """What the runs hold, without their ids and times."""
     client, runs = client_of(where), runs_of(where, name=name)
@@ -61,13 +65,14 @@ def table_rows(where, run, path):
     return [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
 
 
-def write_figures(folder, *entries):
+def write_figures(folder, *entries, caption="On"):
     """Each entry is (stem, dataset, methods), and a figure's content is its stem."""
     (folder / "figures").mkdir(exist_ok=True)
     index = []
     for stem, name, methods in entries:
         (folder / "figures" / f"{stem}.png").write_text(stem)
-        index.append({"stem": stem, "caption": f"On {stem}", "dataset": name, "methods": methods})
+        about = {"dataset": name, "methods": methods}
+        index.append({"stem": stem, "caption": f"{caption} {stem}", **about})
     (folder / "figures" / "index.json").write_text(json.dumps(index))
 
 

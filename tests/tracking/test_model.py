@@ -1,24 +1,19 @@
 """The logged model reads a user's raw rows, and predicts what the record holds."""
 
-from dataclasses import replace
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from records import dataset, make_record
 from scipy.special import softmax
-from tracking.stores import client_of, runs_of
+from tracking.ensembles import ROWS, curve, recorded, store_models
+from tracking.stores import client_of, runs_of, write_figures
 
-from pipeline.data.encoding import Encoder
 from pipeline.data.options import FileOptions
 from pipeline.data.reading import read_table
-from pipeline.data.table import Column, Table
-from pipeline.models.architectures.mlp import MLP
-from pipeline.models.ensemble import Ensemble, Scaling
-from pipeline.models.settings import Settings
+from pipeline.tracking.moving import follow_move
 from pipeline.tracking.sync import track
-
-ROWS = 20
 
 
 def raw_rows():
@@ -35,52 +30,6 @@ def raw_rows():
         }
     )
     return frame, {"plant": random.normal(size=40), "kinds": random.choice(["b", "a", "c'"], 40)}
-
-
-def store_models(folder, tables, *, seed=0, **options):
-    """A record whose first splits hold an untrained ensemble, and its predictions."""
-
-    def change(arm, split, outcome):
-        if split:
-            return outcome
-        table = tables[arm.dataset]
-        encoder = Encoder.fit(table.take(np.arange(ROWS, 40)))
-        x = encoder.transform(table.x)
-        output = "softmax" if table.classes else "linear"
-        network = MLP(x.shape[1], 3, 1, len(table.classes) or 1, "tanh")
-        ensemble = Ensemble(
-            network,
-            output,
-            network.initial_weights(seed, Settings(n_members=2, init_scale=1.0)),
-            Scaling.fit(x, np.ones(40), True),
-            Scaling(np.array([3.0]), np.array([2.0])),
-        )
-        described, arrays = ensemble.to_arrays()
-        model = {"network": described, "encoder": encoder.to_json()}
-        final = ensemble.predict_members(x[:ROWS])[None] + 0 * outcome.final.sum()
-        facts = outcome.facts.model_copy(update={"model": model})
-        return replace(outcome, facts=facts, final=final, model=arrays)
-
-    datasets = [
-        dataset(name, kind="synthetic" if name == "curve" else "file", task=table.task, splits=1)
-        for name, table in tables.items()
-    ]
-    record = make_record(
-        folder, datasets=datasets, methods=["ncl"], trials=0, repeats=0, change=change, **options
-    )
-    for name in tables.keys() - {"curve"}:
-        record.write_table(record.plan.datasets[name], *tables[name].to_arrays())
-    return record
-
-
-def curve():
-    x = np.random.default_rng(1).random((40, 4))
-    return Table(x, x[:, 0], tuple(Column(f"x{at}", "number") for at in (1, 2, 3, 4)), "y")
-
-
-def recorded(record, name):
-    arm = next(arm for arm in record.plan.arms if arm.dataset == name)
-    return record.read_outcome(arm, 0).final[0].mean(axis=0)
 
 
 @pytest.fixture
@@ -137,12 +86,44 @@ def test_a_new_fit_replaces_the_model_and_none_is_a_pickle(folder, load):
     client, run = client_of(folder), runs_of(folder)["curve · ncl"]
     (logged,) = client.search_logged_models([run.info.experiment_id])
     assert (logged.source_run_id, logged.status) == (run.info.run_id, "READY")
+    assert logged.name == "curve · ncl"
     (home,) = folder.glob(f"mlflow-artifacts/*/models/{logged.model_id}/artifacts")
     assert {path.name for path in home.rglob("*") if path.is_file()} == {
         *("MLmodel", "ensemble.npz", "conda.yaml", "python_env.yaml", "requirements.txt")
     }
     with np.load(home / "data" / "ensemble.npz", allow_pickle=False) as arrays:
         assert set(dict(arrays)) == {"weights", "input_scaling", "target_scaling", "meta.json"}
+
+
+@pytest.mark.filterwarnings("error:.*input example")
+def test_registered_models_outlive_a_new_figure_a_new_fit_and_a_move(folder, tmp_path, monkeypatch):
+    import mlflow
+
+    expected = recorded(store_models(folder, {"curve": curve()}), "curve")
+    track(folder)
+    run = runs_of(folder)["curve · ncl"]
+    uris = [f"runs:/{run.info.run_id}/model", f"models:/{run.outputs.model_outputs[0].model_id}"]
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
+    uris += [f"models:/best/{mlflow.register_model(uri, 'best').version}" for uri in uris]
+
+    write_figures(folder, ("bars", "curve", []))
+    assert track(folder).endswith("1 updated, 1 unchanged")
+    assert len(client_of(folder).search_logged_models([run.info.experiment_id])) == 1
+    store_models(folder, {"curve": curve()}, seed=1)
+    assert track(folder).endswith("2 replaced")
+    moved = folder.rename(tmp_path / "moved on")
+    follow_move(moved / "mlflow.db")
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{moved}/mlflow.db")
+    rows = pd.DataFrame(curve().x[:ROWS], columns=["x1", "x2", "x3", "x4"])
+    for uri in uris:
+        np.testing.assert_allclose(mlflow.pyfunc.load_model(uri).predict(rows), expected)
+    assert not folder.exists()
+
+
+def test_following_a_move_does_not_import_mlflow():
+    script = "import sys, pipeline.tracking.moving; sys.exit('mlflow' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
 def test_a_diverged_fit_is_not_offered_as_a_model(folder):

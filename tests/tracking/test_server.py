@@ -1,17 +1,38 @@
 """Tracking to a real `mlflow server` on loopback."""
 
+import json
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager, suppress
 
+import pandas as pd
 import pytest
+import requests
+from browser import browser_page, needs_browser
+from playwright.sync_api import expect
 from records import make_record
-from tracking.stores import SMALL, artifact, client_of, contents, runs_of, start, wait_for
+from tracking.ensembles import ROWS, curve, recorded, store_models
+from tracking.stores import (
+    SMALL,
+    artifact,
+    client_of,
+    contents,
+    runs_of,
+    start,
+    wait_for,
+    write_figures,
+)
+from werkzeug import Request, Response
+from werkzeug.serving import make_server
 
 from pipeline.errors import InputError
+from pipeline.record.files import digest
+from pipeline.record.schema import Sweep
 from pipeline.tracking import store
 from pipeline.tracking.sync import track
 
@@ -44,6 +65,7 @@ def mlflow_server(home, port):
         process.wait()
 
 
+@pytest.mark.browser
 def test_a_server_that_was_down_is_filled_later_despite_a_kill_and_a_race(
     folder, tmp_path, empty_database, monkeypatch
 ):
@@ -81,6 +103,83 @@ def test_a_server_that_was_down_is_filled_later_despite_a_kill_and_a_race(
             for at in (uri, folder)
         )
         assert served == local
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory, empty_database):
+    home = tmp_path_factory.mktemp("server")
+    (home / "mlflow.db").write_bytes(empty_database.read_bytes())
+    with socket.create_server(("127.0.0.1", 0)) as reserved:
+        port = reserved.getsockname()[1]
+    with mlflow_server(home, port):
+        yield f"http://127.0.0.1:{port}"
+
+
+@pytest.fixture
+def mlflow_2(served):
+    """The real server behind a proxy that lacks the calls and has the limits of MLflow 2."""
+
+    @Request.application
+    def proxy(request):
+        if re.search("logged-models|runs/outputs|delete-experiment-tag|server-info", request.path):
+            return Response("<!doctype html><title>404 Not Found</title>", 404)
+        if request.path.endswith("-tag") and len(request.json["value"]) > 5000:
+            return Response(json.dumps({"error_code": "INVALID_PARAMETER_VALUE"}), 400)
+        headers = {"Content-Type": request.content_type}
+        answer = requests.request(
+            request.method, served + request.full_path, data=request.get_data(), headers=headers
+        )
+        return Response(answer.content, answer.status_code)
+
+    with make_server("127.0.0.1", 0, proxy, threaded=True) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.port}"
+        server.shutdown()
+
+
+@pytest.mark.browser
+def test_an_mlflow_2_server_gets_all_but_the_list_of_models(tmp_path, mlflow_2, monkeypatch):
+    import mlflow
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_2)
+    grid = {digest(at) * 3: [1] for at in range(12)}
+    sweeps = [Sweep(name="wide", grid=grid)]
+    make_record(tmp_path, name="old", sweeps=sweeps, **SMALL)
+    assert track(tmp_path).endswith("6 added")
+    record = store_models(tmp_path, {"curve": curve()}, name="old")
+    assert "2 added, 6 removed. The server is older than MLflow 3" in track(tmp_path)
+    assert "2 unchanged" in track(tmp_path)
+    run = runs_of(mlflow_2, name="old")["curve · ncl"]
+    model = mlflow.pyfunc.load_model(f"runs:/{run.info.run_id}/model")
+    rows = pd.DataFrame(curve().x[:ROWS], columns=["x1", "x2", "x3", "x4"])
+    assert model.predict(rows) == pytest.approx(recorded(record, "curve"))
+
+
+@pytest.mark.browser
+@needs_browser
+def test_a_server_keeps_notes_and_offers_the_views_in_its_menu(tmp_path, served, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", served)
+    store_models(tmp_path, {"curve": curve()})
+    write_figures(tmp_path, ("old", "", []))
+    track(tmp_path)
+    client, run = client_of(served), runs_of(served)["curve · ncl"]
+    client.set_tag(run.info.run_id, "mlflow.note.content", "For the paper")
+    write_figures(tmp_path, ("new", "", []))
+    assert track(tmp_path).endswith("1 updated, 1 unchanged")
+    figures = [file.path for file in client.list_artifacts(run.info.run_id, "figures")]
+    assert figures == ["figures/captions.txt", "figures/new.png"]
+    store_models(tmp_path, {"curve": curve()}, seed=1)
+    assert track(tmp_path).endswith("2 replaced")
+    run = runs_of(served)["curve · ncl"]
+    with browser_page(served) as page:
+        experiment = run.info.experiment_id
+        page.goto(f"{served}/#/experiments/{experiment}/runs?workflowType=machine_learning")
+        page.get_by_role("button", name="Views").click()
+        page.get_by_text("Methods on curve").click()
+        expect(page.get_by_text("1 matching run")).to_be_visible()
+        expect(page.get_by_text(str(run.data.metrics["rmse"]))).to_be_visible()
+        page.get_by_role("link", name="curve · ncl").click()
+        expect(page.get_by_text("For the paper")).to_be_visible()
 
 
 def test_a_silent_server_is_given_up_and_its_password_is_not_shown(record, monkeypatch):

@@ -1,21 +1,22 @@
 """The store follows the record, whatever happened to either."""
 
 import shutil
+import sqlite3
+import sys
+from contextlib import closing
 from itertools import count
 
 import pytest
+from mlflow import MlflowClient
+from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 from records import dataset, make_record
-from tracking.stores import SMALL, artifact, client_of, contents, runs_of, start, write_figures
+from tracking.stores import SMALL, artifact, client_of, contents, ids, runs_of, start, write_figures
 
 from pipeline.errors import InputError
 from pipeline.record.files import slug
 from pipeline.record.schema import Sweep
-from pipeline.tracking import sync
 from pipeline.tracking.sync import track
-
-
-def ids(folder):
-    return {name: run.info.run_id for name, run in runs_of(folder).items()}
+from pipeline.tracking.writers import BulkWriter, ClientWriter
 
 
 @pytest.fixture
@@ -47,9 +48,9 @@ def test_a_run_in_progress_is_tracked_as_it_grows(folder, afresh):
     early = ids(folder)
     assert runs_of(folder)["houses · ncl"].data.metrics["n_missing"] == 2
     make_record(folder, **SMALL)
-    assert track(record.folder).endswith("1 added, 2 replaced, 2 unchanged")
+    assert track(record.folder).endswith("1 added, 1 updated, 1 replaced, 2 unchanged")
     assert {name for name, run in ids(folder).items() if early.get(name) == run} == {
-        f"houses · ncl · split 0 · trial {number}" for number in (0, 1)
+        f"houses · ncl · split 0{trial}" for trial in ("", " · trial 0", " · trial 1")
     }
     assert contents(folder) == afresh(folder)
 
@@ -69,33 +70,89 @@ def test_what_leaves_the_plan_leaves_the_store_and_the_users_own_run_stays(folde
     assert "Trials of single" not in str(client.get_experiment_by_name("made-up").tags)
 
 
-def test_a_new_figure_replaces_the_parent_alone(record):
+def test_figures_come_change_and_go_in_place(record):
+    write_figures(record.folder, ("bars", "houses", ["ncl"]), ("old", "", []))
     track(record.folder)
-    write_figures(record.folder, ("bars", "houses", ["ncl"]))
-    assert track(record.folder).endswith("1 replaced, 4 unchanged")
-    assert contents(record.folder)["houses · ncl · split 1"]["parent"] == "houses · ncl"
+    before, client = ids(record.folder), client_of(record.folder)
+    client.log_text(before["houses · ncl"], "mine", "figures/mine.txt")
+    write_figures(record.folder, ("bars", "houses", ["ncl"]), ("new", "", []), caption="About")
+    assert track(record.folder).endswith("1 updated, 4 unchanged")
+    assert ids(record.folder) == before
+    files = client.list_artifacts(before["houses · ncl"], "figures")
+    assert [file.path.removeprefix("figures/") for file in files] == [
+        *("bars.png", "captions.txt", "mine.txt", "new.png")
+    ]
+    run = runs_of(record.folder)["houses · ncl"]
+    assert b"About bars" in artifact(record.folder, run, "figures/captions.txt")
     (record.folder / "figures" / "index.json").write_text("[{")
     with pytest.raises(InputError, match="nclbench report"):
         track(record.folder)
 
 
-@pytest.mark.parametrize("call", ["log_batch", "log_artifacts", "set_terminated", "set_tag"])
-def test_an_interruption_at_any_call_is_made_good(folder, afresh, monkeypatch, call):
+@pytest.mark.parametrize(
+    ("owner", "call", "at"),
+    [
+        (BulkWriter, "begin", 0),
+        (BulkWriter, "finish", 0),
+        (MlflowClient, "log_batch", 1),
+        (LocalArtifactRepository, "log_artifacts", 1),
+        (MlflowClient, "delete_run", 0),
+    ],
+)
+def test_an_interruption_at_any_call_is_made_good(folder, afresh, monkeypatch, owner, call, at):
     make_record(folder, change=lambda *_: None, **SMALL)
     track(folder)
+    client_of(folder).set_tag(ids(folder)["houses · ncl"], "mlflow.note.content", "Look again")
     make_record(folder, **SMALL)
-    calls, real = count(), getattr(sync.MlflowClient, call)
+    calls, real = count(), getattr(owner, call)
 
     def interrupted(*args, **options):
-        if next(calls) == 1:
+        if next(calls) == at:
             raise KeyboardInterrupt
         return real(*args, **options)
 
-    monkeypatch.setattr(sync.MlflowClient, call, interrupted)
+    monkeypatch.setattr(owner, call, interrupted)
     with pytest.raises(KeyboardInterrupt):
         track(folder)
     track(folder)
-    assert contents(folder) == afresh(folder)
+    held = contents(folder)
+    assert held["houses · ncl"]["tags"].pop("mlflow.note.content") == "Look again"
+    assert held == afresh(folder)
+
+
+def test_writing_in_bulk_gives_the_rows_that_mlflows_client_does(folder, tmp_path, monkeypatch):
+    record = make_record(folder, checkpoints=2, **SMALL)
+    first, second = record.read_trials(record.plan.arms[0], 0)
+    record.write_trials(record.plan.arms[0], 0, [first, second.model_copy(update={"value": None})])
+    slow = shutil.copytree(folder, tmp_path / "slow")
+    track(folder)
+    monkeypatch.setattr(
+        "pipeline.tracking.sync.BulkWriter",
+        lambda uri, experiment: ClientWriter(MlflowClient(uri), experiment),
+    )
+    track(slow)
+    assert rows(folder) == rows(slow)
+    assert any(row.get("is_nan") for row in rows(folder)["latest_metrics"])
+
+
+def rows(folder):
+    """Every table's rows, with run names for ids, and without times and paths."""
+    varying = {"start_time", "end_time", "timestamp", "creation_time", "last_update_time"}
+    varying |= {"artifact_uri", "artifact_location"}
+    with closing(sqlite3.connect(folder / "mlflow.db")) as database:
+        database.row_factory = sqlite3.Row
+        names = dict(map(tuple, database.execute("SELECT run_uuid, name FROM runs")))
+        tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        return {
+            table: sorted(
+                (
+                    {key: names.get(row[key], row[key]) for key in sorted({*row.keys()} - varying)}
+                    for row in database.execute(f"SELECT * FROM {table}")
+                ),
+                key=str,
+            )
+            for (table,) in tables
+        }
 
 
 def test_two_at_once_on_the_record_alone_make_one_store(record, tmp_path, afresh):
@@ -129,7 +186,7 @@ def test_lost_artifacts_are_logged_again(record):
     track(record.folder)
     held = contents(record.folder)
     shutil.rmtree(record.folder / "mlflow-artifacts")
-    assert track(record.folder).endswith("3 replaced, 2 unchanged")
+    assert track(record.folder).endswith("3 updated, 2 unchanged")
     assert contents(record.folder) == held
 
 
@@ -163,6 +220,14 @@ def test_names_stay_text(folder):
     assert point.data.params[slug("f(x)=@,%+[]")] == "a'b"
     assert track(folder).endswith("8 unchanged")
     assert list(folder.parent.iterdir()) == [folder]
+
+
+def test_a_missing_database_driver_is_named(record, monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg2", None)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "postgresql+psycopg2://me:made-up-word@127.0.0.1/db")
+    with pytest.raises(InputError, match=r"module psycopg2.*Install the driver") as caught:
+        track(record.folder)
+    assert "made-up-word" not in str(caught.value)
 
 
 def test_what_cannot_be_tracked_is_refused_with_its_cause(tmp_path):

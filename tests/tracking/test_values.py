@@ -128,6 +128,27 @@ def test_learning_curves_and_checkpoints_are_histories(tracked):
             np.testing.assert_allclose(found, np.c_[[50, 100], expected], rtol=1e-12)
 
 
+def test_fixed_and_tuned_settings_have_the_same_names(tracked):
+    record, runs, _ = tracked
+    chosen = record.read_outcome(arm_of(record, "curve", "ncl"), 0).facts.params
+    for suffix in ("", " · split 0"):
+        ncl, single = (runs[f"curve · {name}{suffix}"].data.params for name in ("ncl", "single"))
+        assert (float(ncl["lam"]), float(single["lam"])) == (chosen["lam"], 0)
+        assert {name for name in ncl.keys() ^ single.keys()} <= {"search.lam", "search.n_members"}
+    assert runs["curve · single · split 0 · trial 0"].data.params["lam"] == "0.0"
+
+
+def test_the_duration_is_the_training_time(tracked):
+    record, runs, _ = tracked
+    arm = arm_of(record, "curve", "ncl")
+    facts = [record.read_outcome(arm, split).facts for split in (0, 1)]
+    splits = [3 * 0.1 + split.fit_seconds + split.resample_seconds for split in facts]
+    expected = {"": sum(splits), " · split 1": splits[1], " · split 0 · trial 2": 0.1}
+    for suffix, seconds in expected.items():
+        info = runs[f"curve · ncl{suffix}"].info
+        assert info.end_time - info.start_time == round(1000 * seconds)
+
+
 def test_a_run_gets_the_figures_that_show_it(tracked):
     record, runs, _ = tracked
     for name, stems in {
@@ -208,5 +229,7 @@ def test_a_result_shows_the_fixed_settings_that_its_file_does_not_hold(tmp_path)
         return replace(outcome, facts=outcome.facts.model_copy(update={"params": {"lam": 0.25}}))
 
     record = make_record(tmp_path, datasets=[dataset("a")], methods=["ncl"], change=change)
-    assert planned(record)["a · ncl · split 0"].params == {"epochs": "100", "lam": "0.25"}
+    defaults = {name: str(value) for name, value in record.plan.arms[0].settings.items()}
+    shown = planned(record)["a · ncl · split 0"].params
+    assert shown == defaults | {"epochs": "100", "lam": "0.25"}
     assert load_results(tmp_path)["best_params"]["epochs"].tolist() == [100] * 3

@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -72,6 +73,7 @@ def _server(store: Store, listener: socket.socket) -> BaseWSGIServer:
     # The tracking application alone, without the gateway and the assistant that call out.
     from mlflow.server import app
 
+    warnings.filterwarnings("ignore", module="mlflow")  # They are about MLflow's own code.
     app.after_request(_with_navigation)
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     return make_server(HOST, 0, app, threaded=True, fd=listener.fileno())

@@ -2,6 +2,8 @@
 (() => {
   // Links within the dashboard do not say which half of it they belong to. The default is GenAI.
   localStorage["mlflow.workflowType_v1"] ??= JSON.stringify("machine_learning");
+  // The assistant, which is not served, would open by itself and cover a quarter of the page.
+  localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = "true";
 
   // The dashboard applies a saved view only while the address has none of these keys, and then
   // adds them. So on Back or a reload they are taken out, and put back once it has done so.

@@ -12,14 +12,15 @@ from pipeline.tracking.values import as_params
 
 Runs = Sequence[PlannedRun]
 
-# For each task, the error that is decomposed and then its terms.
-_DECOMPOSED = (
-    *("resampled_mse", "bias2", "variance", "covariance"),
-    *(f"cross_entropy/{term}" for term in ("expected_loss", "bias", "variance", "diversity")),
+_DECOMPOSED = ("resampled_mse", "cross_entropy/expected_loss")
+_TERMS = (
+    *("bias2", "variance", "covariance"),
+    *(f"cross_entropy/{term}" for term in ("bias", "variance", "diversity")),
 )
 _COUNTS = ("n_splits", "n_diverged", "n_missing")
 _LEADING_SETTINGS = ("lam", "n_members", "n_hidden")
 _MOST_SETTINGS = 12  # in a chart or a table
+_LINK_WIDTH = 70  # of a name that only opens its run, as other columns say what that is
 _BY_PAIR = "tags.`pair`"
 
 
@@ -66,8 +67,9 @@ def _search(runs: Runs, *tags: str) -> str:
 def _table(plan: Plan, runs: Runs, title: str) -> View:
     """A run's name gives its dataset and method, so the errors come straight after it."""
     errors = _errors(plan, runs)
-    others = [*(f"{name}_se" for name in errors), "log_loss", *_DECOMPOSED, "ambiguity", *_COUNTS]
-    columns = _columns("metrics", _present(runs, [*errors, *others]))
+    others = ["log_loss", *_DECOMPOSED, *_TERMS, "ambiguity", *_COUNTS]
+    metrics = _present(runs, [*errors, *(f"{name}_se" for name in errors), *others])
+    columns = _columns("metrics", metrics)
     return View(runs[0].tags["kind"], title, _search(runs), _BY_PAIR, _name_width(runs), columns)
 
 
@@ -83,13 +85,15 @@ def _dataset(plan: Plan, runs: Runs) -> View:
     }
     leading = [name for name in _LEADING_SETTINGS if any(name in run.params for run in runs)]
     columns = (
-        _columns("metrics", _present(runs, errors))
+        {"tags.`method`": min(_width(max((run.tags["method"] for run in runs), key=len)), 150)}
+        | _columns("metrics", _present(runs, errors))
         | _columns("params", leading)
+        | _columns("metrics", _present(runs, _TERMS), widest=125)
         | _columns("metrics", _present(runs, _DECOMPOSED))
         | _columns("params", sorted(differing - {*leading})[:_MOST_SETTINGS])
     )
     title = f"Methods on {dataset}"
-    return View("datasets", title, _search(runs, "data"), _BY_PAIR, _name_width(runs), columns)
+    return View("datasets", title, _search(runs, "data"), _BY_PAIR, _LINK_WIDTH, columns)
 
 
 def _sweep(plan: Plan, runs: Runs) -> View:
@@ -97,7 +101,7 @@ def _sweep(plan: Plan, runs: Runs) -> View:
     dataset, sweep = runs[0].tags["dataset"], runs[0].tags["sweep"]
     grid = as_params(plan.sweeps[sweep].grid)
     settings = [name for name in grid if any(name in run.params for run in runs)][:_MOST_SETTINGS]
-    metrics = _present(runs, [*_DECOMPOSED, *_errors(plan, runs)])
+    metrics = _present(runs, [*_DECOMPOSED, *_TERMS, *_errors(plan, runs)])
     charts = {f"Against {setting}": _scatters([setting], metrics) for setting in settings}
     if len(settings) > 1:
         charts["All settings"] = _parallel(settings, metrics)
@@ -147,9 +151,13 @@ def _name_width(runs: Runs) -> int:
     return min(60 + 7 * max(len(run.name) for run in runs), 450)
 
 
-def _columns(group: str, names: Iterable[str]) -> dict[str, int]:
+def _columns(group: str, names: Iterable[str], widest: int = 220) -> dict[str, int]:
     """Each column is as wide as its heading."""
-    return {f"{group}.`{name}`": min(max(30 + 7 * len(name), 75), 220) for name in names}
+    return {f"{group}.`{name}`": min(_width(name), widest) for name in names}
+
+
+def _width(text: str) -> int:
+    return max(28 + 7 * len(text), 75)
 
 
 def _parallel(settings: Sequence[str], metrics: Sequence[str]) -> list[Chart]:

@@ -1,0 +1,110 @@
+"""A run keeps its id and notes while its numbers stand, and its notes when they change."""
+
+from dataclasses import replace
+
+from mlflow.entities import Metric
+from records import make_record
+from tracking.stores import SMALL, client_of, history, ids, runs_of, write_figures
+
+from pipeline.results.frames import Results
+from pipeline.tracking import sync
+from pipeline.tracking.runs import planned_runs
+from pipeline.tracking.sync import track
+
+NOTES = {"mlflow.note.content": "In the paper: λ = 1", "verdict": "keep"}
+RUN = "houses · ncl"
+
+
+def annotate(folder):
+    for name, value in NOTES.items():
+        client_of(folder).set_tag(ids(folder)[RUN], name, value)
+    return ids(folder)
+
+
+def has_notes(folder):
+    return NOTES.items() <= runs_of(folder)[RUN].data.tags.items()
+
+
+def test_another_method_and_its_new_figures_change_no_id(record):
+    track(record.folder)
+    before = annotate(record.folder)
+    client_of(record.folder).log_metric(before[RUN], "my_score", 7)
+    make_record(record.folder, **SMALL | {"methods": ["ncl", "single"]})
+    write_figures(record.folder, ("bars", "houses", []))
+    assert track(record.folder).endswith("5 added, 1 updated, 4 unchanged")
+    assert before.items() <= ids(record.folder).items()
+    assert has_notes(record.folder)
+    assert runs_of(record.folder)[RUN].data.metrics["my_score"] == 7
+
+
+def test_new_numbers_get_a_new_run_with_the_notes(record):
+    track(record.folder)
+    before, old = annotate(record.folder), runs_of(record.folder)[RUN].data.metrics["rmse"]
+
+    def change(arm, split, outcome):
+        return replace(outcome, final=outcome.final + split)
+
+    make_record(record.folder, change=change, **SMALL)
+    assert track(record.folder).endswith("2 replaced, 3 unchanged")
+    runs = runs_of(record.folder)
+    assert runs[RUN].info.run_id != before[RUN]
+    assert runs[RUN].data.metrics["rmse"] != old
+    assert runs[f"{RUN} · split 0"].data.tags["mlflow.parentRunId"] == runs[RUN].info.run_id
+    assert has_notes(record.folder)
+
+
+def test_a_curve_that_changes_midway_or_a_term_that_goes_replaces_the_run(record):
+    def change(arm, split, outcome):
+        outcome.history[2, 1] += split
+        return outcome if split else replace(outcome, resampled=None)
+
+    track(record.folder)
+    make_record(record.folder, change=change, **SMALL)
+    assert track(record.folder).endswith("3 replaced, 2 unchanged")
+    assert "bias2" not in runs_of(record.folder)[f"{RUN} · split 0"].data.metrics
+
+
+def test_the_same_fit_made_again_keeps_its_run(record):
+    def change(arm, split, outcome):
+        provenance = outcome.facts.provenance.model_copy(update={"commit": ""})
+        again = {"fit_seconds": 0.001, "provenance": provenance}
+        return replace(outcome, facts=outcome.facts.model_copy(update=again))
+
+    track(record.folder)
+    make_record(record.folder, change=change, **SMALL)
+    assert track(record.folder).endswith("3 updated, 2 unchanged")
+    run = runs_of(record.folder)[RUN].data
+    assert run.metrics["fit_seconds"] == 0.001
+    assert "commit" not in run.tags
+
+
+def test_a_method_that_leaves_and_returns_has_its_runs_back(record):
+    track(record.folder)
+    before = annotate(record.folder)
+    make_record(record.folder, **SMALL | {"methods": ["single"]})
+    track(record.folder)
+    make_record(record.folder, **SMALL)
+    track(record.folder)
+    assert ids(record.folder) == before
+    assert has_notes(record.folder)
+
+
+def test_a_run_as_the_first_release_logged_it_gains_the_new_keys_in_place(record):
+    """That release put tuned settings under `first_split.`, and kept no list of its names."""
+    planned = planned_runs(Results(record))[0]
+    store = sync.Store.of(record.folder)
+    with store.opened() as client:
+        experiment = store.experiment(client, "made-up", record.identity)
+        tags = {"kind": "method", "nclbench.key": "houses/ncl", "nclbench.digest": "0" * 32}
+        run_id = client.create_run(experiment, tags=tags | NOTES, run_name=RUN).info.run_id
+        client.log_param(run_id, "first_split.lam", planned.params["lam"])
+        client.log_metric(run_id, "rmse", planned.metrics["rmse"] * (1 + 1e-15))
+        name, curve = "first_split/curve/training", planned.histories["first_split/curve/training"]
+        client.log_batch(run_id, [Metric(name, value, 0, step) for step, value in curve])
+        client.set_terminated(run_id)
+    assert track(record.folder).endswith("4 added, 1 updated")
+    run = runs_of(record.folder)[RUN]
+    assert (run.info.run_id, run.data.params["lam"]) == (run_id, planned.params["lam"])
+    assert planned.metrics.items() <= run.data.metrics.items()
+    assert history(record.folder, run, name) == curve
+    assert has_notes(record.folder)
