@@ -134,7 +134,7 @@ def test_fixed_and_tuned_settings_have_the_same_names(tracked):
     for suffix in ("", " · split 0"):
         ncl, single = (runs[f"curve · {name}{suffix}"].data.params for name in ("ncl", "single"))
         assert (float(ncl["lam"]), float(single["lam"])) == (chosen["lam"], 0)
-        assert {name for name in ncl.keys() ^ single.keys()} <= {"search.lam", "search.n_members"}
+        assert ncl.keys() ^ single.keys() == {"search.lam", "search.n_members"}
     assert runs["curve · single · split 0 · trial 0"].data.params["lam"] == "0.0"
 
 
@@ -229,7 +229,8 @@ def test_a_result_shows_the_fixed_settings_that_its_file_does_not_hold(tmp_path)
         return replace(outcome, facts=outcome.facts.model_copy(update={"params": {"lam": 0.25}}))
 
     record = make_record(tmp_path, datasets=[dataset("a")], methods=["ncl"], change=change)
-    defaults = {name: str(value) for name, value in record.plan.arms[0].settings.items()}
+    settings = record.read_outcome(record.plan.arms[0], 0).facts.settings
+    defaults = {name: str(value) for name, value in settings.items()}
     shown = planned(record)["a · ncl · split 0"].params
     assert shown == defaults | {"epochs": "100", "lam": "0.25"}
     assert load_results(tmp_path)["best_params"]["epochs"].tolist() == [100] * 3

@@ -4,7 +4,9 @@
 among the run's files, and in the experiment's list of models under a name that tells it apart.
 """
 
+import os
 import re
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -53,7 +55,11 @@ class Artifacts:
         repository = get_artifact_repository(logged.info.artifact_uri, self._client.tracking_uri)
         for file in [*repository.list_artifacts(), *repository.list_artifacts("figures")]:
             if file.path not in run.paths and is_ours(logged, "file", file.path):
-                repository.delete_artifacts(file.path)
+                # MLflow decodes a local path twice as it deletes, and would miss one with a %.
+                if folder := _local_folder(logged):
+                    (shutil.rmtree if file.is_dir else os.remove)(folder / file.path)
+                else:
+                    repository.delete_artifacts(file.path)
 
     def prune_models(self, runs: dict[str, PlannedRun]) -> None:
         """Unlist our models that belong to none of these runs (by id), unless registered."""
@@ -81,7 +87,10 @@ class Artifacts:
 
 def are_lost(logged: Run, run: PlannedRun) -> bool:
     """Whether a local database was copied without this run's files."""
-    if not run.paths or not logged.info.artifact_uri.startswith("file:"):
-        return False
-    folder = Path(local_file_uri_to_path(logged.info.artifact_uri))
-    return not all((folder / path).exists() for path in run.paths)
+    folder = _local_folder(logged)
+    return folder is not None and not all((folder / path).exists() for path in run.paths)
+
+
+def _local_folder(logged: Run) -> Path | None:
+    uri = logged.info.artifact_uri
+    return Path(local_file_uri_to_path(uri)) if uri.startswith("file:") else None
