@@ -32,4 +32,12 @@
   };
   addEventListener("popstate", applyViewAgain);
   applyViewAgain();
+
+  // The Views menu opens every view as a table. The address that it gives has no search keys yet.
+  const pushState = history.pushState.bind(history);
+  history.pushState = (state, title, address) => {
+    const charts = /viewStateShareKey=nclbench-\w+-charts/.test(address);
+    const fromMenu = !/orderByKey=|compareRunsMode=/.test(address);
+    pushState(state, title, charts && fromMenu ? `${address}&compareRunsMode=CHART` : address);
+  };
 })();

@@ -35,7 +35,8 @@ class View:
 
     @property
     def key(self) -> str:
-        return _OURS + digest([self.topic, self.search])[:12]
+        """`navigation.js` reads the ending."""
+        return _OURS + digest([self.topic, self.search])[:12] + ("-charts" if self.charts else "")
 
     @property
     def saved(self) -> str:
