@@ -198,6 +198,22 @@ def verify(
 
 
 @app.command()
+def table(
+    folder: Folder,
+    methods: Annotated[str | None, typer.Option(help="As A,B. [default: all]")] = None,
+    datasets: Annotated[str | None, typer.Option(help="As A,B. [default: all]")] = None,
+    metric: Annotated[str | None, typer.Option(help="[default: the deciding one]")] = None,
+    against: Annotated[str | None, typer.Option(help="Give differences from this method.")] = None,
+    form: Annotated[str, typer.Option("--format", help="tex, md or csv.")] = "tex",
+) -> None:
+    """Print one table for a paper, with methods and datasets in the order given."""
+    from pipeline.report.chosen import table_text
+
+    chosen = {"methods": methods, "datasets": datasets, "metric": metric, "against": against}
+    print(table_text(folder, form=form, **chosen), end="")
+
+
+@app.command()
 def predict(
     folder: Folder,
     file: Annotated[Path, typer.Argument(help="New rows, with the dataset's input columns.")],

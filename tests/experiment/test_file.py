@@ -132,7 +132,7 @@ def test_later_layers_win_and_settings_apply_where_they_can(tmp_path):
     assert {arm.n_trials for arm in plan.arms} == {9}
 
 
-def test_the_order_of_keys_changes_nothing(tmp_path):
+def test_the_order_of_keys_changes_nothing_but_the_order_that_is_shown(tmp_path):
     def turned(value):
         is_mapping = isinstance(value, dict)
         return {key: turned(value[key]) for key in reversed(value)} if is_mapping else value
@@ -143,7 +143,9 @@ def test_the_order_of_keys_changes_nothing(tmp_path):
         "sweeps": {"a": {"grid": {"lam": [0, 1], "n_hidden": [1, 2]}}, "b": {"grid": {"lam": [2]}}},
     }
     first, second = plan_of(tmp_path, **config), plan_of(tmp_path, **turned(config))
-    assert first.model_dump_json() == second.model_dump_json()
+    assert first.method_order == second.method_order[::-1] == ("ncl", "bagging")
+    shown = {"method_order"}
+    assert first.model_dump_json(exclude=shown) == second.model_dump_json(exclude=shown)
 
 
 def test_a_sweep_is_a_full_grid_that_may_pass_the_bound(tmp_path):

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from pipeline.display import formats, words
+from pipeline.display import formats, latex, words
 from pipeline.display.blocks import TableBlock
 
 
@@ -56,7 +56,7 @@ def test_markdown_shows_a_name_as_it_is(name):
 
 def test_latex_shows_a_name_as_it_is_and_marks_the_best():
     frame = pd.DataFrame({"dataset": [r"50%_\input{x}"], "λ": ["1.0 ± 0.2"], "b": ["−1.1"]})
-    text = formats.to_latex(TableBlock(frame, "R&D", marks={(0, 1): "best", (0, 2): "tied"}))
+    text = latex.to_latex(TableBlock(frame, "R&D", marks={(0, 1): "best", (0, 2): "tied"}))
     assert r"\caption{R\&D}" in text
     assert r"dataset & $\lambda$ & b \\" in text
     assert (
@@ -66,8 +66,6 @@ def test_latex_shows_a_name_as_it_is_and_marks_the_best():
 
 def test_a_table_larger_than_a_page_is_continued_and_loses_no_cell():
     frame = pd.DataFrame([[f"<{row}.{at}>" for at in range(14)] for row in range(50)])
-    text = formats.to_latex(TableBlock(frame, "Large"))
+    text = latex.to_latex(TableBlock(frame, "Large"))
     assert "Continued" in text
-    assert {text.count(formats.latex_text(cell)) for cell in frame.iloc[:, 1:].to_numpy().flat} == {
-        1
-    }
+    assert {text.count(latex.latex_text(cell)) for cell in frame.iloc[:, 1:].to_numpy().flat} == {1}

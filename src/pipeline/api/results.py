@@ -8,9 +8,9 @@ import pandas as pd
 
 from pipeline.errors import InputError
 from pipeline.record.store import Record
+from pipeline.report.stored import StoredTables, open_results
 from pipeline.report.tables import csv_tables
 from pipeline.results.choosing import headline_arms
-from pipeline.results.frames import Results
 from pipeline.results.predictions import predictions
 from pipeline.results.searches import as_study
 from pipeline.studies import study_sections
@@ -22,9 +22,12 @@ if TYPE_CHECKING:
 def load_results(folder: str | PathLike[str]) -> dict[str, pd.DataFrame]:
     """The tables of a results folder by name, such as "summary", "scores" and "trials".
 
-    They are computed from `record/`, and equal the CSV files of the same names in `tables/`.
+    They are computed from `record/`, and equal the CSV files of the same names in `tables/`. A
+    folder with no record gives the CSV files that it has.
     """
-    results = Results(Record(Path(folder)))
+    results = open_results(Path(folder))
+    if isinstance(results, StoredTables):
+        return results.tables()
     return csv_tables(results, study_sections(results))
 
 

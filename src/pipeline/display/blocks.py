@@ -8,14 +8,25 @@ import pandas as pd
 
 from pipeline.display import style
 
+Cell = tuple[int, int]
+Mark = Literal["best", "tied", "clear"]
+
 
 @dataclass(frozen=True)
 class Text:
-    """A paragraph. A `warning` stands out, and `verbatim` text keeps its lines."""
+    """A paragraph. A `warning` stands out."""
 
     text: str
     warning: bool = False
-    verbatim: bool = False
+
+
+@dataclass(frozen=True)
+class Source:
+    """LaTeX or BibTeX to copy or download. `shown` says whether the page also displays it."""
+
+    file_name: str
+    text: str
+    shown: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,8 +52,18 @@ class TableBlock:
     caption: str = ""
     name: str = ""
     n_keys: int = 1  # the leading columns that say what a row is about
-    # By the positions of a cell's row and column.
-    marks: Mapping[tuple[int, int], Literal["best", "tied"]] = field(default_factory=dict)
+    # Both are keyed by the positions of a cell's row and column. The header is row −1.
+    marks: Mapping[Cell, Mark] = field(default_factory=dict)
+    labels: Mapping[Cell, str] = field(default_factory=dict)  # shown in place of a method's name
+    stem: str = ""  # names its downloads and its LaTeX label, if `name` does not; safe in a path
+    unrounded: pd.DataFrame | None = None  # where `frame` holds rounded text
+    # Columns that are shown together as the one key, where it takes many to tell the rows apart.
+    described_by: Sequence[str] = ()
+
+    @property
+    def numbers(self) -> pd.DataFrame:
+        """What its CSV holds."""
+        return self.frame if self.unrounded is None else self.unrounded
 
 
 @dataclass(frozen=True)
@@ -52,9 +73,10 @@ class Section:
     title: str
     blocks: Sequence["Block"]
     folded: bool = False
+    linked: bool = False  # whether the page's contents list it, as they list all top sections
 
 
-Block = Text | FigureBlock | TableBlock | Section
+Block = Text | Source | FigureBlock | TableBlock | Section
 
 
 def walk(blocks: Sequence[Block]) -> Iterator[Block]:

@@ -1,25 +1,24 @@
 """How every figure looks: colours, sizes, legends and scales."""
 
-import io
+import itertools
 import math
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pipeline.display.labels import plain
+from pipeline.record.schema import Plan
 from pipeline.seeds import seed_from
 
 # Matplotlib is slow to import, so it is loaded only to draw. Other modules take these types here.
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
     from matplotlib.figure import Figure
 
 COLUMN, PAGE = 3.4, 7.0  # inches
-DPI = 170
 GREY = "#777777"
 
 # Okabe and Ito's colours, then Paul Tol's muted ones.
@@ -35,34 +34,13 @@ _BUILT_IN = {
 _SPARE_COLOURS = ("#332288", "#882255", "#999933", "#AA4499", "#44AA99", "#CC6677")
 _SPARE_MARKERS = ("<", ">", "p", "h", "*", "d")
 
-_RC: dict[Any, Any] = {
-    "font.size": 8,
-    "axes.titlesize": 8.5,
-    "xtick.labelsize": 7.5,
-    "ytick.labelsize": 7.5,
-    "legend.fontsize": 7.5,
-    "legend.frameon": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.linewidth": 0.6,
-    "axes.axisbelow": True,
-    "axes.formatter.useoffset": False,
-    "axes.formatter.limits": (-4, 6),
-    "axes.titley": 1.0,
-    "grid.color": "#E6E6E6",
-    "grid.linewidth": 0.5,
-    "lines.linewidth": 1.2,
-    "lines.markersize": 3.5,
-    "text.parse_math": False,
-    "pdf.fonttype": 42,
-}
-
 
 class Look(NamedTuple):
     """`axes.plot(x, y, **look._asdict())` draws a method."""
 
     color: str
     marker: str
+    label: str = ""  # shown in place of its name
 
 
 Looks = Mapping[str, Look]
@@ -76,11 +54,20 @@ def looks(methods: Iterable[str]) -> Looks:
     for name in names:
         if name not in chosen:
             used = list(chosen.values())
-            options = product(
+            options = itertools.product(
                 _turned(_SPARE_COLOURS, name) + colours, _turned(_SPARE_MARKERS, name) + markers
             )
             chosen[name] = min((Look(*option) for option in options), key=_crowding(used))
     return chosen
+
+
+def method_looks(plan: Plan) -> Looks:
+    """With the methods' labels, and in the order in which they are shown."""
+    chosen = looks(plan.methods)
+    return {
+        name: chosen[name]._replace(label=plain(plan.methods[name].label) or name)
+        for name in plan.in_order(plan.methods)
+    }
 
 
 def series_looks(names: Iterable[str]) -> Looks:
@@ -146,7 +133,10 @@ def legend_line(**properties: Any) -> Any:
 
 def handles(looks: Looks, names: Iterable[str] = (), **properties: Any) -> dict[str, Any]:
     """Legend lines for these names, or for all the looks."""
-    return {name: legend_line(**looks[name]._asdict(), **properties) for name in names or looks}
+    return {
+        looks[name].label or name: legend_line(**looks[name]._asdict(), **properties)
+        for name in names or looks
+    }
 
 
 def legend(figure: "Figure", handles: dict[str, Any]) -> None:
@@ -183,6 +173,29 @@ def lambda_axis(axes: "Axes", values: Iterable[float]) -> None:
     axes.set_xlim(*inverse(np.array([low - 0.04 * span, high + 0.04 * span])))
 
 
+def symlog_ticks(low: float, high: float, linear: float, *, most: int = 9) -> list[float]:
+    """Round ticks that enclose the values, for an axis that is linear within ±`linear`.
+
+    A reader can then place the extreme values between two labels.
+    """
+
+    def side(end: float, steps: Sequence[float], stride: int) -> list[float]:
+        candidates = (
+            linear * step * 10.0**power for power in itertools.count(0, stride) for step in steps
+        )
+        ticks = [0.0]
+        while ticks[-1] < end:
+            ticks.append(next(candidates))
+        return ticks[1:]
+
+    choices = itertools.chain([((1, 3), 1)], (((1,), stride) for stride in itertools.count(1)))
+    options = (
+        [*(-tick for tick in reversed(side(-low, *choice))), 0.0, *side(high, *choice)]
+        for choice in choices
+    )
+    return next(ticks for ticks in options if len(ticks) <= most)
+
+
 def diagonal(axes: "Axes", values: ArrayLike) -> None:
     """Draw y = x on equal axes that span `values`, and are logarithmic if all are positive."""
     shown = np.asarray(values, dtype=float)
@@ -196,43 +209,6 @@ def diagonal(axes: "Axes", values: ArrayLike) -> None:
         ends = (low - margin, high + margin)
     axes.plot(ends, ends, color=GREY, linewidth=0.7, zorder=1)
     axes.set(xlim=ends, ylim=ends)
-
-
-def render(draw: Callable[[], "Figure"]) -> tuple[bytes, bytes]:
-    """Draw a figure in the report's style, whatever the user's settings, as PNG and PDF."""
-    import matplotlib.style
-
-    png, pdf = io.BytesIO(), io.BytesIO()
-    with matplotlib.style.context(["default", _RC]):
-        figure = draw()
-        for axes in figure.axes:
-            _plain_log_ticks(axes.xaxis)
-            _plain_log_ticks(axes.yaxis)
-        # Laying out takes most of the time, so it is done once for both files.
-        figure.set_dpi(DPI)
-        if engine := figure.get_layout_engine():
-            engine.execute(figure)
-        figure.set_layout_engine(None)
-        figure.savefig(png, format="png", dpi=DPI, metadata={"Software": None})
-        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return png.getvalue(), pdf.getvalue()
-
-
-def _plain_log_ticks(axis: "Axis") -> None:
-    """The default labels of a log axis are mathtext, which is switched off."""
-    from matplotlib import ticker
-
-    if not isinstance(axis.get_major_formatter(), ticker.LogFormatterMathtext):
-        return
-    axis.set_major_formatter(lambda value, _: f"{value:g}")
-    axis.set_minor_locator(ticker.NullLocator())
-    if axis.get_scale() == "log":
-        low, high = sorted(axis.get_view_interval())
-        if high < 4 * low:
-            axis.set_major_locator(ticker.MaxNLocator(4))
-        else:
-            steps = (1, 2, 5) if high < 30 * low else (1, 3) if high < 200 * low else (1,)
-            axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=6))
 
 
 def _turned(options: tuple[str, ...], name: str) -> tuple[str, ...]:

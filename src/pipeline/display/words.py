@@ -82,8 +82,26 @@ def rounded(value: float, uncertainty: float) -> str:
     """Round at the uncertainty's second digit, or to four digits if there is no uncertainty."""
     if not (math.isfinite(value) and 0 < uncertainty < math.inf):
         return number(value)
-    places = 1 - int(f"{uncertainty:.1e}".split("e")[1])
-    if not -5 <= places <= 8 or abs(value) >= 1e9:
+    return fixed(value, _places(uncertainty, digits=2))
+
+
+def common_places(total: float, uncertainty: float) -> int:
+    """Decimal places for a total and its terms: by its uncertainty, with three to five digits."""
+    if not 0 < abs(total) < math.inf:
+        return 4
+    if not 0 < uncertainty < math.inf:
+        return _places(total, digits=4)
+    fewest, most = _places(total, digits=3), _places(total, digits=5)
+    return min(max(_places(uncertainty, digits=2), fewest), most)
+
+
+def _places(value: float, *, digits: int) -> int:
+    return digits - 1 - int(f"{value:.{digits - 1}e}".split("e")[1])
+
+
+def fixed(value: float, places: int) -> str:
+    """To these decimal places, unless the number is too large or small to be written out."""
+    if not math.isfinite(value) or not -5 <= places <= 8 or abs(value) >= 1e9:
         return number(value)
     return f"{round(value, places) + 0.0:.{max(places, 0)}f}".replace("-", "−")
 
@@ -108,6 +126,11 @@ def listed(names: Iterable[str], *, most: int = 12) -> str:
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1} more"]
     return f"{', '.join(items[:-1])} and {items[-1]}" if items[1:] else "".join(items)
+
+
+def every(names: Iterable[str]) -> str:
+    """As `listed`, however many there are."""
+    return listed(names, most=10**6)
 
 
 def counted(count: int, noun: str) -> str:

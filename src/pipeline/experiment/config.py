@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, field_validator, model_validator
 
+from pipeline.display import labels
 from pipeline.methods.defaults import NEWEST
 from pipeline.methods.method import Space
 from pipeline.validation import Frozen
@@ -120,6 +121,7 @@ class DatasetEntry(_Entry, extra="allow"):
 
 
 class MethodEntry(_Entry):
+    label: str | None = None
     base: str | None = None
     loss: str | None = None
     network: str | None = None
@@ -130,6 +132,13 @@ class MethodEntry(_Entry):
     space: Space = {}
     tuning: TuningKeys = TuningKeys()
     resampling: ResamplingKeys = ResamplingKeys()
+
+    @field_validator("label")
+    @classmethod
+    def _can_be_shown(cls, label: str) -> str:
+        if not labels.plain(label):
+            raise ValueError("should not be empty")
+        return label
 
 
 class SweepEntry(_Entry):

@@ -51,7 +51,7 @@ def with_keys(arm: Arm, seed: int, dataset: Dataset, spec: MethodSpec, folder: C
         [
             [seed, dataset.name, dataset.key, splits],
             [
-                _changed(spec, "name", "base", "baseline", "baseline_at", "code"),
+                _changed(spec, "name", "label", "base", "baseline", "baseline_at", "code"),
                 code,
                 settings,
                 arguments,

@@ -80,6 +80,7 @@ def load_experiment(
             defaults=defaults,
             datasets=datasets,
             methods={name: _with_code(method.spec, arms, code) for name, method in methods.items()},
+            method_order=tuple(config.methods),
             sweeps={name: _sweep(name, entry) for name, entry in sorted(config.sweeps.items())},
             arms=tuple(arms),
             published=_published(config.published, folder, datasets),
@@ -138,6 +139,9 @@ def _methods(config: Config, code: CodeFolder) -> dict[str, Method]:
         entries = dict.fromkeys(sweep.methods or (), MethodEntry()) | entries
     if not entries:
         raise InputError("methods: there is none")
+    shown = [entry.label or name for name, entry in entries.items()]
+    if len(set(shown)) < len(shown):
+        raise InputError(f"methods: two would be shown as {max(shown, key=shown.count)!r}")
     methods = {}
     for name, entry in sorted(entries.items()):
         with at(f"methods.{name}"):
@@ -154,7 +158,7 @@ def _spec(name: str, entry: MethodEntry, config: Config) -> MethodSpec:
     if entry.scale_target is not None and not entry.estimator:
         raise InputError("`scale_target` goes with `estimator`: networks always scale theirs")
     given = entry.model_dump(
-        include={"base", "loss", "network", "estimator", "scale_target"}, exclude_none=True
+        include={"label", "base", "loss", "network", "estimator", "scale_target"}, exclude_none=True
     )
     scaled: dict[str, Any] = {"scale_target": bool(entry.estimator) and config.defaults != 1}
     return MethodSpec(name=name, baseline_at=entry.baseline, **scaled | given)

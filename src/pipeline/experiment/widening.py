@@ -45,7 +45,7 @@ def _scoring(plan: Plan, arm: Arm) -> list[object]:
         del splits["count"]
     return [
         [plan.seed, dataset.key, splits],
-        plan.methods[arm.method].model_dump(exclude={"code", "baseline", "baseline_at"}),
+        plan.methods[arm.method].model_dump(exclude={"label", "code", "baseline", "baseline_at"}),
         arm.model_dump(include={"code", "fixed", "settings", "held_from", "holds_out"}),
         arm.tuning.model_dump(exclude={"trials", "startup", "block"}),
         sorted(arm.search),

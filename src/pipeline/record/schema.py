@@ -6,7 +6,7 @@ file has defaults of its own, in experiment/config.py.
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -157,6 +157,7 @@ class Dataset(Frozen):
 
 class MethodSpec(Frozen):
     name: str
+    label: str = ""  # for display, with mathematics between dollar signs
     base: str = ""  # the built-in method that it starts from
     loss: str = ""  # "file.py:function"
     network: str = ""  # "package.Class" or "file.py:Class"
@@ -240,7 +241,7 @@ class Published(Frozen):
 
 
 class Plan(Frozen):
-    """The resolved experiment. Everything in it is sorted by name."""
+    """The resolved experiment. Everything in it but `method_order` is sorted by name."""
 
     name: str
     description: str = ""
@@ -248,6 +249,7 @@ class Plan(Frozen):
     defaults: int = 1  # the number of its default space and search
     datasets: dict[str, Dataset]
     methods: dict[str, MethodSpec]
+    method_order: tuple[str, ...] = ()  # as the file lists them, for display
     sweeps: dict[str, Sweep]
     arms: tuple[Arm, ...]
     published: tuple[Published, ...] = ()
@@ -259,6 +261,12 @@ class Plan(Frozen):
         """As JSON data. A cost may be measured, and decides no result."""
         left_out: Any = {"arms": {"__all__": {"cost"}}} | dict.fromkeys(others, True)
         return self.model_dump(mode="json", exclude=left_out)
+
+    def in_order(self, methods: Iterable[str]) -> list[str]:
+        """Each once, in the file's order. Any that the file does not list follow by name."""
+        names = set(methods)
+        listed = [name for name in self.method_order if name in names]
+        return listed + sorted(names - set(listed))
 
     def headline(self, arm: Arm) -> Arm:
         """The same method on the same dataset, outside any sweep."""

@@ -8,14 +8,16 @@ from typing import Any
 from pipeline.analysis.metrics import METRICS
 from pipeline.display import formats
 from pipeline.display.blocks import FigureBlock, TableBlock, walk
-from pipeline.display.style import render
+from pipeline.display.latex import to_latex
+from pipeline.display.rendering import Drawing, render
 from pipeline.record.files import write_whole
 from pipeline.record.store import Record
-from pipeline.report import paper, protocol
+from pipeline.report import paper, protocol, term_tables
 from pipeline.report.page import render_page
+from pipeline.report.provenance import provenance
 from pipeline.report.sections import Outline
 from pipeline.report.tables import Tables, csv_tables
-from pipeline.results.frames import Results, headline
+from pipeline.results.frames import Results
 from pipeline.studies import study_sections
 
 
@@ -28,8 +30,10 @@ def build_report(folder: Path) -> Results:
     studies = study_sections(results)
     tables = _table_files(results, csv_tables(results, studies))
     blocks = Outline(results).sections(studies)
-    figures = _figure_files([block for block in walk(blocks) if isinstance(block, FigureBlock)])
-    page = render_page(results.plan, blocks, figures).encode()
+    shown = [block for block in walk(blocks) if isinstance(block, FigureBlock)]
+    drawings = {figure.stem: render(figure.draw) for figure in shown}
+    figures = _figure_files(shown, drawings)
+    page = render_page(results.plan, blocks, drawings, tables).encode()
 
     _replace(folder / "tables", tables, kinds=(".csv", ".tex", ".md", ".bib"))
     _replace(folder / "figures", figures, kinds=(".png", ".pdf"))
@@ -37,12 +41,12 @@ def build_report(folder: Path) -> Results:
     return results
 
 
-def _figure_files(figures: list[FigureBlock]) -> dict[str, bytes]:
+def _figure_files(figures: list[FigureBlock], drawings: Mapping[str, Drawing]) -> dict[str, bytes]:
     keys = ("stem", "caption", "dataset", "methods")
     index = [{key: getattr(figure, key) for key in keys} for figure in figures]
     files = {}
-    for figure in figures:
-        files[f"{figure.stem}.png"], files[f"{figure.stem}.pdf"] = render(figure.draw)
+    for stem, drawing in drawings.items():
+        files[f"{stem}.png"], files[f"{stem}.pdf"] = drawing.png, drawing.pdf
     return files | {"index.json": _json(index).encode()}
 
 
@@ -50,29 +54,35 @@ def _table_files(results: Results, frames: Tables) -> dict[str, bytes]:
     files = {f"{name}.csv": formats.to_csv(frame) for name, frame in frames.items()}
     for stem, tables in _paper_tables(results):
         if tables := [table for table in tables if not table.frame.empty]:
-            files[f"{stem}.tex"] = "\n".join(map(formats.to_latex, tables))
+            files[f"{stem}.tex"] = "\n".join(map(to_latex, tables))
             files[f"{stem}.md"] = "\n".join(map(formats.to_markdown, tables))
-    paragraph = protocol.protocol(results)
-    files["protocol.tex"] = formats.latex_text(paragraph) + "\n"
-    files["protocol.md"] = formats.markdown_text(paragraph) + "\n"
-    files["datasets.bib"] = protocol.bibliography(results.plan)
-    files["provenance.json"] = _json(protocol.provenance(results))
+    files["protocol.tex"] = protocol.protocol_latex(results)
+    files["protocol.md"] = formats.markdown_text(protocol.protocol(results)) + "\n"
+    files |= protocol.bibliographies(results)
+    files["provenance.json"] = _json(provenance(results))
     return {name: text.encode() for name, text in files.items()}
 
 
 def _paper_tables(results: Results) -> Iterator[tuple[str, list[TableBlock]]]:
     """Yield each file's stem and its tables."""
-    contests = results.contests
-    yield "summary", [paper.summary_table(contest.standings) for contest in contests]
+    plan, contests = results.plan, results.contests
+    yield (
+        "summary",
+        [paper.summary_table(contest.standings, plan.method_order) for contest in contests],
+    )
     yield "paired", [paper.paired_table(contest) for contest in contests]
     others = [paper.other_metrics(results, contest) for contest in contests]
     for metric in METRICS:
         yield f"summary_{metric}", [tables[metric] for tables in others if metric in tables]
     ranked = (contest for contest in contests if contest.ranking and contest.methods[1:])
     yield "ranks", [paper.ranks_table(contest) for contest in ranked]
-    yield "decomposition", [paper.decomposition_table(headline(results.decomposition))]
+    resampled = results.decomposition.query("sweep == ''")
+    yield (
+        "decomposition",
+        [term_tables.decomposition_table(plan, resampled)] if len(resampled) else [],
+    )
     by_loss = results.diversity.query("sweep == ''").groupby(["dataset", "loss"])
-    yield "diversity", [paper.terms_table(results.plan, rows) for _, rows in by_loss]
+    yield "diversity", [term_tables.terms_table(plan, rows) for _, rows in by_loss]
 
 
 def _replace(folder: Path, files: Mapping[str, bytes], *, kinds: tuple[str, ...]) -> None:

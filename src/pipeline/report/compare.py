@@ -10,11 +10,11 @@ from pipeline.analysis.significance import Paired
 from pipeline.display.blocks import TableBlock, Text
 from pipeline.display.words import direction, listed
 from pipeline.errors import InputError
-from pipeline.record.store import Record
 from pipeline.report.findings import lost_work
 from pipeline.report.paper import difference_cells, score_text
+from pipeline.report.stored import open_results
 from pipeline.report.terminal import print_blocks
-from pipeline.results.arms import ArmResult, paired
+from pipeline.results.arms import ArmScores, paired
 from pipeline.results.frames import Results
 from pipeline.results.standings import Standing
 
@@ -32,13 +32,15 @@ def comparison(folders: Sequence[Path]) -> list[TableBlock | Text]:
     sides: dict[tuple[str, str], dict[str, Standing]] = {}
     notes: list[Text] = []
     for folder, path in zip(folders, paths, strict=True):
-        name, results = path.name if distinct else str(folder), Results(Record(folder))
+        name, results = path.name if distinct else str(folder), open_results(folder)
         for contest in results.contests:
             for standing in contest.standings:
                 sides.setdefault((standing.dataset.name, contest.metric.name), {})[name] = standing
         if not results.contests:
             notes.append(Text(f"{name} has only sweeps, which are not compared."))
-        notes += [Text(f"Warning: in {name}, {line}", warning=True) for line in lost_work(results)]
+        # Without a record, the signs in the table still show each split that has no score.
+        lost = lost_work(results) if isinstance(results, Results) else []
+        notes += [Text(f"Warning: in {name}, {line}", warning=True) for line in lost]
     return [*(block for key in sorted(sides) for block in _dataset(sides[key])), *notes]
 
 
@@ -89,7 +91,7 @@ def _rivals(later: Standing, earlier: Standing) -> list[tuple[str, str]]:
     ]
 
 
-def _paired(first: ArmResult, second: ArmResult, metric: str) -> Paired:
+def _paired(first: ArmScores, second: ArmScores, metric: str) -> Paired:
     same_rows = {
         split: score
         for split, score in first.scores.get(metric, {}).items()

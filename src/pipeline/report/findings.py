@@ -3,12 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from pipeline.data.copies import copies_note
 from pipeline.display.blocks import Text
-from pipeline.display.words import counted, described, label, listed
+from pipeline.display.words import common_places, counted, described, fixed, label, listed
 from pipeline.record.schema import Arm, Plan, Trial, grid_size
+from pipeline.report.plots.curves import arm_bands
+from pipeline.results.arms import ArmResult
 from pipeline.results.frames import Results
 from pipeline.results.standings import Standing
 
@@ -25,14 +28,14 @@ SCHEMES = {
     "fresh": "Each repeat draws a fresh training set, so the variances are the true ones.",
     "bootstrap": (
         "Each repeat trains on a bootstrap sample, which holds about 63% of the distinct training "
-        "rows. The decomposed error is therefore above the headline error, and the variances can "
-        "be well above those that fresh training sets would give. Compare methods by them, and "
-        "do not read them as absolute."
+        "rows. The decomposed error is that of these fits, so it differs from the final fits' test "
+        "error, and the variances can be well above those that fresh training sets would give. "
+        "Compare methods by them, and do not read them as absolute."
     ),
     "subsample": (
         "Each repeat trains on a subsample of a share s of the training rows. The decomposed error "
-        "is therefore above the headline error, and the part of the variance that comes from the "
-        "data is about (1 − s)/s times the true one."
+        "is that of these fits, so it differs from the final fits' test error. The part of the "
+        "variance that comes from the data is about (1 − s)/s times the true one."
     ),
 }
 
@@ -167,6 +170,42 @@ def at_edges(plan: Plan, frame: pd.DataFrame) -> list[Text]:
         start = f"At the edge of a range on {frame['dataset'].iloc[0]}; a wider one may do better."
         texts.append(Text(f"{start} {lines}", warning=True))
     return texts
+
+
+def what_lowers_the_error(arms: list[ArmResult], axis: str) -> Iterator[str]:
+    """For each method that one sweep varies in λ or γ alone, the terms of its fall in MSE."""
+    if axis not in ("lam", "gamma") or arms[0].dataset.task != "regression":
+        return
+    for method in dict.fromkeys(result.arm.method for result in arms):
+        swept = [result for result in arms if result.arm.method == method]
+        if any(set(result.arm.point) != {axis} for result in swept):
+            continue
+        bands = {result.arm.point[axis]: arm_bands(result) for result in swept}
+        sound = {
+            value: terms
+            for value, terms in bands.items()
+            if "mse" in terms and np.isfinite(terms["mse"].value) and not terms["mse"].diverged
+        }
+        if 0 not in sound or len(sound) < 2:
+            continue
+        dataset, best = swept[0].dataset, min(sound, key=lambda value: sound[value]["mse"].value)
+        start = f"On {dataset.name}, the resampled MSE of {method} is lowest at "
+        start += f"{label(axis)} = {best:g}"
+        if len(sound) < len(bands):
+            start += ", among the points with no fit diverged or missing"
+        if best == 0:
+            yield f"{start}."
+            continue
+        places = common_places(sound[0]["mse"].value, np.nan)
+        mse, bias, variance = (
+            " to ".join(fixed(sound[value][term].value, places) for value in (0, best))
+            for term in ("mse", "bias2", "ensemble_variance")
+        )
+        yield (
+            f"{start}. From {label(axis)} = 0 to there it falls from {mse}: bias²"
+            f"{' + noise' * (dataset.noise is None)} goes from {bias}, and the ensemble variance "
+            f"from {variance}."
+        )
 
 
 def _failure(trial: Trial) -> str:

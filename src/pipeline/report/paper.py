@@ -1,36 +1,42 @@
 """The rounded tables that the page, the terminal, LaTeX and Markdown all show."""
 
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pipeline.analysis.significance import Paired
 from pipeline.display import words
-from pipeline.display.blocks import TableBlock
+from pipeline.display.blocks import Cell, Mark, TableBlock
+from pipeline.display.labels import plain
 from pipeline.display.words import ABSENT, counted, label, listed, number, p_value, plus_minus
-from pipeline.record.schema import Plan
+from pipeline.record.files import slug
+from pipeline.record.schema import MethodSpec
 from pipeline.report.findings import smaller_budgets
-from pipeline.results.arms import ArmResult, mean_of
+from pipeline.report.settings_text import notable
+from pipeline.results.arms import ArmResult
 from pipeline.results.frames import Results
-from pipeline.results.settings import has_twins, is_number
-from pipeline.results.standings import Contest, Difference, Standing
+from pipeline.results.settings import has_twins, is_number, spread_params
+from pipeline.results.standings import Contest, Difference, Standing, is_clear
 
-_TERMS = ("mse", "bias2", "noise", "variance", "covariance", "ambiguity")
-_LOSSES = {
-    "squared": (
-        "the squared loss: expected loss = bias + variance − diversity + noise. Where no noise is "
-        "given, bias includes it. Collusion is the share of diversity that is constant offsets."
-    ),
-    "cross_entropy": (
-        "the cross-entropy: expected loss = bias + variance − diversity. Collusion is the share "
-        "of the logits' spread that is constant offsets."
-    ),
-    "zero_one": (
-        "the plurality vote's error (expected loss = bias + variance effect − diversity effect; "
-        "ambiguity = good − bad diversity), and the ten measures of diversity."
-    ),
-}
+_PAIR = ["dataset", "method", "other", "metric", *Difference._fields]
+
+
+def method_labels(specs: Mapping[str, MethodSpec], names: Mapping[Cell, str]) -> dict[Cell, str]:
+    """For the cells that hold these methods' names, the labels of those that have one."""
+    return {cell: specs[name].label for cell, name in names.items() if specs[name].label}
+
+
+def over_splits_note(counts: Iterable[int]) -> str:
+    """What a cell holds, given the numbers of splits behind the cells."""
+    distinct = sorted(set(counts)) or [1]
+    fewest, most = distinct[0], distinct[-1]
+    if most == 1:
+        return "the value on one split"
+    start = "" if fewest == most else f"{fewest} to "
+    return f"mean ± standard error over {start}{most} splits"
 
 
 def score_text(standing: Standing, method: str) -> str:
@@ -49,25 +55,27 @@ def difference_cells(test: Difference | Paired) -> tuple[str, str, str]:
     return difference, words.interval(test.low, test.high), p_value(test.p)
 
 
-def summary_table(standings: list[Standing]) -> TableBlock:
-    """Tabulate one metric, with a row for each dataset and a column for each method."""
-    methods = sorted({method for standing in standings for method in standing.results})
+def summary_table(standings: list[Standing], order: Sequence[str] = ()) -> TableBlock:
+    """Tabulate one metric, with a row for each dataset and a column for each method.
+
+    Methods that `order` lacks come last, by name.
+    """
+    specs = _specs(standings)
+    methods = [*(name for name in order if name in specs), *sorted(specs.keys() - set(order))]
     metric, rows = standings[0].metric, []
-    marks: dict[tuple[int, int], Literal["best", "tied"]] = {}
+    marks: dict[Cell, Mark] = {}
     for row, standing in enumerate(standings):
         rows.append([standing.dataset.name, *(score_text(standing, name) for name in methods)])
         if len(standing.placed) > 1 and metric.ranks:
             marks |= {(row, 1 + methods.index(method)): "best" for method in standing.best}
             marks |= {(row, 1 + methods.index(method)): "tied" for method in standing.tied}
     arms = (result.arm for standing in standings for result in standing.results.values())
-    counts = sorted({arm.n_splits for arm in arms})
-    splits = counted(counts[-1], "split")
-    splits = f"{counts[0]} to {splits}" if counts[1:] else splits
-    caption = f"Test {metric.label}: mean ± standard error over {splits}."
+    caption = f"Test {metric.label}: {over_splits_note(arm.n_splits for arm in arms)}."
     if marks:
+        caption += f" Bold is the {words.direction(metric).best}."
+    if "tied" in marks.values():
         caption += (
-            f" Bold is the {words.direction(metric).best}. Italic is not clearly behind it: the "
-            "95% interval of the paired difference, corrected for overlapping splits, holds 0."
+            f" Italic is not clearly behind it by a paired t-test at 5%{_correction(standings)}."
         )
     partial = [
         f"{method} on {standing.dataset.name} has {count} of {result.arm.n_splits}"
@@ -80,7 +88,68 @@ def summary_table(standings: list[Standing]) -> TableBlock:
         caption += f" † Not every split has a score: {listed(partial)}."
     if any("‡" in text for row in rows for text in row[1:]):
         caption += f" ‡ {' '.join(smaller_budgets(standings))}"
-    return TableBlock(pd.DataFrame(rows, columns=["dataset", *methods]), caption, marks=marks)
+    return TableBlock(
+        pd.DataFrame(rows, columns=["dataset", *methods]),
+        caption,
+        marks=marks,
+        labels=_headings(specs, methods),
+        stem=f"summary-{metric.name}",
+        unrounded=_estimates(standings, methods),
+    )
+
+
+def _estimates(standings: list[Standing], methods: list[str]) -> pd.DataFrame:
+    """The rows of summary.csv that a summary table shows."""
+    rows = []
+    for standing in standings:
+        for method in filter(standing.has, methods):
+            result, (mean, se, low, high, count) = (
+                standing.results[method],
+                standing.estimate(method),
+            )
+            counts = count, result.n_diverged, result.arm.n_splits - len(result.splits)
+            keys = standing.dataset.name, method, standing.metric.name
+            rows.append((*keys, mean, se, *counts, low, high))
+    numbers = ["mean", "se", "n_splits", "n_diverged", "n_missing", "low", "high"]
+    return pd.DataFrame(rows, columns=["dataset", "method", "metric", *numbers])
+
+
+def difference_table(standings: list[Standing], methods: list[str], against: str) -> TableBlock:
+    """Tabulate each method's score less that of one other, with a column for each method."""
+    specs, metric = _specs(standings), standings[0].metric
+    rows, numbers, partial = [], [], []
+    marks: dict[Cell, Mark] = {}
+    for row, standing in enumerate(standings):
+        name, texts = standing.dataset.name, []
+        for column, method in enumerate(methods, 1):
+            if not ((pair := standing.pairs.get((method, against))) and pair.n_splits):
+                texts.append(ABSENT)
+                continue
+            planned = standing.results[method].arm.n_splits
+            if lacking := pair.n_splits < planned:
+                partial.append(f"{method} on {name} has {pair.n_splits} of {planned}")
+            texts.append(plus_minus(pair.difference, (pair.high - pair.low) / 2) + "†" * lacking)
+            numbers.append((name, method, against, metric.name, *pair))
+            if is_clear(pair.p):
+                marks[row, column] = "clear"
+        rows.append([name, *texts])
+    baseline = plain(specs[against].label) or against
+    caption = f"Test {metric.label} less that of {baseline}, paired by split."
+    if metric.ranks:
+        caption += f" {words.direction(metric).ahead.capitalize()} 0 is better than {baseline}."
+    if any("±" in text for row in rows for text in row[1:]):
+        caption += f" ± gives the 95% interval of the difference{_correction(standings)}."
+    if marks:
+        caption += " Bold is clear at 5%, with no correction for the number of comparisons."
+    if partial:
+        caption += f" † Only some splits have both scores: {listed(partial)}."
+    return TableBlock(
+        pd.DataFrame(rows, columns=["dataset", *methods]),
+        caption,
+        marks=marks,
+        labels=_headings(specs, methods),
+        unrounded=pd.DataFrame(numbers, columns=_PAIR),
+    )
 
 
 def other_metrics(results: Results, contest: Contest) -> dict[str, TableBlock]:
@@ -90,12 +159,18 @@ def other_metrics(results: Results, contest: Contest) -> dict[str, TableBlock]:
     for standing in results.standings:
         if standing.dataset.name in datasets and standing.metric != contest.metric:
             by_metric.setdefault(standing.metric.name, []).append(standing)
-    return {metric: summary_table(standings) for metric, standings in by_metric.items()}
+    return {
+        metric: replace(
+            summary_table(standings, results.plan.method_order),
+            stem=f"summary-{metric}-{contest.name}",
+        )
+        for metric, standings in by_metric.items()
+    }
 
 
 def paired_table(contest: Contest) -> TableBlock:
     """Compare each method with the best on its dataset."""
-    rows = []
+    rows, numbers = [], []
     for standing in contest.standings:
         for method in dict.fromkeys(
             [*standing.placed, *standing.results] if standing.placed else []
@@ -104,6 +179,7 @@ def paired_table(contest: Contest) -> TableBlock:
             if (pair := standing.pairs.get((method, best))) and pair.n_splits:
                 tests = *difference_cells(pair), p_value(pair.p_holm)
                 rows.append((standing.dataset.name, method, best, *tests, pair.n_splits))
+                numbers.append((standing.dataset.name, method, best, contest.metric.name, *pair))
     columns = ["dataset", "method", "best", "difference", "95% interval", "p", "Holm p", "splits"]
     caption = (
         f"Each method's test {contest.metric.label} less the best method's, paired by split. Where "
@@ -111,7 +187,15 @@ def paired_table(contest: Contest) -> TableBlock:
         "also allows for all the pairs of methods on a dataset; the interval does not. A "
         "difference is called clear where its interval excludes 0."
     )
-    return TableBlock(pd.DataFrame(rows, columns=columns), caption, n_keys=3)
+    names = {(at, column): row[column] for at, row in enumerate(rows) for column in (1, 2)}
+    return TableBlock(
+        pd.DataFrame(rows, columns=columns),
+        caption,
+        n_keys=3,
+        labels=method_labels(_specs(contest.standings), names),
+        stem=f"paired-{contest.name}",
+        unrounded=pd.DataFrame(numbers, columns=_PAIR),
+    )
 
 
 def ranks_table(contest: Contest) -> TableBlock:
@@ -126,43 +210,14 @@ def ranks_table(contest: Contest) -> TableBlock:
     )
     if not ranking.reason:
         caption += f" The p-value of Friedman's test is {p_value(ranking.friedman_p)}."
-    return TableBlock(pd.DataFrame(rows, columns=["method", "mean rank"]), caption)
-
-
-def decomposition_table(frame: pd.DataFrame) -> TableBlock:
-    """Tabulate headline rows of `Results.decomposition`."""
-    terms = [term for term in _TERMS if frame[term].notna().any()]
-    rows = [
-        (
-            *(dataset, method + _lost(group), group["scheme"].iloc[0]),
-            *(_over_splits(group[term]) for term in terms),
-        )
-        for (dataset, method), group in frame.groupby(["dataset", "method"])
-    ]
-    caption = (
-        "The decomposition in the target's squared units: mean ± standard error over splits. On "
-        "each split, MSE = bias² + noise + variance/M + (1 − 1/M) × covariance. Where no noise is "
-        "given, bias² includes it."
-    ) + _lost_note(frame)
-    columns = ["dataset", "method", "scheme", *map(label, terms)]
-    return TableBlock(pd.DataFrame(rows, columns=columns), caption, n_keys=3)
-
-
-def terms_table(plan: Plan, frame: pd.DataFrame) -> TableBlock:
-    """Tabulate the rows of `Results.diversity` that belong to one dataset and one loss."""
-    methods = {method: method + _lost(group) for method, group in frame.groupby("method")}
-    texts = {key: _over_splits(group) for key, group in frame.groupby(["term", "method"])["value"]}
-    rows = [
-        (label(term).replace("_", " "), *(texts.get((term, method), ABSENT) for method in methods))
-        for term in frame["term"].unique()
-    ]
-    dataset, loss = frame[["dataset", "loss"]].iloc[0]
-    schemes = {plan.arms[index].resampling.scheme for index in frame["arm"].unique()}
-    caption = (
-        f"On {dataset}, the terms of {_LOSSES[loss]} Mean ± standard error over splits, with "
-        f"{listed(sorted(schemes))} resampling."
-    ) + _lost_note(frame)
-    return TableBlock(pd.DataFrame(rows, columns=["term", *methods.values()]), caption)
+    names = {(row, 0): method for row, (method, _) in enumerate(rows)}
+    return TableBlock(
+        pd.DataFrame(rows, columns=["method", "mean rank"]),
+        caption,
+        labels=method_labels(_specs(contest.standings), names),
+        stem=f"ranks-{contest.name}",
+        unrounded=pd.DataFrame({"method": names.values(), "mean_rank": ranking.mean_ranks[order]}),
+    )
 
 
 def settings_table(arms: list[ArmResult]) -> TableBlock:
@@ -179,8 +234,37 @@ def settings_table(arms: list[ArmResult]) -> TableBlock:
     rows = [
         (label(name), *(texts.get(name, ABSENT) for texts in chosen.values())) for name in names
     ]
-    caption = "The settings that tuning chose: the median over splits, and the range."
-    return TableBlock(pd.DataFrame(rows, columns=["setting", *chosen]), caption)
+    dataset = arms[0].dataset.name
+    by_split = [
+        {"method": result.arm.method, "split": split, "params": params}
+        for result in arms
+        for split, params in result.params.items()
+    ]
+    return TableBlock(
+        pd.DataFrame(rows, columns=["setting", *chosen]),
+        f"The settings that tuning chose on {dataset}. A number is the median over splits, "
+        "followed by the range if they differ, and other values are counted.",
+        labels=_headings({result.arm.method: result.method for result in arms}, list(chosen)),
+        stem=f"chosen-{slug(dataset)}",
+        unrounded=spread_params(pd.DataFrame(by_split, columns=["method", "split", "params"])),
+    )
+
+
+def given_table(arms: list[ArmResult]) -> TableBlock:
+    """Tabulate what one dataset's methods were given, in one sweep or outside any."""
+    given = {method: texts for (_, method), texts in notable(result.arm for result in arms).items()}
+    rows = [
+        (label(name), *(texts.get(name, ABSENT).removeprefix("= ") for texts in given.values()))
+        for name in dict.fromkeys(name for texts in given.values() for name in texts)
+    ]
+    dataset, sweep = arms[0].arm.dataset, arms[0].arm.sweep
+    place = f"{dataset}, beside the grid of the sweep {sweep}" if sweep else dataset
+    return TableBlock(
+        pd.DataFrame(rows, columns=["setting", *given]),
+        f"What each method was given on {place}. Any other setting has its default.",
+        labels=_headings({result.arm.method: result.method for result in arms}, list(given)),
+        stem="-".join(["given", *map(slug, filter(None, (sweep, dataset)))]),
+    )
 
 
 def _typical(values: list[Any]) -> str:
@@ -193,14 +277,15 @@ def _typical(values: list[Any]) -> str:
     return middle if low == high else f"{middle} ({low} to {high})"
 
 
-def _over_splits(values: pd.Series) -> str:
-    estimate = mean_of(values.dropna())
-    return number(estimate.mean) if estimate.se == 0 else plus_minus(estimate.mean, estimate.se)
+def _specs(standings: list[Standing]) -> dict[str, MethodSpec]:
+    results = (result for standing in standings for result in standing.results.values())
+    return {result.arm.method: result.method for result in results}
 
 
-def _lost(frame: pd.DataFrame) -> str:
-    return "†" if frame["n_diverged"].any() else ""
+def _headings(specs: Mapping[str, MethodSpec], methods: list[str]) -> dict[Cell, str]:
+    return method_labels(specs, {(-1, column): name for column, name in enumerate(methods, 1)})
 
 
-def _lost_note(frame: pd.DataFrame) -> str:
-    return " † Resamples that diverged are left out." if _lost(frame) else ""
+def _correction(standings: list[Standing]) -> str:
+    overlapping = any(standing.dataset.overlap for standing in standings)
+    return ", corrected for splits that share rows" if overlapping else ""

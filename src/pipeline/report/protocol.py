@@ -1,174 +1,241 @@
-"""How the results were made: a paragraph for a paper, the datasets' citations, and provenance."""
+"""How the results were made, as a paragraph for a paper that says enough to repeat the run."""
 
-import json
-import re
-from collections import Counter, defaultdict
-from collections.abc import Container, Iterable
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from pipeline.display.formats import latex_text
-from pipeline.display.words import counted, label, listed, number
-from pipeline.record.files import slug
-from pipeline.record.schema import FORMAT, Arm, Dataset, Dimension, Params, Plan
+from pipeline.display.latex import latex_text, with_font_note
+from pipeline.display.words import counted, every, label, listed
+from pipeline.record.schema import Arm, Dataset, Plan, grid_size
+from pipeline.report import settings_text
+from pipeline.report.citing import bibliography, dataset_keys
+from pipeline.report.glossary import explained
 from pipeline.results.arms import ArmResult
 from pipeline.results.frames import Results
 
-_REPOSITORY = "UCI Machine Learning Repository"
+
+class Sentence(NamedTuple):
+    text: str
+    references: tuple[str, ...] = ()  # BibTeX keys
 
 
 def protocol(results: Results) -> str:
-    plan, arms = results.plan, [result.arm for result in results.arms]
-    main = [arm for arm in arms if not arm.sweep]
+    return " ".join(sentence.text for sentence in _sentences(results))
+
+
+def protocol_latex(results: Results) -> str:
+    """With a sentence on each line, and citations of the entries in `bibliographies`."""
+    lines = [
+        latex_text(text.removesuffix(".")) + (rf"~\cite{{{','.join(keys)}}}" if keys else "") + "."
+        for text, keys in _sentences(results)
+    ]
+    return with_font_note("".join(f"{line}\n" for line in lines))
+
+
+def bibliographies(results: Results) -> dict[str, str]:
+    """By file name, the entries of the datasets, and those of the methods and tests."""
+    datasets = set(dataset_keys(results.plan.datasets.values()))
+    cited = {key for sentence in _sentences(results) for key in sentence.references}
+    return {"datasets.bib": bibliography(datasets), "methods.bib": bibliography(cited - datasets)}
+
+
+def _sentences(results: Results) -> Iterator[Sentence]:
+    plan = results.plan
+    arms = _in_order(plan, [result.arm for result in results.arms])
+    main, methods = [arm for arm in arms if not arm.sweep], plan.in_order(plan.methods)
     used = [plan.datasets[name] for name in sorted({arm.dataset for arm in arms})]
     versions = sorted({reduction.facts.provenance.version for reduction in results.reductions})
-    sentences = [
-        f"We ran {_all(sorted({arm.method for arm in arms}))} on "
-        f"{_all(dataset.name for dataset in used)} with nclbench {_all(versions)}".rstrip()
-        + f", defaults {plan.defaults} and seed {plan.seed}."
-    ]
+    yield Sentence(
+        f"We ran {every(methods)} on {every(dataset.name for dataset in used)} with nclbench "
+        f"{every(versions)}".rstrip()
+        + f", defaults {plan.defaults} and seed {plan.seed}.",
+        dataset_keys(used),
+    )
+    for text, references in (explained(plan.methods[name]) for name in methods):
+        yield Sentence(f"The method {text}", references)
     splits = defaultdict(list)
     for dataset in used:
         splits[_splits(dataset)].append(dataset.name)
-    sentences += [f"For {_all(names)} we used {text}." for text, names in splits.items()]
+    yield from (Sentence(f"For {every(names)} we used {text}.") for text, names in splits.items())
     if main:
-        sentences += _grouped(main, [_tuning(plan, arm) for arm in main])
-        sentences.append(
-            "The resulting setting was fitted on each split's training rows and scored on its test "
-            "rows."
+        yield from _training(results, main)
+        yield from _statistics(results, main)
+    said = set(_keys(plan, main))
+    for name in sorted(plan.sweeps):
+        if swept := [arm for arm in arms if arm.sweep == name]:
+            cited = _keys(plan, swept)
+            yield Sentence(sweep_text(results, name), tuple(k for k in cited if k not in said))
+            said.update(cited)
+    yield from map(Sentence, _losses(results))
+
+
+def _training(results: Results, arms: list[Arm]) -> Iterator[Sentence]:
+    plan = results.plan
+    if networks := [arm for arm in arms if arm.settings]:
+        first, *rest = _settings(networks, "Where they apply, the networks' settings were")
+        yield Sentence(first, _settings_keys(networks))
+        yield from map(Sentence, rest)
+    estimators = settings_text.notable(arm for arm in arms if not arm.settings)
+    yield from map(_sentence, settings_text.departures(estimators, defaultdict(dict)))
+    if scaled := [name for name, method in plan.methods.items() if method.scale_target]:
+        yield Sentence(f"For {every(scaled)}, a numeric target was standardised if it could be.")
+    yield from map(Sentence, _grouped(arms, [_tuning(plan, arm) for arm in arms]))
+    if sampled := [arm for arm in arms if _is_sampled(arm)]:
+        *rest, last = _grouped(sampled, [_sampler(arm) for arm in sampled], among=arms)
+        yield from map(Sentence, rest)
+        yield Sentence(last, _search_keys(arms))
+    yield Sentence(
+        "The resulting setting was fitted on each split's training rows and scored on its test "
+        "rows."
+    )
+    if any(reduction.facts.calibration for reduction in results.reductions):
+        yield Sentence(
+            "Predictive variances were calibrated, by a scale and a floor, on training rows "
+            "that validation fits had not seen."
         )
-        if any(reduction.facts.calibration for reduction in results.reductions):
-            sentences.append(
-                "Predictive variances were calibrated, by a scale and a floor, on training rows "
-                "that validation fits had not seen."
-            )
-        if scaled := [name for name, method in plan.methods.items() if method.scale_target]:
-            sentences.append(
-                f"For {_all(scaled)}, a numeric target was standardised if it could be."
-            )
-        sentences += _grouped(main, [_resampling(arm) for arm in main])
-        sentences.append(
-            "We report means and standard errors over splits. Methods share their splits and are "
-            "compared by paired t-tests"
-            + (
-                ", with Nadeau and Bengio's corrected variance where splits share rows."
-                if any(plan.datasets[arm.dataset].overlap for arm in main)
-                else "."
-            )
-            + " A difference is called clear where its 95% interval excludes 0, and Holm's "
-            "correction within each dataset is reported beside it."
+    *rest, last = _grouped(arms, [_resampling(arm) for arm in arms])
+    yield from map(Sentence, rest)
+    yield Sentence(last, _decomposition_keys(plan, arms))
+
+
+def _statistics(results: Results, arms: list[Arm]) -> Iterator[Sentence]:
+    if max(arm.n_splits for arm in arms) == 1:
+        return
+    yield Sentence("We report means and standard errors over splits.")
+    if len({arm.method for arm in arms}) == 1:
+        return
+    text = "Methods share their splits and are compared by paired t-tests"
+    if any(results.plan.datasets[arm.dataset].overlap for arm in arms):
+        text += ", with Nadeau and Bengio's corrected variance where splits share rows."
+        yield Sentence(text, ("nadeau2003",))
+    else:
+        yield Sentence(f"{text}.")
+    yield Sentence(
+        "A difference is called clear where its 95% interval excludes 0, and Holm's correction "
+        "within each dataset is reported beside it.",
+        ("holm1979",),
+    )
+    if any(contest.ranking and not contest.ranking.reason for contest in results.contests):
+        yield Sentence(
+            "Across datasets we compare ranks by Friedman's test, and pairs of methods by "
+            "Wilcoxon's signed-rank test with Holm's correction.",
+            ("friedman1937", "wilcoxon1945", "demsar2006"),
         )
-    sentences += [sweep_text(results, name) for name in sorted(plan.sweeps) if results.sweeps[name]]
+
+
+def _losses(results: Results) -> Iterator[str]:
     if carried := sorted({r.arm.method for r in results.arms if _has_carried(r)}):
-        sentences.append(f"The searches of {_all(carried)} began with trials from earlier ranges.")
-    planned = sum(arm.n_splits for arm in arms)
+        yield f"The searches of {every(carried)} began with trials from earlier ranges."
+    planned = sum(result.arm.n_splits for result in results.arms)
     if absent := planned - len(results.reductions):
-        sentences.append(f"Of {planned} planned results, {absent} are missing.")
+        yield f"Of {planned} planned results, {absent} are missing."
     if lost := sum(result.n_diverged for result in results.arms):
-        sentences.append(f"A final fit diverged in {lost} of {len(results.reductions)} results.")
+        yield f"A final fit diverged in {lost} of {len(results.reductions)} results."
     if lost := sum(result.n_diverged_resamples for result in results.arms):
-        sentences.append(
-            f"The decompositions leave out {counted(lost, 'fit')} that diverged or failed."
-        )
-    return " ".join(sentences)
+        yield f"The decompositions leave out {counted(lost, 'fit')} that diverged or failed."
 
 
 def sweep_text(results: Results, name: str) -> str:
-    sweep = results.plan.sweeps[name]
-    arms = [arm for arm in results.plan.arms if arm.sweep == name]
+    """The grid, and each setting that differs from the method's own outside the sweep."""
+    plan, sweep = results.plan, results.plan.sweeps[name]
+    arms = _in_order(plan, [arm for arm in plan.arms if arm.sweep == name])
     grid = (
-        f"{label(name)} over {listed(map(number, values), most=16)}"
-        for name, values in sorted(sweep.grid.items())
+        f"{label(setting)} over {every(map(settings_text.exact, values))}"
+        for setting, values in sorted(sweep.grid.items())
     )
     counts = " or ".join(map(str, sorted({arm.n_splits for arm in arms})))
     text = (
         f"The sweep {sweep.name} varied {', and '.join(grid)}, for "
-        f"{_all(sorted({arm.method for arm in arms}))} on {counts} "
-        f"split{'' if counts == '1' else 's'} of {_all(sorted({arm.dataset for arm in arms}))}"
+        f"{every(plan.in_order(arm.method for arm in arms))} on {counts} "
+        f"split{'' if counts == '1' else 's'} of {every(sorted({arm.dataset for arm in arms}))}"
     )
-    if fixed := [f"{label(name)} = {number(value)}" for name, value in sorted(sweep.fixed.items())]:
-        text += f", with {_all(fixed)}"
-    if tuned := sorted({name for arm in arms for name in arm.search}):
-        text += f", choosing {_all(map(label, tuned))} on validation rows at each point"
     if sweep.holds:
         text += ", holding the other settings where each split's own study put them"
-    elif shared := shared_settings([arm.fixed for arm in arms], {*sweep.grid, *sweep.fixed}):
-        text += f", and with no tuning of the other settings ({shared})"
-    resampled = sorted({_resamples(arm) for arm in arms if arm.resampling.repeats})
-    return text + (f"; each point was refitted on {' or '.join(resampled)}." if resampled else ".")
+    sentences = [f"{text}."]
+    main = [arm for arm in plan.arms if not arm.sweep]
+    outside = settings_text.notable(main, beside=arms)
+    inside = settings_text.notable(arms, beside=main)
+    if inside.keys() <= outside.keys():
+        if clauses := settings_text.departures(inside, outside):
+            sentences.append(f"It kept the methods' own settings, except: {clauses[0]}.")
+            sentences += [_sentence(clause).text for clause in clauses[1:]]
+    else:
+        sentences += _settings(arms, "Where they apply, its other settings were")
+    if tuned := [arm for arm in arms if arm.n_trials]:
+        texts = [f"at each point {_tuning(plan, arm)}" for arm in tuned]
+        sentences += _grouped(tuned, texts, among=arms)
+    if resampled := [arm for arm in arms if arm.resampling.repeats]:
+        # A grid may vary the resampling itself.
+        ways: dict[settings_text.Place, set[str]] = defaultdict(set)
+        for arm in resampled:
+            ways[arm.dataset, arm.method].add(_resamples(arm))
+        texts = [" or ".join(sorted(ways[arm.dataset, arm.method])) for arm in resampled]
+        texts = [f"each point was refitted on {text}" for text in texts]
+        sentences += _grouped(resampled, texts, among=arms)
+    if held_out := sorted({arm.tuning.holdout_fraction for arm in arms if arm.holds_out}):
+        shares = " or ".join(f"{100 * share:.3g}%" for share in held_out)
+        sentences.append(f"Its fits left out {shares} of the training rows, for validation.")
+    return " ".join(sentences)
 
 
-def shared_settings(settings: list[Params], but: Container[str]) -> str:
-    """The values on which all that have a setting agree, as in "λ = 0.5, epochs = 100"."""
-    values = defaultdict(set)
-    for name, value in (item for params in settings for item in params.items()):
-        values[name].add("none" if value is None else number(value))
-    agreed = (name for name in sorted(values) if len(values[name]) == 1 and name not in but)
-    return ", ".join(f"{label(name)} = {min(values[name])}" for name in agreed)
+def _settings(arms: list[Arm], opening: str) -> list[str]:
+    """The settings that most of the arms share, and then the exceptions."""
+    places = settings_text.notable(arms)
+    usual = settings_text.usual(places)
+    exceptions = settings_text.departures(places, dict.fromkeys(places, usual))
+    first = f"{opening}: {settings_text.phrases(usual) or 'the defaults'}."
+    return [first, *(_sentence(clause).text for clause in exceptions)]
 
 
-def space_text(dimension: Dimension) -> str:
-    if dimension.choices:
-        return "one of " + ", ".join(map(str, dimension.choices))
-    scale = {"linear": "", "log": ", log scale", "stretched": ", stretched near 1"}[dimension.scale]
-    return f"{dimension.low:g} to {dimension.high:g}{scale}"
+def _sentence(clause: str) -> Sentence:
+    start = clause[0].upper() if clause.startswith(("for ", "on ")) else f"Also, {clause[0]}"
+    return Sentence(f"{start}{clause[1:]}.")
 
 
-def bibliography(plan: Plan) -> str:
-    """One BibTeX entry for each source that has a credit."""
-    entries = {}
-    for dataset in plan.datasets.values():
-        if not dataset.credit:
-            continue
-        years = re.findall(r"\((\d{4})\)", dataset.credit)
-        credit = re.sub(r" \(\d{4}\)", "", dataset.credit.split(";")[0])
-        names = re.split(r", | and ", credit)
-        fields = {
-            "author": " and ".join(f"{{{latex_text(name)}}}" for name in names),
-            "title": f"{{{latex_text(dataset.title)}}}",
-            "year": str(dataset.year or (years[0] if years else "")),
-            "howpublished": "Synthetic task" if dataset.generated else _REPOSITORY,
-            "doi": dataset.doi,
-            "note": latex_text(f"Credit: {dataset.credit}") if ";" in dataset.credit else "",
-        }
-        lines = "".join(f"  {key} = {{{value}}},\n" for key, value in fields.items() if value)
-        entries[dataset.source] = f"@misc{{{slug(dataset.source)},\n{lines}}}\n"
-    return "\n".join(entries[source] for source in sorted(entries))
+def _in_order(plan: Plan, arms: list[Arm]) -> list[Arm]:
+    methods = plan.in_order(plan.methods)
+    return sorted(arms, key=lambda arm: (arm.dataset, methods.index(arm.method)))
 
 
-def environments(results: Results) -> list[dict[str, Any]]:
-    """Each combination of code, packages and machine, with the number of results that it made."""
-    made = (reduction.facts.provenance.model_dump() for reduction in results.reductions)
-    counts = Counter(json.dumps(environment, sort_keys=True) for environment in made)
-    return [json.loads(key) | {"results": counts[key]} for key in sorted(counts)]
+def _keys(plan: Plan, arms: list[Arm]) -> tuple[str, ...]:
+    return _settings_keys(arms) + _search_keys(arms) + _decomposition_keys(plan, arms)
 
 
-def provenance(results: Results) -> dict[str, Any]:
-    seeds: dict[str, dict[int, list[int]]] = defaultdict(dict)
-    for result in results.arms:
-        for split, reduction in result.splits.items():
-            by_split = seeds[result.arm.dataset]
-            by_split[split] = sorted({*by_split.get(split, ()), reduction.facts.seed})
-    plan = results.plan
-    return {
-        "format": FORMAT,
-        "environments": environments(results),
-        "data_digests": {name: dataset.digest for name, dataset in plan.datasets.items()},
-        "seeds": {
-            "experiment": plan.seed,
-            "splits": {name: dataset.splits.seed for name, dataset in plan.datasets.items()},
-            "fits": seeds,
-        },
-        # How work is packed into jobs changes no result.
-        "plan": plan.without_costs("jobs"),
+def _settings_keys(arms: list[Arm]) -> tuple[str, ...]:
+    def values(arm: Arm, name: str) -> tuple:
+        space = arm.search.get(name)
+        return (*space.choices, space.high) if space else (arm.settings.get(name),)
+
+    used = {
+        "kingma2015": any("adam" in values(arm, "optimizer") for arm in arms),
+        "gorishniy2022": any(any(values(arm, "bins")) for arm in arms if arm.settings),
     }
+    return tuple(key for key in used if used[key])
+
+
+def _search_keys(arms: list[Arm]) -> tuple[str, ...]:
+    return ("akiba2019",) if any(map(_is_sampled, arms)) else ()
+
+
+def _decomposition_keys(plan: Plan, arms: list[Arm]) -> tuple[str, ...]:
+    tasks = {plan.datasets[arm.dataset].task for arm in arms if arm.resampling.repeats}
+    measured = "classification" in tasks or any(arm.holds_out for arm in arms)
+    used = {"ueda1996": "regression" in tasks, "wood2023": bool(tasks), "kuncheva2003": measured}
+    return tuple(key for key in used if used[key])
+
+
+def _is_sampled(arm: Arm) -> bool:
+    """Whether its search goes beyond the first trials, and is no small grid that is tried whole."""
+    return arm.tuning.startup < arm.n_trials < grid_size(arm.search)
+
+
+def _sampler(arm: Arm) -> str:
+    text = f"Optuna's TPE sampler proposed the trials after the first {arm.tuning.startup}"
+    return text + (f", {arm.tuning.block} at a time" if arm.tuning.block > 1 else "")
 
 
 def _has_carried(result: ArmResult) -> bool:
     return any(trial.carried for trials in result.searches.values() for trial in trials)
-
-
-def _all(names: Iterable[str]) -> str:
-    return listed(names, most=10**6)
 
 
 def _splits(dataset: Dataset) -> str:
@@ -199,6 +266,8 @@ def _splits(dataset: Dataset) -> str:
     else:
         share = f"{100 * splits.test_fraction:.3g}%"
         text = f"{counted(splits.count, f'{kind} split')} with {share} of the rows for testing"
+    if synthetic:
+        text += f", with noise of variance {dataset.noise:g}"
     if together:
         text += f", keeping {listed(together)} together" + " within training" * splits.given
     if not splits.given and splits.time is None:
@@ -240,19 +309,14 @@ def _resamples(arm: Arm) -> str:
     return f"{arm.resampling.repeats} {samples[arm.resampling.scheme]}"
 
 
-def _grouped(arms: list[Arm], texts: list[str]) -> list[str]:
+def _grouped(arms: list[Arm], texts: list[str], *, among: list[Arm] | None = None) -> list[str]:
     """One sentence for the methods and datasets that share a text."""
-    every_method = {arm.method for arm in arms}
-    every_dataset = {arm.dataset for arm in arms}
-    datasets = defaultdict(list)
+    everywhere = {(arm.dataset, arm.method) for arm in among or arms}
+    places: dict[str, dict[settings_text.Place, None]] = defaultdict(dict)
     for arm, text in zip(arms, texts, strict=True):
-        datasets[text, arm.method].append(arm.dataset)
-    methods = defaultdict(list)
-    for (text, method), names in datasets.items():
-        methods[text, tuple(names)].append(method)
-    sentences = []
-    for (text, where), who in methods.items():
-        subject = "every method" if set(who) == every_method and who[1:] else _all(who)
-        place = "" if set(where) == every_dataset else f" on {_all(where)}"
-        sentences.append(f"For {subject}{place}, {text}.")
-    return sentences
+        places[text][arm.dataset, arm.method] = None
+    return [
+        _sentence(f"{scope}, {text}").text if scope else f"{text[0].upper()}{text[1:]}."
+        for text, chosen in places.items()
+        for scope in settings_text.scopes(list(chosen), everywhere)
+    ]

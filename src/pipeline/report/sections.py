@@ -1,16 +1,17 @@
 """The page's sections, in reading order: the answer, then the evidence, then the method."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pandas as pd
 
-from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Text
-from pipeline.display.style import looks
-from pipeline.display.words import counted, label, listed, number, plus_minus, rounded
-from pipeline.record.schema import Dataset, Sweep
-from pipeline.report import findings, paper, protocol
+from pipeline.display.blocks import Block, FigureBlock, Section, Source, Text
+from pipeline.display.style import method_looks
+from pipeline.display.words import counted, listed
+from pipeline.record.schema import Dataset
+from pipeline.report import findings, glossary, paper, protocol, term_tables
 from pipeline.report.plots import curves, errors, terms, training
+from pipeline.report.provenance import environments
 from pipeline.report.tables import sweep_stem
 from pipeline.report.verdicts import overview, verdicts
 from pipeline.results.arms import ArmResult
@@ -23,7 +24,7 @@ _MOST_POINTS = 60
 class Outline:
     def __init__(self, results: Results) -> None:
         self.results, self.plan = results, results.plan
-        self.looks = looks(self.plan.methods)
+        self.looks = method_looks(self.plan)
         # By frame, sweep and dataset. Grouping once saves each section from searching all rows.
         self.rows: dict[tuple[Any, ...], pd.DataFrame] = {
             (name, *key): rows
@@ -40,7 +41,8 @@ class Outline:
 
     def sections(self, studies: Sequence[Block]) -> list[Block]:
         results = self.results
-        blocks: list[Block] = [Text(line, warning=True) for line in findings.warnings(results)]
+        blocks: list[Block] = [self._introduction()]
+        blocks += [Text(line, warning=True) for line in findings.warnings(results)]
         blocks += [self._contest(contest) for contest in results.contests]
         standings = [standing for contest in results.contests for standing in contest.standings]
         details = [self._dataset(standing, folded=len(standings) > 4) for standing in standings]
@@ -50,10 +52,18 @@ class Outline:
         blocks += [Section("Sweeps", sweeps)] if sweeps else []
         return [*blocks, self._data(), self._protocol()]
 
+    def _introduction(self) -> Text:
+        methods = (self.plan.methods[name] for name in self.plan.in_order(self.plan.methods))
+        lines = " ".join(glossary.explained(method).text for method in methods)
+        return Text(f"{glossary.NCL} The methods here: {lines}")
+
+    def _in_order(self, arms: Iterable[ArmResult]) -> list[ArmResult]:
+        return sorted(arms, key=lambda result: list(self.looks).index(result.arm.method))
+
     def _contest(self, contest: Contest) -> Section:
         standings = contest.standings
         names = [standing.dataset.name for standing in standings]
-        texts, table = verdicts(contest), paper.summary_table(standings)
+        texts, table = verdicts(contest), paper.summary_table(standings, self.plan.method_order)
         blocks: list[Block] = [*overview(contest)]
         blocks += [*texts, table] if len(standings) <= 3 else [table, *texts]
         blocks += [Text(text, warning=True) for text in findings.smaller_budgets(standings)]
@@ -88,16 +98,16 @@ class Outline:
 
     def _dataset(self, standing: Standing, *, folded: bool) -> Section:
         dataset, name = standing.dataset, standing.dataset.name
-        arms = list(standing.results.values())
+        arms = self._in_order(standing.results.values())
         blocks: list[Block] = [Text(_about(dataset)), *_schemes(arms)]
         tables: list[Block] = []
         if (frame := self.rows.get(("decomposition", "", name))) is not None:
-            blocks += terms.decomposition_figure(dataset, frame)
-            tables.append(paper.decomposition_table(frame))
+            blocks += terms.decomposition_figure(dataset, frame, self.looks)
+            tables.append(term_tables.decomposition_table(self.plan, frame))
         if (frame := self.rows.get(("diversity", "", name))) is not None:
             for loss, rows in frame.groupby("loss"):
-                blocks.append(terms.diversity_figure(dataset, loss, rows))
-                tables.append(paper.terms_table(self.plan, rows))
+                blocks.append(terms.diversity_figure(dataset, loss, rows, self.looks))
+                tables.append(term_tables.terms_table(self.plan, rows))
         blocks += self._checkpoints("", name)
         blocks += [Section("The terms in numbers", tables, folded=True)] if tables else []
         blocks += training.learning_figure(arms, self.looks)
@@ -108,8 +118,9 @@ class Outline:
         blocks += errors.cost_figure(standing, self.looks)
         blocks += training.tuning_figure(arms, self.looks)
         blocks += self._edges("", name)
-        blocks.append(Section("Settings", [paper.settings_table(arms), _spaces(arms)], folded=True))
-        return Section(name, blocks, folded)
+        settings = [paper.settings_table(arms), paper.given_table(arms)]
+        blocks.append(Section("Settings", settings, folded=True))
+        return Section(name, blocks, folded, linked=True)
 
     def _edges(self, sweep: str, dataset: str) -> list[Text]:
         frame = self.rows.get(("edges", sweep, dataset))
@@ -123,21 +134,25 @@ class Outline:
 
     def _sweep(self, name: str) -> Section:
         sweep, by_dataset = self.plan.sweeps[name], self.results.sweeps[name]
+        by_dataset = {dataset: self._in_order(arms) for dataset, arms in by_dataset.items()}
         text = protocol.sweep_text(self.results, name)
         blocks: list[Block] = [Text(f"{text} Its table is tables/{sweep_stem(name)}.csv.")]
         blocks += _schemes([result for arms in by_dataset.values() for result in arms])
-        blocks.append(Section("Its other settings", [_others(sweep, by_dataset)], folded=True))
+        others = [paper.given_table(arms) for arms in by_dataset.values()]
+        blocks.append(Section("Its other settings", others, folded=True))
         if sweep.analysis:
-            return Section(name, blocks)
+            return Section(name, blocks, linked=True)
         for dataset, arms in by_dataset.items():
             for axis in curves.sweep_axes(sweep):
                 figures = curves.sweep_figures(sweep, arms, axis, self.looks)
                 blocks += _capped(figures, sweep_stem(name))
+                blocks += map(Text, findings.what_lowers_the_error(arms, axis))
             blocks += self._checkpoints(name, dataset)
             blocks += self._edges(name, dataset)
             if len(arms) <= _MOST_POINTS:
-                blocks.append(Section(f"{dataset} in numbers", [_points(arms)], folded=True))
-        return Section(name, blocks)
+                table = term_tables.points_table(arms)
+                blocks.append(Section(f"{dataset} in numbers", [table], folded=True))
+        return Section(name, blocks, linked=True)
 
     def _data(self) -> Section:
         blocks: list[Block] = []
@@ -157,6 +172,7 @@ class Outline:
 
     def _protocol(self) -> Section:
         blocks: list[Block] = [Text(protocol.protocol(self.results))]
+        blocks.append(Source("protocol.tex", protocol.protocol_latex(self.results)))
         blocks += [Text(note) for note in self.plan.notes]
         machines = [
             Text(
@@ -165,62 +181,18 @@ class Outline:
                 f"{made['hardware']}, with "
                 + ", ".join(f"{name} {version}" for name, version in made["packages"].items())
             )
-            for made in protocol.environments(self.results)
+            for made in environments(self.results)
         ]
         blocks += [Section("Code and machines", machines, folded=True)] if machines else []
-        if entries := protocol.bibliography(self.plan):
-            blocks.append(Section("BibTeX", [Text(entries, verbatim=True)], folded=True))
+        files = protocol.bibliographies(self.results).items()
+        if entries := [Source(name, text, shown=True) for name, text in files if text]:
+            blocks.append(Section("BibTeX", entries, folded=True))
         return Section("Protocol", blocks)
-
-
-def _spaces(arms: list[ArmResult]) -> TableBlock:
-    rows = [
-        (
-            arm.method,
-            "; ".join(f"{label(k)} {protocol.space_text(v)}" for k, v in arm.search.items()),
-            "; ".join(f"{label(k)} = {number(v)}" for k, v in arm.fixed.items()),
-        )
-        for arm in (result.arm for result in arms)
-    ]
-    frame = pd.DataFrame(rows, columns=["method", "searched", "fixed"])
-    return TableBlock(frame, "What each method was given.", n_keys=3)
-
-
-def _others(sweep: Sweep, by_dataset: dict[str, list[ArmResult]]) -> TableBlock:
-    rows = []
-    for dataset, results in by_dataset.items():
-        for method in sorted({result.arm.method for result in results}):
-            arms = [result.arm for result in results if result.arm.method == method]
-            fixed = protocol.shared_settings([arm.fixed for arm in arms], sweep.grid)
-            names = (", ".join(map(label, names)) for names in (arms[0].held, arms[0].search))
-            rows.append((dataset, method, fixed, *names))
-    columns = ["dataset", "method", "fixed", "as each split's study chose", "tuned at each point"]
-    caption = "The settings beside the grid. Any other has its default."
-    return TableBlock(pd.DataFrame(rows, columns=columns), caption, n_keys=5)
 
 
 def _schemes(arms: list[ArmResult]) -> list[Text]:
     used = {result.arm.resampling.scheme for result in arms if result.arm.resampling.repeats}
     return [Text(f"Resampling: {scheme}. {findings.SCHEMES[scheme]}") for scheme in sorted(used)]
-
-
-def _points(arms: list[ArmResult]) -> TableBlock:
-    rows = []
-    for result in arms:
-        row = {"method": result.arm.method, "point": result.point_text}
-        for term, (value, half_width, diverged) in curves.arm_bands(result).items():
-            final = term.startswith("test_")
-            text = (plus_minus if final else rounded)(value, half_width)
-            if diverged:
-                text = "diverged" if pd.isna(value) else f"{text}†"
-            if diverged or pd.notna(value):
-                row[f"test {label(term[5:])}" if final else label(term)] = text
-        rows.append(row)
-    caption = (
-        "Test scores of the final fits, and terms over resamples, as means over splits. A "
-        "point with a missing split is empty, and † leaves out resamples that diverged."
-    )
-    return TableBlock(pd.DataFrame(rows), caption, n_keys=2)
 
 
 def _about(dataset: Dataset) -> str:

@@ -8,7 +8,7 @@ from rich.table import Table as RichTable
 from rich.text import Text as RichText
 
 from pipeline.display.blocks import TableBlock, Text
-from pipeline.display.formats import cells, column_groups
+from pipeline.display.formats import column_groups, grid
 from pipeline.display.words import listed
 from pipeline.report import findings
 from pipeline.report.paper import summary_table
@@ -19,7 +19,8 @@ from pipeline.results.frames import Results
 def print_summary(results: Results) -> None:
     """Print each task's table and findings, and then what is missing, diverged or outdated."""
     for contest in results.contests:
-        print_blocks([summary_table(contest.standings), *verdicts(contest)])
+        table = summary_table(contest.standings, results.plan.method_order)
+        print_blocks([table, *verdicts(contest)])
     if not results.contests:
         print_blocks([Text(f"This experiment has only sweeps: {listed(results.plan.sweeps)}.")])
     print_blocks(Text(f"Warning: {line}", warning=True) for line in findings.warnings(results))
@@ -36,7 +37,7 @@ def print_blocks(blocks: Iterable[TableBlock | Text]) -> None:
 def _print_table(table: TableBlock) -> None:
     """Columns that do not fit the terminal continue below, so that no number is cut."""
     console, styles = Console(), {"best": "bold green", "tied": "italic", "": ""}
-    header, rows = [str(name) for name in table.frame.columns], cells(table)
+    header, *rows = grid(table)
     for columns in column_groups([header, *rows], table.n_keys, width=console.width, gap=3):
         shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for at in columns:

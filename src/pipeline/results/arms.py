@@ -9,22 +9,19 @@ import numpy as np
 from pipeline.analysis.metrics import METRICS, Metric, metrics_of
 from pipeline.analysis.significance import Estimate, Paired, mean_interval, paired_test
 from pipeline.record.schema import Arm, Dataset, MethodSpec, Params, Trial
-from pipeline.results.reduction import Reduction
+from pipeline.results.reduction import Reduction, SplitScores
 
 Scores = Mapping[int, float]  # by split
 
 
 @dataclass(frozen=True, eq=False)
-class ArmResult:
-    """The dicts are keyed by split unless they say otherwise."""
+class ArmScores:
+    """An arm's test scores, which a record and a report's tables can both give."""
 
-    index: int  # the arm's position in the plan
     arm: Arm
     dataset: Dataset
     method: MethodSpec
-    splits: dict[int, Reduction]  # the outcomes that can be read
-    absent: dict[int, str]  # why each of the others cannot
-    searches: dict[int, list[Trial]]  # empty if the arm searches nothing
+    splits: Mapping[int, SplitScores]
 
     @cached_property
     def scores(self) -> dict[str, Scores]:
@@ -50,6 +47,21 @@ class ArmResult:
         overlap = self.dataset.overlap
         return {name: mean_of(scores.values(), overlap) for name, scores in self.scores.items()}
 
+    @property
+    def n_diverged(self) -> int:
+        """The number of splits on which a final fit diverged."""
+        return sum(reduction.n_diverged > 0 for reduction in self.splits.values())
+
+
+@dataclass(frozen=True, eq=False)
+class ArmResult(ArmScores):
+    """All that a record holds of an arm. The dicts are keyed by split."""
+
+    splits: dict[int, Reduction]  # the outcomes that can be read
+    absent: dict[int, str]  # why each of the others cannot
+    searches: dict[int, list[Trial]]  # empty if the arm searches nothing
+    index: int  # the arm's position in the plan
+
     @cached_property
     def params(self) -> dict[int, Params]:
         """The fixed and chosen settings, with the stored ones first and in their stored order."""
@@ -74,11 +86,6 @@ class ArmResult:
     @property
     def point_text(self) -> str:
         return ", ".join(f"{name}={self.arm.point[name]}" for name in sorted(self.arm.point))
-
-    @property
-    def n_diverged(self) -> int:
-        """The number of splits on which a final fit diverged."""
-        return sum(reduction.n_diverged > 0 for reduction in self.splits.values())
 
     @property
     def n_diverged_resamples(self) -> int:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.analysis.metrics import Metric, metrics_of
 from pipeline.data.copies import copied_share
 from pipeline.data.table import Table
 from pipeline.errors import InputError
@@ -20,7 +19,7 @@ from pipeline.record.versions import RISEN, outdated_parts
 from pipeline.results.arms import ArmResult
 from pipeline.results.reduction import ENDS, TERMS, Reduction, Row, reduce_outcome
 from pipeline.results.settings import value_order
-from pipeline.results.standings import Contest, Standing, deciding_metric
+from pipeline.results.standings import Contest, Standing, contests_of, standings_of
 from pipeline.results.tuning import edges, importance
 
 KEYS = ("arm", "sweep", "dataset", "method")
@@ -72,8 +71,8 @@ class Results:
                     absent[split] = read
                 else:
                     splits[split] = read
-            about = index, arm, self.plan.datasets[arm.dataset], self.plan.methods[arm.method]
-            arms.append(ArmResult(*about, splits, absent, self.searches[index]))
+            about = arm, self.plan.datasets[arm.dataset], self.plan.methods[arm.method]
+            arms.append(ArmResult(*about, splits, absent, self.searches[index], index))
         return arms
 
     @cached_property
@@ -100,29 +99,12 @@ class Results:
                 yield split, outcome
 
     @cached_property
-    def standings(self) -> list[Standing]:
-        """One for each dataset and each metric that decides it or that its results have."""
-        standings = []
-        for arms in self.sweeps[""].values():
-            dataset, by_method = arms[0].dataset, {result.arm.method: result for result in arms}
-            begun = [result for result in arms if result.splits] or arms
-            names = {deciding_metric(dataset).name}.union(*(result.scores for result in begun))
-            metrics = (metric for metric in metrics_of(dataset.task) if metric.name in names)
-            standings += [Standing(dataset, metric, by_method) for metric in metrics]
-        return standings
+    def standings(self) -> list[Standing[ArmResult]]:
+        return standings_of(result for result in self.arms if not result.arm.sweep)
 
     @cached_property
     def contests(self) -> list[Contest]:
-        """The standings that name the winners, grouped by their metric, regression first."""
-        by_metric: dict[Metric, list[Standing]] = {}
-        for standing in self.standings:
-            if standing.metric == deciding_metric(standing.dataset):
-                by_metric.setdefault(standing.metric, []).append(standing)
-        tasks, contests = [metric.task for metric in by_metric], []
-        for metric in sorted(by_metric, key=lambda metric: metric.task != "regression"):
-            name = metric.task + (f"_{metric.name}" if tasks.count(metric.task) > 1 else "")
-            contests.append(Contest(name, metric, by_metric[metric]))
-        return contests
+        return contests_of(self.standings)
 
     @cached_property
     def copied(self) -> dict[str, float]:

@@ -29,12 +29,18 @@ LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)  # of the int
 
 
 @dataclass(frozen=True, eq=False)
-class Reduction:
-    facts: Facts  # without the model
+class SplitScores:
+    """What the standings need to know of one split."""
+
     test_set: str  # a digest of the test rows and their targets
     scores: dict[str, float]  # means over the final fits; NaN if one of them diverged
-    constant_scores: dict[str, float]  # of a guess that ignores the inputs
     n_diverged: int  # among the final fits
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction(SplitScores):
+    facts: Facts  # without the model
+    constant_scores: dict[str, float]  # of a guess that ignores the inputs
     variance_estimate: float
     resamples: Row  # repeats (those that did not diverge) and n_diverged; empty without resampling
     decomposition: Row  # empty without resampling, and for classification

@@ -1,18 +1,20 @@
 """Who is ahead: paired differences within a dataset, and ranks across datasets."""
 
-from dataclasses import dataclass
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from pipeline.analysis.metrics import METRICS, Metric, metrics_of
 from pipeline.analysis.significance import Estimate, Ranking, holm, rank_methods
 from pipeline.record.schema import Dataset
-from pipeline.results.arms import ArmResult, Scores, mean_of, paired
+from pipeline.results.arms import ArmResult, ArmScores, Scores, mean_of, paired
 
 ALPHA = 0.05
+Scored = TypeVar("Scored", bound=ArmScores)
 
 
 def deciding_metric(dataset: Dataset) -> Metric:
@@ -42,12 +44,17 @@ class Difference(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Standing:
+class Standing(Generic[Scored]):
     """The headline results of one dataset by one metric. Every dict is keyed by method."""
 
     dataset: Dataset
     metric: Metric
-    results: dict[str, ArmResult]
+    results: dict[str, Scored]
+
+    def among(self, methods: Container[str]) -> "Standing[Scored]":
+        """The standing of these methods alone."""
+        kept = {method: result for method, result in self.results.items() if method in methods}
+        return replace(self, results=kept)
 
     @cached_property
     def scores(self) -> dict[str, Scores]:
@@ -96,7 +103,7 @@ class Standing:
         behind = self.placed[len(self.best) :]
         return [name for name in behind if not is_clear(self.pairs[self.placed[0], name].p)]
 
-    def beats_guessing(self, method: str) -> bool:
+    def beats_guessing(self: "Standing[ArmResult]", method: str) -> bool:
         """Whether its mean lead over a constant guess is more than twice its standard error."""
         splits, metric = self.results[method].splits, self.metric
         lead = mean_of(
@@ -115,7 +122,7 @@ class Standing:
 
     @property
     def most_trials(self) -> int:
-        return max(result.arm.n_trials for result in self.results.values())
+        return max((result.arm.n_trials for result in self.results.values()), default=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +150,34 @@ class Contest:
     @cached_property
     def ranking(self) -> Ranking | None:
         return rank_methods(list(self.ranked.values()), alpha=ALPHA) if self.ranked else None
+
+
+def standings_of(headline: Iterable[Scored]) -> list[Standing[Scored]]:
+    """One for each dataset and each metric that decides it or that its results have."""
+    by_dataset: dict[str, list[Scored]] = {}
+    for result in headline:
+        by_dataset.setdefault(result.arm.dataset, []).append(result)
+    standings = []
+    for arms in by_dataset.values():
+        dataset, by_method = arms[0].dataset, {result.arm.method: result for result in arms}
+        begun = [result for result in arms if result.splits] or arms
+        names = {deciding_metric(dataset).name}.union(*(result.scores for result in begun))
+        metrics = (metric for metric in metrics_of(dataset.task) if metric.name in names)
+        standings += [Standing(dataset, metric, by_method) for metric in metrics]
+    return standings
+
+
+def contests_of(standings: Iterable[Standing]) -> list[Contest]:
+    """The standings that name the winners, grouped by their metric, regression first."""
+    by_metric: dict[Metric, list[Standing]] = {}
+    for standing in standings:
+        if standing.metric == deciding_metric(standing.dataset):
+            by_metric.setdefault(standing.metric, []).append(standing)
+    tasks, contests = [metric.task for metric in by_metric], []
+    for metric in sorted(by_metric, key=lambda metric: metric.task != "regression"):
+        name = metric.task + (f"_{metric.name}" if tasks.count(metric.task) > 1 else "")
+        contests.append(Contest(name, metric, by_metric[metric]))
+    return contests
 
 
 def _ranked_error(standing: Standing, method: str) -> float:

@@ -8,13 +8,20 @@ import pandas as pd
 from pipeline.analysis.significance import paired_test
 from pipeline.display import style
 from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Text
-from pipeline.display.words import counted, described, joined, label, with_interval
+from pipeline.display.words import counted, described, joined, label, listed, with_interval
 from pipeline.record.schema import Plan
 from pipeline.results.frames import Results
 from pipeline.results.reduction import Row
 from pipeline.results.settings import is_number, ordered, spread_params
 from pipeline.results.standings import is_clear
-from pipeline.studies.comparing import PLAIN_ERROR, Pair, is_ncl, pairs
+from pipeline.studies.comparing import (
+    PLAIN_ERROR,
+    Pair,
+    interval_note,
+    is_ncl,
+    pairs,
+    point_columns,
+)
 
 _SHARES = ("share", "share_low", "share_high")
 _SERIES = ["sweep", "dataset", "method", "baseline"]
@@ -22,21 +29,27 @@ _SERIES = ["sweep", "dataset", "method", "baseline"]
 
 def sections(results: Results) -> list[Section]:
     arms = (result for result in results.arms if result.arm.point and is_ncl(result.method))
-    frame = pd.DataFrame([_row(pair) for pair in pairs(results, arms, PLAIN_ERROR)])
+    compared = list(pairs(results, arms, PLAIN_ERROR))
+    frame = pd.DataFrame([_row(pair) for pair in compared])
     if frame.empty:
         return []
     blocks: list[Block] = [Text(_finding(rows)) for _, rows in frame.groupby(_SERIES, sort=False)]
+    blocks += _reversals(compared)
     caption = (
-        "How much lower NCL's test error is, as a share of the independent ensemble's mean error. "
+        "How much lower the test error of NCL's final fits is, as a share of the independent "
+        "ensemble's. "
+    ) + interval_note(
+        frame["low"],
         "Bars are 95% intervals of the paired difference, corrected where splits share rows, and "
-        "not for the number of points."
+        "not for the number of points.",
     )
     blocks.append(FigureBlock("advantage", caption, partial(_draw, results.plan, frame)))
     caption = (
         "Advantage is the baseline's error less the method's, paired by split. Share is that "
         "difference over the baseline's error."
     )
-    table = TableBlock(spread_params(frame), caption, "advantage")
+    keys = [*_SERIES, *point_columns(frame)]
+    table = TableBlock(spread_params(frame), caption, "advantage", described_by=keys)
     blocks.append(Section("All points", [table], folded=True))
     return [Section("NCL's advantage over independent training", blocks)]
 
@@ -94,6 +107,29 @@ def _finding(rows: pd.DataFrame) -> str:
     if lost := rows["n_diverged"].sum():
         text += f" Left out, because a fit diverged: {counted(lost, 'pair')}."
     return text
+
+
+def _reversals(compared: list[Pair]) -> list[Text]:
+    """Name the points at which the final fits and the resampled fits favour different methods."""
+    places = []
+    for pair in (pair for pair in compared if pair.splits):
+        resampled, baseline = (
+            np.mean([side.splits[split].term(pair.metric)[0] for split in pair.splits])
+            for side in (pair.result, pair.baseline)
+        )
+        error, baseline_error = pair.means
+        if (resampled - baseline) * (error - baseline_error) < 0:
+            arm = pair.result.arm
+            ahead = arm.method if resampled < baseline else pair.baseline.arm.method
+            places.append(
+                f"{ahead} at {described(arm.point)} in the sweep {arm.sweep} on {arm.dataset}"
+            )
+    text = (
+        "This section scores the final fits. The sweeps' figures show the MSE as a mean over many "
+        "resampled fits, which depends less on the luck of one training set, so the two can differ "
+        f"in sign. Unlike the final fits, the resampled ones favour {listed(places, most=6)}."
+    )
+    return [Text(text)] if places else []
 
 
 def _draw(plan: Plan, frame: pd.DataFrame) -> "style.Figure":

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from pipeline.analysis.significance import Estimate, mean_interval
 from pipeline.record.schema import MethodSpec
 from pipeline.results.arms import ArmResult
 from pipeline.results.frames import Results
+from pipeline.results.settings import spread_params
 
 # The errors that the theory of ensembles is about, whichever metric names the winner.
 PLAIN_ERROR = {"regression": "mse", "classification": "error_rate"}
@@ -51,6 +53,16 @@ def pairs(results: Results, arms: Iterable[ArmResult], metrics: dict[str, str]) 
                 errors = np.array([[side[split] for split in splits] for side in scores])
                 if run and metric in result.scores and metric in other.scores:
                     yield Pair(result, other, metric, splits, errors, len(run) - len(splits))
+
+
+def point_columns(frame: pd.DataFrame) -> list[str]:
+    """The columns that `spread_params` adds to this frame."""
+    return list(spread_params(frame).columns[frame.shape[1] - 1 :])
+
+
+def interval_note(low: pd.Series, text: str) -> str:
+    """A caption's sentence on bars, given their lower ends. It says so if there are none."""
+    return text if low.notna().any() else "There are too few splits for intervals."
 
 
 def mean_correlation(correlations: Iterable[float], *, overlap: float) -> Estimate:

@@ -20,7 +20,7 @@ from pipeline.record.files import slug
 from pipeline.record.schema import Outcome
 from pipeline.results.frames import Results
 from pipeline.results.reduction import Row
-from pipeline.studies.comparing import mean_correlation
+from pipeline.studies.comparing import interval_note, mean_correlation
 
 MEAN = "(mean)"
 _TARGETS = {"vote_error": "the vote's test error", "gain": "the vote's gain over its mean member"}
@@ -59,15 +59,16 @@ def sections(results: Results) -> list[Section]:
         where = f"{method} in the sweep {sweep}"
         blocks += [Text(_finding(where, overall, target)) for target in _TARGETS]
         caption = (
-            f"Rank correlations for {where}. Large marks are the mean with its 95% interval, and "
-            "small ones are single datasets where there are several."
+            f"Rank correlations for {where}. Large points are means"
+            + (", and small ones are single datasets. " if len(group) > len(overall) else ". ")
+            + interval_note(overall["low"], "Bars are 95% intervals.")
         )
         stem = f"measures_{slug(sweep)}_{slug(method)}"
         blocks.append(FigureBlock(stem, caption, partial(_draw, group, overall)))
     caption = f"n counts the splits, or for {MEAN} the datasets, in which a correlation is defined."
-    blocks.append(
-        Section("All correlations", [TableBlock(table, caption, "measures")], folded=True)
-    )
+    keys = ["sweep", "method", "dataset", "measure", "target"]
+    shown = TableBlock(table, caption, "measures", described_by=keys)
+    blocks.append(Section("All correlations", [shown], folded=True))
     return [Section("Which diversity measures track the error", blocks)]
 
 

@@ -14,7 +14,7 @@ from pipeline.results.arms import ArmResult
 from pipeline.results.frames import Results
 from pipeline.results.reduction import Row
 from pipeline.results.settings import spread_params
-from pipeline.studies.comparing import Pair, pairs
+from pipeline.studies.comparing import Pair, interval_note, pairs, point_columns
 
 
 def sections(results: Results) -> list[Section]:
@@ -28,15 +28,16 @@ def sections(results: Results) -> list[Section]:
     blocks: list[Block] = [Text(_finding(rows)) for _, rows in named.groupby("rivals")]
     caption = (
         "The steered method over its baseline. Left: the geometric mean of the splits' RMSE "
-        "ratios, with a 95% interval corrected where splits share rows. Right: training work."
-    )
+        "ratios. Right: training work. "
+    ) + interval_note(frame["low"], "Lines are 95% intervals, corrected where splits share rows.")
     blocks.append(FigureBlock("steering", caption, partial(_draw, named)))
     caption = (
         "Work counts the operations of gradient descent in the final fit and in every tuning "
         "trial, or the rows visited where a result has no such count, and nothing else that a "
         "method computes. size_ratio compares the numbers of parameters."
     )
-    blocks.append(TableBlock(spread_params(frame), caption, "steering", n_keys=3))
+    keys = ["dataset", "method", "baseline", "sweep", *point_columns(frame)]
+    blocks.append(TableBlock(spread_params(frame), caption, "steering", described_by=keys))
     return [Section("Steering in place of tuning", blocks)]
 
 

@@ -13,6 +13,7 @@ from pipeline.results.arms import ArmResult, mean_of
 from pipeline.results.frames import Results
 from pipeline.results.reduction import Row
 from pipeline.results.settings import is_number, spread_params
+from pipeline.studies.comparing import point_columns
 
 _TERMS = {"variance_target": "ensemble_variance", "covariance_target": "covariance"}
 
@@ -38,7 +39,8 @@ def sections(results: Results) -> list[Section]:
     )
     blocks.append(FigureBlock("steering_targets", caption, partial(_draw, results.plan, known)))
     caption = "The resampled term as a mean over splits, and its ratio to the target."
-    blocks.append(TableBlock(spread_params(frame), caption, "steering_targets", n_keys=4))
+    keys = ["dataset", "method", "sweep", "term", "target", *point_columns(frame)]
+    blocks.append(TableBlock(spread_params(frame), caption, "steering_targets", described_by=keys))
     return [Section("Holding a target", blocks)]
 
 

@@ -45,7 +45,7 @@ def sections(results: Results) -> list[Section]:
         )
         blocks.append(Text(text, warning=True))
     caption = (
-        "Each estimate against the resampled variance of the ensemble, with a mark for each "
+        "Each estimate against the resampled variance of the ensemble, with a point for each "
         "setting and split. A perfect one lies on the line, and one that is far off may be beyond "
         "the axes. On real data the bootstrap is itself off in level, so only the order counts."
     )
@@ -56,7 +56,7 @@ def sections(results: Results) -> list[Section]:
         "with its 95% interval. On synthetic data also the 10%, median and 90% ratios to it."
     )
     summary = pd.DataFrame([row for rows in judged for row in rows])
-    blocks.append(TableBlock(summary, caption, "variance", n_keys=2))
+    blocks.append(TableBlock(summary, caption, "variance", described_by=[*_GRID, "candidate"]))
     blocks.append(TableBlock(spread_params(points), "", "variance_points"))
     return [Section("Variance from one fit", blocks)]
 

@@ -15,6 +15,7 @@ from pipeline.record.files import slug
 from pipeline.record.schema import Dataset, Sweep
 from pipeline.results.arms import ArmResult
 from pipeline.results.settings import has_twins, is_number, ordered
+from pipeline.results.shares import is_rounding_error
 from pipeline.results.standings import deciding_metric
 
 MOST_FIGURES = 12  # for one sweep, dataset and axis
@@ -22,7 +23,7 @@ _MOST_LINES = 8
 _DASHES = ("-", "--", "-.", ":")
 _FIRST_AXES = ("lam", "gamma", "n_members", "n_hidden")
 _TERMS = {
-    "regression": ("mse", "bias2", "variance", "covariance"),
+    "regression": ("mse", "bias2", "ambiguity", "ensemble_variance", "variance", "covariance"),
     "classification": ("expected_loss", "bias", "variance", "diversity"),
 }
 
@@ -56,12 +57,20 @@ def arm_bands(result: ArmResult) -> dict[str, Band]:
         f"test_{metric}": Band(diverged=True) if result.n_diverged else Band(mean, se)
         for metric, (mean, se, *_) in result.estimates.items()
     }
-    for term in (
-        (*_TERMS[result.dataset.task], "ambiguity") if result.arm.resampling.repeats else ()
-    ):
+    terms = {}
+    for term in _TERMS[result.dataset.task] if result.arm.resampling.repeats else ():
         by_split = [reduction.term(term) for reduction in result.splits.values()]
-        bands[term] = _over_splits(by_split, diverged=result.n_diverged_resamples > 0)
-    return bands
+        terms[term] = _over_splits(by_split, diverged=result.n_diverged_resamples > 0)
+    return bands | _with_exact_zeros(terms)
+
+
+def _with_exact_zeros(terms: dict[str, Band]) -> dict[str, Band]:
+    """Rounding error would otherwise stretch a logarithmic axis over twenty decades."""
+    total = terms.get("mse", terms.get("expected_loss", Band())).value
+    return {
+        term: Band(0.0, 0.0, band.diverged) if is_rounding_error(band.value, total) else band
+        for term, band in terms.items()
+    }
 
 
 def sweep_axes(sweep: Sweep) -> list[str]:
@@ -100,7 +109,7 @@ def sweep_figures(
     finals = [f"test_{metric}" for metric in dict.fromkeys(metrics)]
     terms = list(_TERMS[dataset.task]) if resampled else finals
     if resampled and (first.n_splits > 1 or dataset.task == "classification"):
-        terms = [*finals, *terms, "ambiguity"][:6]
+        terms = [*finals, *(term for term in terms if term != "ambiguity")]
     schemes = sorted({result.arm.resampling.scheme for result in arms})
     xs = ordered(map(key, sweep.grid[axis]))
 
@@ -108,19 +117,22 @@ def sweep_figures(
         lines = {}
         for (method, text), points in series.items():
             if not text or text in group:
-                name = joined(method if methods[1:] or not text else "", text)
+                name = joined(looks[method].label if methods[1:] or not text else "", text)
                 lines[name] = Line(method, group.index(text) if text else 0, points)
         caption = f"Sweep {sweep.name} on {dataset.name}, against {label(axis)}"
         caption += " (the axis is stretched near 1)." if axis == "lam" else "."
         if resampled:
-            caption += f" {_band_note(dataset)} Resampling: {', '.join(schemes)}."
+            caption += f" {_band_note(dataset, lines, bars=not all(map(is_number, xs)))}"
+            caption += f" Resampling: {', '.join(schemes)}."
         if terms[0] in finals:
             caption += " Test scores are the final fits'"
             caption += ", with one standard error over splits." if first.n_splits > 1 else "."
         caption += (
             " Other settings are as each split's study chose them."
             if sweep.holds
-            else " Other settings are fixed, so scores differ from those of the tuned methods."
+            else " Some other settings are tuned at each point."
+            if sweep.tuned
+            else " Other settings are fixed, and not tuned."
         )
         if any(... in line.points for line in lines.values()):
             caption += " A level line is a method without this setting."
@@ -137,7 +149,9 @@ def checkpoint_figures(
 ) -> list[FigureBlock]:
     """Draw the rows of `Results.checkpoints` that belong to one dataset and one sweep, or none."""
     dataset, sweep = arms[0].dataset, arms[0].arm.sweep
-    names = {result.index: joined(result.arm.method, result.point_text) for result in arms}
+    names = {
+        result.index: joined(looks[result.arm.method].label, result.point_text) for result in arms
+    }
     lines: dict[str, Line] = {}
     for index, rows in frame.groupby("arm"):
         # Tuning can give splits different budgets. Their checkpoints then do not line up.
@@ -149,13 +163,15 @@ def checkpoint_figures(
             points[int(step)][term] = _over_splits(values[at], diverged=lost[at].any())
         method = rows["method"].iloc[0]
         variant = sum(line.method == method for line in lines.values())
-        lines[names[index]] = Line(method, variant, points)
-    extra = ("ambiguity", "ensemble_variance", "variance_estimate")
-    terms = [term for term in (*_TERMS[dataset.task], *extra) if term in set(frame["term"])]
-    caption = (
-        f"The decomposition during training on {dataset.name}. {_band_note(dataset)} Where "
-        "splits took different numbers of steps, only the first is shown."
-    )
+        exact = {step: _with_exact_zeros(bands) for step, bands in points.items()}
+        lines[names[index]] = Line(method, variant, exact)
+    wanted = (*_TERMS[dataset.task], "variance_estimate")
+    terms = [term for term in wanted if term in set(frame["term"])]
+    caption = f"The decomposition during training on {dataset.name}."
+    if terms != ["variance_estimate"]:
+        caption += f" {_band_note(dataset, lines)}"
+    if frame["split"].nunique() > 1:
+        caption += " Where splits took different numbers of steps, only the first is shown."
     figures = []
     for part, start in enumerate(range(0, len(lines), _MOST_LINES)):
         shown = dict(list(lines.items())[start : start + _MOST_LINES])
@@ -173,15 +189,25 @@ def _key(value: Any, *, twins: bool) -> Any:
     return value if is_number(value) and not twins else str(value)
 
 
-def _band_note(dataset: Dataset) -> str:
+def _band_note(dataset: Dataset, lines: dict[str, Line], *, bars: bool = False) -> str:
     terms = "Terms" if dataset.task == "regression" else "Terms of the cross-entropy"
-    return f"{terms} are means over resamples and splits, with 95% bands given the test rows."
+    text = f"{terms} are means over the resampled fits and splits"
+    points = (point for line in lines.values() for point in line.points.values())
+    if any(point.get(_TERMS[dataset.task][0], Band()).half_width > 0 for point in points):
+        text += f", with 95% {'bars' if bars else 'bands'} given the test rows"
+    if dataset.task != "regression":
+        return f"{text}. Expected loss = bias + members' variance − diversity."
+    noise = "" if dataset.noise is None else f" ({number(dataset.noise)})"
+    return (
+        f"{text}. MSE = bias² + noise{noise} + ensemble variance, and the ensemble variance is "
+        "the members' variance/M + (1 − 1/M) × covariance."
+    )
 
 
 def _divergence_note(lines: dict[str, Line]) -> str:
     points = (point for line in lines.values() for point in line.points.values())
     lost = any(band.diverged for point in points for band in point.values())
-    return " A cross at the top marks fits that diverged." if lost else ""
+    return " A cross at the top shows fits that diverged." if lost else ""
 
 
 def _draw(
@@ -258,6 +284,7 @@ def _y_axis(axes: "style.Axes", term: str, values: np.ndarray, dataset: Dataset)
     words = label(term.removeprefix("test_"), dataset)
     if term == "variance_estimate":
         words = squared(words, dataset)
+    words = f"members' {words}" if term == "variance" else words
     words = style.short(f"test {words}" if term.startswith("test_") else words, 24)
     axes.grid(axis="y")
     sizes = np.abs(values[values != 0])
@@ -265,8 +292,11 @@ def _y_axis(axes: "style.Axes", term: str, values: np.ndarray, dataset: Dataset)
         axes.set_yscale("log")
         axes.set_ylim(sizes.min() / 1.5, sizes.max() * 1.5)
     elif len(sizes) and sizes.max() > 20 * np.median(sizes):
-        axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(np.median(sizes))))
+        linear = 10 ** np.ceil(np.log10(np.median(sizes)))
+        axes.set_yscale("symlog", linthresh=linear, linscale=0.6)
         axes.autoscale(axis="y")
+        ticks = style.symlog_ticks(values.min(), values.max(), linear)
+        axes.set_yticks(ticks, [f"{tick:g}".replace("-", "−") for tick in ticks])
     else:
         axes.locator_params(axis="y", nbins=5)
     axes.set_ylabel(

@@ -11,6 +11,7 @@ from pipeline.display.blocks import FigureBlock
 from pipeline.display.words import squared
 from pipeline.record.files import slug
 from pipeline.record.schema import Dataset
+from pipeline.results.shares import squared_shares
 
 # Paul Tol's light colours, which no method has.
 _COLOURS = {
@@ -23,26 +24,9 @@ _COLOURS = {
 _LOSSES = {"squared": "MSE", "cross_entropy": "cross-entropy", "zero_one": "vote error rate"}
 
 
-def _squared_shares(frame: pd.DataFrame) -> pd.DataFrame:
-    """Give each method's mean shares of the MSE on one dataset, which sum to `total`.
-
-    M differs between splits, so each split's terms are weighted before the mean is taken.
-    """
-    frame = frame[frame["mse"].notna()]
-    whole = frame["covariance"].isna()  # one predictor, or an ensemble that is no mean
-    variance = frame["ensemble_variance"].where(whole, frame["variance"] / frame["n_members"])
-    shares = {
-        "noise": frame["noise"].fillna(0),
-        "bias": frame["bias2"],
-        "variance": variance,
-        "covariance": (frame["covariance"] * (1 - 1 / frame["n_members"])).fillna(0),
-        "total": frame["mse"],
-    }
-    return pd.DataFrame(shares).groupby(frame["method"]).mean()
-
-
 def _diversity_shares(frame: pd.DataFrame) -> pd.DataFrame:
     """Give each method's mean shares of one loss on one dataset. Diversity is negative."""
+    frame = frame[frame["value"].notna()]
     terms = frame.assign(term=frame["term"].str.removesuffix("_effect"))
     wide = terms.pivot(index=["method", "split"], columns="term", values="value")
     wide = wide.reindex(columns=["noise", "bias", "variance", "diversity", "expected_loss"])
@@ -50,8 +34,10 @@ def _diversity_shares(frame: pd.DataFrame) -> pd.DataFrame:
     return shares.assign(diversity=-shares["diversity"])
 
 
-def decomposition_figure(dataset: Dataset, frame: pd.DataFrame) -> list[FigureBlock]:
-    shares = _squared_shares(frame)
+def decomposition_figure(
+    dataset: Dataset, frame: pd.DataFrame, looks: style.Looks
+) -> list[FigureBlock]:
+    shares = squared_shares(frame).fillna(0).groupby(frame["method"]).mean()
     if shares.empty:
         return []
     names = {
@@ -62,14 +48,18 @@ def decomposition_figure(dataset: Dataset, frame: pd.DataFrame) -> list[FigureBl
     }
     caption = (
         f"Bias, variance and covariance on {dataset.name}, as means over splits "
-        f"({', '.join(sorted(set(frame['scheme'])))} resampling). A share left of zero is negative."
+        f"({', '.join(sorted(set(frame['scheme'])))} resampling)."
     )
-    draw = partial(_bars, shares, names, squared("share of MSE", dataset))
+    if (shares < 0).any(axis=None):
+        caption += " A share left of zero is negative."
+    draw = partial(_bars, shares, names, looks, squared("share of MSE", dataset))
     stem = f"decomposition_{slug(dataset.name)}"
     return [FigureBlock(stem, caption, draw, dataset.name, tuple(shares.index))]
 
 
-def diversity_figure(dataset: Dataset, loss: str, frame: pd.DataFrame) -> FigureBlock:
+def diversity_figure(
+    dataset: Dataset, loss: str, frame: pd.DataFrame, looks: style.Looks
+) -> FigureBlock:
     shares = _diversity_shares(frame)
     effect = " effect" if loss == "zero_one" else ""
     bias = "bias" if loss != "squared" else "bias² + noise" if dataset.noise is None else "bias²"
@@ -84,13 +74,18 @@ def diversity_figure(dataset: Dataset, loss: str, frame: pd.DataFrame) -> Figure
         f"Bias, variance and diversity of the {_LOSSES[loss]} on {dataset.name}, as means over "
         "splits. Diversity is what combining the members takes off their mean loss."
     )
-    draw = partial(_bars, shares, names, squared(axis, dataset) if loss == "squared" else axis)
+    draw = partial(
+        _bars, shares, names, looks, squared(axis, dataset) if loss == "squared" else axis
+    )
     stem = f"diversity_{loss}_{slug(dataset.name)}"
     return FigureBlock(stem, caption, draw, dataset.name, tuple(shares.index))
 
 
-def _bars(shares: pd.DataFrame, names: dict[str, str], axis: str) -> "style.Figure":
-    methods, rows = list(shares.index), np.arange(len(shares))
+def _bars(
+    shares: pd.DataFrame, names: dict[str, str], looks: style.Looks, axis: str
+) -> "style.Figure":
+    shares = shares.loc[[method for method in looks if method in shares.index]]
+    methods, rows = [looks[method].label for method in shares.index], np.arange(len(shares))
     figure, (axes,) = style.panels(height=0.6 + (0.04 + style.row_height(methods)) * len(rows))
     right, left = np.zeros(len(rows)), np.zeros(len(rows))
     handles: dict[str, Any] = {}

@@ -41,16 +41,18 @@ def tuning_figure(arms: list[ArmResult], looks: style.Looks) -> list[FigureBlock
         style.legend(figure, style.handles(looks, searches))
         return figure
 
-    caption = f"Tuning on {dataset.name}: the best validation error so far, as a mean over splits."
+    caption = f"Tuning on {dataset.name}: the best validation score so far"
+    caption += ", as a mean over splits." if max(map(len, searches.values())) > 1 else "."
     if shares:
-        # MLflow runs hold the captions, so rewording one replaces runs that users may refer to.
         caption += (
             " Right: how much each setting sets the best quarter of trials apart (Optuna's "
             "PED-ANOVA), a rough guide in short studies."
         )
     else:
         caption += f" An importance of settings needs two settings and {FEWEST_TRIALS} trials."
-    return [FigureBlock(f"tuning_{slug(dataset.name)}", caption, draw, dataset.name, [*searches])]
+    return [
+        FigureBlock(f"tuning_{slug(dataset.name)}", caption, draw, dataset.name, sorted(searches))
+    ]
 
 
 def _importance(
@@ -91,7 +93,9 @@ def learning_figure(arms: list[ArmResult], looks: style.Looks) -> list[FigureBlo
 
     caption = f"Learning curves of the final fit on the first split of {dataset.name}."
     caption += " Solid lines are training rows, and dashed ones validation rows." * validated
-    return [FigureBlock(f"learning_{slug(dataset.name)}", caption, draw, dataset.name, [*curves])]
+    return [
+        FigureBlock(f"learning_{slug(dataset.name)}", caption, draw, dataset.name, sorted(curves))
+    ]
 
 
 def _pooled_bins(frame: pd.DataFrame) -> pd.DataFrame:
@@ -102,7 +106,7 @@ def _pooled_bins(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def calibration_figure(dataset: Dataset, frame: pd.DataFrame, looks: style.Looks) -> FigureBlock:
-    bins, methods = _pooled_bins(frame), sorted(set(frame["method"]))
+    bins, methods = _pooled_bins(frame), [name for name in looks if name in set(frame["method"])]
 
     def draw() -> "style.Figure":
         figure, (axes,) = style.panels(height=2.3)
@@ -119,14 +123,17 @@ def calibration_figure(dataset: Dataset, frame: pd.DataFrame, looks: style.Looks
 
     caption = (
         f"Calibration on {dataset.name}, over all splits' test rows. Below the diagonal a method "
-        "is too sure. A mark's area grows with its rows, and small marks say little."
+        "is too sure. A point's area grows with its rows, and small points say little."
     )
     return FigureBlock(f"calibration_{slug(dataset.name)}", caption, draw, dataset.name, methods)
 
 
 def coverage_figure(dataset: Dataset, frame: pd.DataFrame, looks: style.Looks) -> FigureBlock:
     sums = frame.assign(inside=frame["coverage"] * frame["rows"]).groupby(["method", "level"])
-    shares, methods = sums["inside"].sum() / sums["rows"].sum(), sorted(set(frame["method"]))
+    shares, methods = (
+        sums["inside"].sum() / sums["rows"].sum(),
+        [name for name in looks if name in set(frame["method"])],
+    )
 
     def draw() -> "style.Figure":
         figure, (axes,) = style.panels(height=2.3)

@@ -44,7 +44,9 @@ def sections(results: Results) -> list[Section]:
         "Every published value. Deviation is ours / published − 1, and se is the standard "
         "deviation over √splits. Ours is empty where we have no result."
     )
-    blocks.append(Section("All values", [TableBlock(table, caption, "published")], folded=True))
+    keys = ["dataset", "method", "sweep", "metric", *PLACED, *table.columns[len(COLUMNS) :]]
+    shown = TableBlock(table, caption, "published", described_by=keys)
+    blocks.append(Section("All values", [shown], folded=True))
     return [Section("Beside published results", blocks)]
 
 
@@ -97,12 +99,21 @@ def _headline(results: Results, table: pd.DataFrame) -> list[Block]:
         if method in methods or not methods
     ]
     caption = (
-        "Test error, with one standard error on each side. Filled marks are ours and hollow ones "
-        "are published; the dotted line is the lowest published value."
-    )
+        "Test scores. Filled points are ours and hollow ones are published; the dotted line is the "
+        "best published value."
+    ) + _bars_note(table, "one standard error")
     blocks.append(FigureBlock("published", caption, partial(draw_values, results.plan, table)))
     blocks += _sizes(results)
-    return [*blocks, TableBlock(_side_by_side(table), "Mean ± standard error.", n_keys=2)]
+    caption = (
+        "Our test scores and the published ones: the mean, ± its standard error if it has one."
+    )
+    beside = _side_by_side(table)
+    return [*blocks, TableBlock(beside, caption, n_keys=2, stem="beside", unrounded=table)]
+
+
+def _bars_note(rows: pd.DataFrame, width: str) -> str:
+    known = rows[["se", "published_se"]].notna().any(axis=None)
+    return f" Bars are {width} on each side, where that is known." if known else ""
 
 
 def _finding(method: str, metric: Metric, rows: pd.DataFrame) -> str:
@@ -173,9 +184,11 @@ def _sweeps(results: Results, table: pd.DataFrame) -> list[Block]:
     for (sweep, metric), rows in table.groupby(["sweep", "metric"], sort=False):
         caption = (
             f"The sweep {sweep}: our test {label(metric)} (solid) beside the published one "
-            f"(dashed), from {'; '.join(rows['source'].unique())}. Bars are 1.96 standard errors. "
-            "A cross marks a mean that leaves out splits that diverged."
-        )
+            f"(dashed), from {'; '.join(rows['source'].unique())}."
+        ) + _bars_note(rows, "1.96 standard errors")
+        swept = (result for arms in results.sweeps.get(sweep, {}).values() for result in arms)
+        if any(result.n_diverged for result in swept):
+            caption += " A mean that leaves out splits that diverged has a cross."
         draw = partial(draw_curves, results, sweep, metric)
         blocks.append(FigureBlock(f"published_{slug(sweep)}_{slug(metric)}", caption, draw))
     if len(compared):

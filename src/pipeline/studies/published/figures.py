@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pipeline.analysis.metrics import METRICS
 from pipeline.display import style
 from pipeline.display.words import described, joined, label
 from pipeline.record.schema import Plan, Published
@@ -44,7 +45,8 @@ def draw_values(plan: Plan, table: pd.DataFrame) -> "style.Figure":
             at = len(methods) + sources.index(row["source"])
             marks = {"color": style.GREY, "marker": "o", "markerfacecolor": "white"}
             axes.errorbar(row["published"], places[at], xerr=row["published_se"], **marks)
-        axes.axvline(rows["published"].min(), color=style.GREY, linestyle=":", linewidth=0.8)
+        best = min(rows["published"], key=METRICS[metric].as_error if metric in METRICS else None)
+        axes.axvline(best, color=style.GREY, linestyle=":", linewidth=0.8)
         values = rows[["ours", "published"]]
         if 0 < 3 * values.min(axis=None) < values.max(axis=None):
             axes.set_xscale("log")

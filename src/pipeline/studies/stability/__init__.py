@@ -8,14 +8,19 @@ from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Tex
 from pipeline.display.words import counted, listed, span
 from pipeline.record.files import slug
 from pipeline.results.frames import Results
-from pipeline.studies.stability.boundaries import grid_points, lambda_limits, rate_limits
+from pipeline.studies.stability.boundaries import (
+    grid_points,
+    lambda_limits,
+    rate_limits,
+    series_keys,
+)
 from pipeline.studies.stability.figure import draw_boundary
 
 _VERDICTS = {
     "agrees": "ends at its bound",
     "earlier": "ends inside its bound",
     "later": "passes its bound",
-    "open": "meets no divergence",
+    "open": "shows no divergence",
 }
 _METHOD = (
     "A value is stable if no fit diverged on any split within the training budget. The bounds are "
@@ -23,7 +28,7 @@ _METHOD = (
     "stable rate was measured. A run ends at its bound if that lies between its last value and the "
     "next. Members trained together count as running apart at a finite loss only once their "
     "objective is below 0, which cannot happen inside the eigenvalue bounds, so the fits that "
-    "predict worse than the test targets' mean are marked too."
+    "predict worse than the test targets' mean are shown too."
 )
 _LIMITS = (
     "The stable run of λ around 0, and the next values that diverged. The classic bound, "
@@ -53,9 +58,12 @@ def sections(results: Results) -> list[Section]:
             )
             stem = f"stability_{slug(dataset)}_{slug(penalty)}"
             blocks.append(FigureBlock(stem, caption, partial(draw_boundary, points, rows), dataset))
+    keys = series_keys(points)
     tables = [
-        TableBlock(limits, _LIMITS, "stability"),
-        TableBlock(rates, _RATES, "stability_rates"),
+        TableBlock(
+            limits, _LIMITS, "stability", described_by=[key for key in keys if key in limits]
+        ),
+        TableBlock(rates, _RATES, "stability_rates", described_by=[k for k in keys if k in rates]),
         TableBlock(points, "", "stability_points"),
     ]
     blocks.append(Section("All limits", [table for table in tables if len(table.frame)], True))

@@ -1,0 +1,172 @@
+"""Text and tables as LaTeX that needs only booktabs. A user's names are escaped."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pipeline.display import labels
+from pipeline.display.blocks import TableBlock
+from pipeline.display.formats import LONG_CELL, column_groups, grid
+
+_PAGE_CHARACTERS, _PAGE_LINES = 86, 40  # what fits on a page of the article class
+_COLUMN_POINTS = 226  # the narrowest of the usual columns of a two-column paper
+_STYLES = {
+    "best": r"{{\bfseries\boldmath {}}}",
+    "clear": r"{{\bfseries\boldmath {}}}",
+    "tied": r"\textit{{{}}}",
+    "": "{}",
+}
+_IN_MATHEMATICS = {sign: f"\\{name}" for name, sign in labels.SYMBOLS.items()} | {"−": "-"}
+_ESCAPES = {
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    # In braces, or the line break before them would take them for its options.
+    **{sign: f"{{{sign}}}" for sign in "[]*`"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "²": "$^2$",
+    "†": r"$^\dagger$",
+    "‡": r"$^\ddagger$",
+    "–": "--",
+    **{sign: f"${command}$" for sign, command in _IN_MATHEMATICS.items()},
+}
+
+
+class _Layout(NamedTuple):
+    size: str
+    points: float  # the width of a digit
+    padding: int  # on each side of a cell, in points
+    stacked: bool  # whether "a ± b" takes two lines
+
+
+_ROOMY = _Layout("footnotesize", 4.25, 4, stacked=False)
+_NARROW = (
+    _ROOMY,
+    _Layout("footnotesize", 4.25, 3, stacked=True),
+    _Layout("scriptsize", 4.0, 2, stacked=True),
+)
+
+
+def latex_text(text: str) -> str:
+    return _escaped(" ".join(text.split()))
+
+
+def latex_label(label: str) -> str:
+    """A method's label, whose mathematics has been checked."""
+    commands = str.maketrans({sign: f"{command} " for sign, command in _IN_MATHEMATICS.items()})
+    return "".join(
+        f"${part.translate(commands)}$" if at % 2 else _escaped(part)
+        for at, part in enumerate(labels.parts(label))
+    )
+
+
+def with_font_note(source: str) -> str:
+    """Begin with a comment if pdfLaTeX cannot set some of the letters."""
+    if all(ord(sign) < 0x180 or sign in "‘’“”—…" for sign in source):
+        return source
+    note = "% Some names are in a script that needs XeLaTeX or LuaLaTeX, and a font that has it."
+    return f"{note}\n{source}"
+
+
+def to_latex(table: TableBlock, *, one_column: bool = False) -> str:
+    """A table that is too wide or long for a page is continued.
+
+    With `one_column` it is narrowed to fit one column of two, and spans both if it cannot.
+    """
+    rows, layout, environment = grid(table), _ROOMY, "table"
+    groups = column_groups(rows, table.n_keys, width=_PAGE_CHARACTERS, gap=2, longest=LONG_CELL)
+    if one_column:
+        if fitting := [narrow for narrow in _NARROW if _width(table, narrow) <= _COLUMN_POINTS]:
+            layout, groups = fitting[0], [list(range(len(rows[0])))]
+        else:
+            environment = "table*"
+    header, *body = _sources(table, rows, layout)
+    tallest = max(1 + layout.stacked, *(1 + len(text) // LONG_CELL for row in rows for text in row))
+    per_page = max(1, _PAGE_LINES // tallest)
+    floats: list[list[str]] = []
+    for start in range(0, len(body), per_page):
+        shown = body[start : start + per_page]
+        for position, columns in enumerate(groups):
+            if position == 0 or len(groups) * len(shown) > per_page:
+                floats.append([])
+            floats[-1] += _tabular(header, shown, columns, table.n_keys)
+    lines = []
+    for position, tabulars in enumerate(floats):
+        caption = "Continued." if position else latex_text(table.caption)
+        lines += [rf"\begin{{{environment}}}[htbp]", r"\centering", rf"\caption{{{caption}}}"]
+        if (stem := table.stem or table.name) and not position:
+            lines.append(rf"\label{{tab:{stem}}}")
+        lines.append(rf"\{layout.size}\setlength{{\tabcolsep}}{{{layout.padding}pt}}")
+        lines += [*tabulars, rf"\end{{{environment}}}"]
+    return with_font_note("".join(f"{line}\n" for line in lines))
+
+
+def _escaped(text: str) -> str:
+    signs = re.split("(-)(?=-)", unicodedata.normalize("NFC", text))
+    return "".join(
+        "-{}" if at % 2 else "".join(_ESCAPES.get(sign, sign) for sign in piece)
+        for at, piece in enumerate(signs)
+    )
+
+
+def _lines(text: str, layout: _Layout, *, is_value: bool) -> list[str]:
+    return re.split(" (?=±)", text) if layout.stacked and is_value else [text]
+
+
+def _sources(table: TableBlock, rows: list[list[str]], layout: _Layout) -> list[list[str]]:
+    def source(row: int, column: int, text: str) -> str:
+        if label := table.labels.get((row, column)):
+            return latex_label(label)
+        lines = _lines(text, layout, is_value=row >= 0 and column >= table.n_keys)
+        cell = r"\\".join(map(latex_text, lines))
+        if lines[1:]:
+            cell = rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{cell}\end{{tabular}}"
+        elif len(text) > LONG_CELL:
+            cell = rf"\parbox[t]{{{LONG_CELL / 2:g}em}}{{\raggedright {cell}\strut}}"
+        return _STYLES[table.marks.get((row, column), "")].format(cell)
+
+    return [
+        [source(row, column, text) for column, text in enumerate(texts)]
+        for row, texts in enumerate(rows, start=-1)
+    ]
+
+
+def _tabular(
+    header: list[str], rows: list[list[str]], columns: Sequence[int], n_keys: int
+) -> list[str]:
+    alignment = "".join("l" if at < n_keys else "r" for at in columns)
+    first, *rest = (" & ".join(row[at] for at in columns) + r" \\" for row in (header, *rows))
+    start = [rf"\par\medskip\begin{{tabular}}{{{alignment}}}", r"\toprule", first, r"\midrule"]
+    return [*start, *rest, r"\bottomrule", r"\end{tabular}"]
+
+
+def _width(table: TableBlock, layout: _Layout) -> float:
+    """An estimate in points, from the widths of Computer Modern, which is wider than Times."""
+
+    def digits(row: int, column: int, text: str) -> float:
+        lines = _lines(text, layout, is_value=row >= 0 and column >= table.n_keys)
+        bold = table.marks.get((row, column)) in ("best", "clear")
+        return max(sum(map(_sign_width, line)) for line in lines) * (1.16 if bold else 1.03)
+
+    widths = [
+        [digits(row, column, text) for column, text in enumerate(texts)]
+        for row, texts in enumerate(grid(table), start=-1)
+    ]
+    columns = zip(*widths, strict=True)
+    return sum(layout.points * max(column) + 2 * layout.padding for column in columns)
+
+
+def _sign_width(sign: str) -> float:
+    """In digits."""
+    if sign in ".,:;il -fj":
+        return 0.65
+    if sign in "rst()":
+        return 0.8
+    if sign.isdigit() or sign in "aceogz":
+        return 1.0
+    return 1.12 if sign.isascii() and sign.islower() and sign not in "mw" else 1.65

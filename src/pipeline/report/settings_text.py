@@ -1,0 +1,162 @@
+"""What each method was given on each dataset, in as few words as lose nothing."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from pipeline.display.words import every, label
+from pipeline.record.schema import Arm, Dimension
+from pipeline.record.versions import FIRST_VALUES
+
+Place = tuple[str, str]  # a dataset and a method
+Texts = dict[str, str]  # by setting: "= 6", or "searched from 2 to 16"
+
+_LENGTH = "training length"
+# These are stated even at their defaults, and in this order.
+_ESSENTIAL = (
+    *("architecture", "n_members", "n_layers", "n_hidden", "activation", "standardize"),
+    *("lam", "gamma", "optimizer", "momentum", "learning_rate", "schedule", "weight_decay"),
+    *("batch_size", _LENGTH, "validation_fraction", "patience", "stop_rule", "nll_beta"),
+)
+_SCALES = {"linear": "", "log": " on a log scale", "stretched": " evenly in log(1.01 − λ)"}
+_HELD = "as chosen by each split's study"
+
+
+def space_text(dimension: Dimension) -> str:
+    if dimension.choices:
+        return f"among {{{', '.join(map(str, dimension.choices))}}}"
+    return f"from {exact(dimension.low)} to {exact(dimension.high)}{_SCALES[dimension.scale]}"
+
+
+def _arm_texts(arm: Arm) -> Texts:
+    """Every setting that has an effect on the arm, but those of its point in a grid."""
+    given = arm.settings | arm.fixed
+    texts = {name: f"= {_value(name, value, arm)}" for name, value in given.items()}
+    texts |= {name: f"searched {space_text(space)}" for name, space in arm.search.items()}
+    texts |= dict.fromkeys(arm.held, _HELD)
+    for name in {*arm.point, *(_without_effect(arm) if arm.settings else ())}:
+        texts.pop(name, None)
+    if arm.settings:  # One replaces the other, so they are stated as one setting.
+        texts |= {
+            _LENGTH: f"{texts.pop(unit)} {unit}" for unit in ("epochs", "steps") if unit in texts
+        }
+    return {name: texts[name] for name in _in_order(texts)}
+
+
+def notable(arms: Iterable[Arm], *, beside: Iterable[Arm] = ()) -> dict[Place, Texts]:
+    """By dataset and method, without the minor settings that all leave at their defaults.
+
+    The arms of a sweep share a place, so its grid is left out. A setting that is changed in the
+    arms `beside` these is kept too.
+    """
+    options: dict[Place, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
+    changed = set(_ESSENTIAL).union(*notable(beside).values() if beside else ())
+    for arm in arms:
+        by_name = options[arm.dataset, arm.method]
+        for name, text in _arm_texts(arm).items():
+            by_name[name][text] = None
+            if not arm.settings or text != _default_text(name):
+                changed.add(name)
+    return {
+        place: {
+            name: " or ".join(texts).replace(" or = ", " or ")
+            for name, texts in by_name.items()
+            if name in changed
+        }
+        for place, by_name in options.items()
+    }
+
+
+def usual(places: Mapping[Place, Texts]) -> Texts:
+    """The commonest text of each setting that half of the places have, and the minor defaults."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for texts in places.values():
+        for name, text in texts.items():
+            counts[name][text] += 1
+    defaults = {name: _default_text(name) for name in counts if name not in _ESSENTIAL}
+    shared = (name for name in counts if 2 * counts[name].total() >= len(places))
+    commonest = {name: counts[name].most_common(1)[0][0] for name in shared}
+    return {name: text for name, text in defaults.items() if text} | commonest
+
+
+def phrases(texts: Texts) -> str:
+    """Leaves out a minor setting at its default."""
+    shown = (name for name in texts if name in _ESSENTIAL or texts[name] != _default_text(name))
+    return _phrases({name: texts[name] for name in shown})
+
+
+def departures(places: Mapping[Place, Texts], expected: Mapping[Place, Texts]) -> list[str]:
+    """Clauses such as "for ncl on boston, epochs = 50", for all that is not as expected."""
+    where = defaultdict(list)
+    for place, texts in places.items():
+        for name, text in texts.items():
+            if text != expected[place].get(name):
+                where[name, text].append(place)
+    clauses: dict[str, Texts] = defaultdict(dict)
+    for (name, text), chosen in where.items():
+        for scope in scopes(chosen, places):
+            clauses[scope][name] = text
+    return [
+        f"{scope}, {_phrases(clauses[scope])}".removeprefix(", ")
+        for scope in sorted(clauses, key=lambda scope: (" on " in scope, scope))
+    ]
+
+
+def scopes(chosen: list[Place], places: Collection[Place]) -> list[str]:
+    """Name the chosen places, as in "for ncl" or "on boston". All of them need no name."""
+    datasets = defaultdict(list)
+    for dataset, method in chosen:
+        datasets[method].append(dataset)
+    methods = defaultdict(list)
+    for method, names in datasets.items():
+        everywhere = set(names) == {dataset for dataset, other in places if other == method}
+        methods[() if everywhere else tuple(names)].append(method)
+    texts = []
+    for where, who in methods.items():
+        there = {method for dataset, method in places if not where or dataset in where}
+        subject = "" if set(who) == there else f"for {every(who)}"
+        texts.append(f"{subject} on {every(where)}".strip() if where else subject)
+    return texts
+
+
+def _phrases(texts: Texts) -> str:
+    return "; ".join(f"{label(name)} {texts[name]}" for name in _in_order(texts))
+
+
+def _in_order(names: Collection[str]) -> list[str]:
+    return [*(name for name in _ESSENTIAL if name in names), *sorted({*names} - {*_ESSENTIAL})]
+
+
+def _default_text(name: str) -> str | None:
+    return f"= {exact(FIRST_VALUES[name])}" if name in FIRST_VALUES else None
+
+
+def _value(name: str, value: Any, arm: Arm) -> str:
+    if not arm.settings:  # To an estimator, 1 and 1.0 may differ.
+        return str(value)
+    return "all rows" if name == "batch_size" and value is None else exact(value)
+
+
+def exact(value: Any) -> str:
+    """With every digit, so that the run can be repeated."""
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def _without_effect(arm: Arm) -> set[str]:
+    given = arm.settings | arm.fixed
+
+    def may_be(name: str, *values: Any) -> bool:
+        return name in arm.search or name in arm.held or given.get(name) in values
+
+    conditions = {
+        ("momentum",): may_be("optimizer", "momentum", "nesterov"),
+        ("learning_rate", "schedule"): given.get("optimizer") != "lbfgs",
+        ("validation_fraction", "patience", "stop_rule"): may_be("early_stopping", True),
+        ("nll_beta",): may_be("output", "gaussian"),
+        ("epochs",): "steps" in given and given["steps"] is None,
+        ("steps",): given.get("steps", 0) is not None,
+        ("lam",): "gamma" not in given,
+    }
+    return {name for names, applies in conditions.items() if not applies for name in names}
