@@ -65,13 +65,14 @@ def dataset(name, *, task="regression", kind="catalogue", splits=3, **fields):
     )
 
 
-def method_spec(name):
+def method_spec(name, label=""):
     """An unknown name is a variant of ncl. One that ends in "+net" has a network of the user's."""
     if name in ESTIMATORS:
-        return MethodSpec(name=name, estimator="sklearn.Made")
+        return MethodSpec(name=name, label=label, estimator="sklearn.Made")
     base = BASES.get(name.removesuffix("+net"), "ncl")
     return MethodSpec(
         name=name,
+        label=label,
         base=base,
         network="net.py:Gated" if name.endswith("+net") else "",
         baseline=BASELINES.get(base, ""),
@@ -89,6 +90,7 @@ def make_plan(
     checkpoints=0,
     initialisations=1,
     name="made-up",
+    labels=(),
     **fields,
 ):
     """Every sweep covers every dataset and network method. `fields` go to `Plan`."""
@@ -112,7 +114,8 @@ def make_plan(
         name=name,
         seed=1,
         datasets={data.name: data for data in datasets},
-        methods={method: method_spec(method) for method in sorted(methods)},
+        methods={name: method_spec(name, dict(labels).get(name, "")) for name in sorted(methods)},
+        method_order=tuple(methods),
         sweeps={sweep.name: sweep for sweep in sweeps},
         arms=tuple(arms),
         **fields,

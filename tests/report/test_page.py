@@ -52,6 +52,7 @@ def test_every_figure_is_a_png_and_a_vector_pdf_inside_the_folder(folder):
         assert b"/Subtype /Image" not in (folder / "figures" / f"{stem}.pdf").read_bytes()
 
 
+@pytest.mark.browser
 @needs_browser
 def test_the_page_stands_alone_leads_with_the_answer_and_runs_no_name(folder):
     address = (folder / "report.html").as_uri()

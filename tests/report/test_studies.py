@@ -56,7 +56,7 @@ class Studied:
     def drawn(self, stem, panel=0):
         """The points of a panel's lines, once the figure has been laid out and saved."""
         kept = []
-        png, _ = render(lambda: kept.append(self.figures[stem].draw()) or kept[0])
+        png = render(lambda: kept.append(self.figures[stem].draw()) or kept[0]).png
         assert png.startswith(b"\x89PNG")
         lines = kept[0].axes[panel].lines
         return {(round(x, 6), round(y, 6)) for line in lines for x, y in line.get_xydata().tolist()}

@@ -21,9 +21,10 @@ SYMBOLS = {
 _ALIASES = {"leq": "≤", "geq": "≥", "neq": "≠", "ast": "*", "varepsilon": "ε", "varphi": "φ"}
 _LITERALS = {",": " ", "%": "%", "log": "log", "exp": "exp", "max": "max", "min": "min"}
 _WORDS = SYMBOLS | _ALIASES | _LITERALS
+_FONTS = ("mathrm", "mathbf", "mathit", "mathcal", "mathsf")
 # Commands with an argument, and how each is written in plain text.
 _FORMS = {
-    **dict.fromkeys(("mathrm", "mathbf", "mathit", "mathcal", "mathsf"), "{}"),
+    **dict.fromkeys(_FONTS, "{}"),
     **{"hat": "{}\u0302", "bar": "{}\u0304", "tilde": "{}\u0303", "sqrt": "√({})"},
     "frac": "({})/({})",
 }
@@ -93,7 +94,9 @@ def _item(tokens: list[str]) -> str:
 def _argument(tokens: list[str], command: str) -> str:
     while tokens[:1] == [" "]:
         del tokens[0]
-    if not tokens or tokens[0] in ("}", *_SMALL) or tokens[0][1:] in (*_FORMS, *_LITERALS):
+    # TeX lets a font, but no other command with an argument, follow ^ or _ without braces.
+    unbraced = {*_FORMS, *_LITERALS} - {*(_FONTS if command in _SMALL else ())}
+    if not tokens or tokens[0] in ("}", "[", *_SMALL) or tokens[0][1:] in unbraced:
         raise ValueError(f"{command} needs an argument in braces")
     return _item(tokens)
 

@@ -10,7 +10,7 @@ from pipeline.display.blocks import TableBlock
 from pipeline.display.formats import LONG_CELL, column_groups, grid
 
 _PAGE_CHARACTERS, _PAGE_LINES = 86, 40  # what fits on a page of the article class
-_COLUMN_POINTS = 226  # the narrowest of the usual columns of a two-column paper
+_COLUMN_POINTS = 232  # The article class has 229.5, and `_width` errs on the high side.
 _STYLES = {
     "best": r"{{\bfseries\boldmath {}}}",
     "clear": r"{{\bfseries\boldmath {}}}",
@@ -30,6 +30,7 @@ _ESCAPES = {
     "|": r"\textbar{}",
     '"': r"\texttt{\char34}",
     "²": "$^2$",
+    "√": r"$\surd$",
     "†": r"$^\dagger$",
     "‡": r"$^\ddagger$",
     "–": "--",

@@ -45,14 +45,14 @@ BUILT_IN = {
 
 
 def explained(method: MethodSpec) -> Entry:
-    """A whole sentence on one method."""
+    """A clause that begins with the method's name."""
     name = f"{method.name}, shown as {plain(method.label)}," if method.label else method.name
     if method.estimator:
         cited = ("pedregosa2011",) if method.estimator.startswith("sklearn.") else ()
-        return Entry(f"{name} is the estimator {method.estimator}.", cited)
+        return Entry(f"{name} is the estimator {method.estimator}", cited)
     text, references = BUILT_IN[method.base]
     if method.loss:
         sampling = "" if method.base == "ncl" else f", and otherwise as {method.base} does"
         text, references = f"trains its members on the loss {method.loss}{sampling}", ()
     member = f", with {method.network} as the member" if method.network else ""
-    return Entry(f"{name} {text}{member}.", references)
+    return Entry(f"{name} {text}{member}", references)

@@ -187,7 +187,7 @@ def paired_table(contest: Contest) -> TableBlock:
         "also allows for all the pairs of methods on a dataset; the interval does not. A "
         "difference is called clear where its interval excludes 0."
     )
-    names = {(at, column): row[column] for at, row in enumerate(rows) for column in (1, 2)}
+    names = {(at, column): str(row[column]) for at, row in enumerate(rows) for column in (1, 2)}
     return TableBlock(
         pd.DataFrame(rows, columns=columns),
         caption,

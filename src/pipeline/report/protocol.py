@@ -52,7 +52,7 @@ def _sentences(results: Results) -> Iterator[Sentence]:
         dataset_keys(used),
     )
     for text, references in (explained(plan.methods[name]) for name in methods):
-        yield Sentence(f"The method {text}", references)
+        yield Sentence(f"The method {text}.", references)
     splits = defaultdict(list)
     for dataset in used:
         splits[_splits(dataset)].append(dataset.name)

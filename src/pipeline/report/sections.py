@@ -54,8 +54,8 @@ class Outline:
 
     def _introduction(self) -> Text:
         methods = (self.plan.methods[name] for name in self.plan.in_order(self.plan.methods))
-        lines = " ".join(glossary.explained(method).text for method in methods)
-        return Text(f"{glossary.NCL} The methods here: {lines}")
+        lines = "; ".join(glossary.explained(method).text for method in methods)
+        return Text(f"{glossary.NCL} Here, {lines}.")
 
     def _in_order(self, arms: Iterable[ArmResult]) -> list[ArmResult]:
         return sorted(arms, key=lambda result: list(self.looks).index(result.arm.method))
@@ -65,7 +65,7 @@ class Outline:
         names = [standing.dataset.name for standing in standings]
         texts, table = verdicts(contest), paper.summary_table(standings, self.plan.method_order)
         blocks: list[Block] = [*overview(contest)]
-        blocks += [*texts, table] if len(standings) <= 3 else [table, *texts]
+        blocks += [table, *texts]
         blocks += [Text(text, warning=True) for text in findings.smaller_budgets(standings)]
         if at_edge := [name for name in names if any(t.warning for t in self._edges("", name))]:
             text = (

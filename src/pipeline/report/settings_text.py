@@ -36,10 +36,9 @@ def _arm_texts(arm: Arm) -> Texts:
     texts |= dict.fromkeys(arm.held, _HELD)
     for name in {*arm.point, *(_without_effect(arm) if arm.settings else ())}:
         texts.pop(name, None)
-    if arm.settings:  # One replaces the other, so they are stated as one setting.
-        texts |= {
-            _LENGTH: f"{texts.pop(unit)} {unit}" for unit in ("epochs", "steps") if unit in texts
-        }
+    for unit in ("epochs", "steps") if arm.settings else ():  # One replaces the other.
+        if unit in texts:
+            texts[_LENGTH] = f"{texts.pop(unit)} {unit}"
     return {name: texts[name] for name in _in_order(texts)}
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from pipeline.display.formats import inert
@@ -47,7 +48,7 @@ class StoredTables:
     def standings(self) -> list[Standing[ArmScores]]:
         arms = [arm for arm in self.plan.arms if not arm.sweep]
         splits = self._splits() if arms else {}
-        return standings_of(
+        headline = [
             ArmScores(
                 arm=arm,
                 dataset=self.plan.datasets[arm.dataset],
@@ -55,7 +56,10 @@ class StoredTables:
                 splits=splits.get((arm.dataset, arm.method), {}),
             )
             for arm in sorted(arms, key=lambda arm: (arm.dataset, arm.method))
-        )
+        ]
+        if headline:
+            self._check(headline)
+        return standings_of(headline)
 
     @cached_property
     def contests(self) -> list[Contest]:
@@ -73,11 +77,25 @@ class StoredTables:
             splits[dataset, method].setdefault(split, empty).scores[metric] = value
         return splits
 
+    def _check(self, arms: list[ArmScores]) -> None:
+        """The scores must give the means that the report wrote, or one of its files has changed."""
+        means = {
+            (result.arm.dataset, result.arm.method, metric): estimate.mean
+            for result in arms
+            for metric, estimate in result.estimates.items()
+        }
+        for *key, mean in self._columns("summary", ["dataset", "method", "metric", "mean"]):
+            if not np.isclose(means.get(tuple(key), np.nan), mean, 1e-9, 0, equal_nan=True):
+                raise InputError(
+                    f"scores.csv or summary.csv in {self.root} is cut short or altered: they "
+                    f"disagree on the {key[2]} of {key[1]} on {key[0]}"
+                )
+
     def _columns(self, name: str, columns: list[str]) -> list[tuple]:
         frame = self._read(name)
         if absent := [column for column in columns if column not in frame]:
             raise InputError(f"{self.root / name}.csv has no column {absent[0]}")
-        for column in {"split", "value", "n_diverged"}.intersection(columns):
+        for column in {"split", "value", "mean", "n_diverged"}.intersection(columns):
             if len(frame) and not pd.api.types.is_numeric_dtype(frame[column]):
                 raise InputError(f"{self.root / name}.csv has text in its column {column}")
         return list(frame[columns].itertuples(index=False, name=None))
@@ -91,7 +109,6 @@ class StoredTables:
                 dtype=dict.fromkeys((*_NAMES, "test_set"), str),
                 keep_default_na=False,
                 na_values=[""],
-                float_precision="round_trip",
             )
         except (OSError, ValueError) as error:
             raise InputError(f"cannot read {path}: {error}") from None

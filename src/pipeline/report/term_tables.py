@@ -94,7 +94,7 @@ def terms_table(plan: Plan, frame: pd.DataFrame) -> TableBlock:
         columns.append([texts.get(term) or _over_splits(values[term], total) for term in terms])
     schemes = {plan.arms[index].resampling.scheme for index in frame["arm"].unique()}
     caption = f"On {dataset}, the terms of {_SUMS[loss]}{' + noise' * ('noise' in terms)}"
-    caption += ", up to rounding."
+    caption += ", up to rounding. Bias and variance are means over the members."
     if loss == "squared" and "noise" not in terms:
         caption += " Bias includes the noise, which is unknown."
     if "collusion" in terms:

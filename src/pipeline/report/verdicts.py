@@ -125,9 +125,10 @@ def _cannot_tell(standing: Standing, method: str, other: str) -> str:
     if np.isnan(pair.low):
         return f"{start} on {counted(pair.n_splits, 'split')}."
     half_width, mean = (pair.high - pair.low) / 2, abs(standing.estimate(other).mean)
+    # No score can be more than 100% lower, though an interval may reach that far.
+    as_share = metric.has_zero and abs(pair.low) < mean
     lower, higher = (
-        rounded(abs(end), half_width)
-        + (f" ({abs(end) / mean:.1%})" if metric.has_zero and mean else "")
+        rounded(abs(end), half_width) + (f" ({abs(end) / mean:.1%})" if as_share else "")
         for end in (pair.low, pair.high)
     )
     overlap = standing.dataset.overlap

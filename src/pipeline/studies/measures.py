@@ -66,8 +66,8 @@ def sections(results: Results) -> list[Section]:
         stem = f"measures_{slug(sweep)}_{slug(method)}"
         blocks.append(FigureBlock(stem, caption, partial(_draw, group, overall)))
     caption = f"n counts the splits, or for {MEAN} the datasets, in which a correlation is defined."
-    keys = ["sweep", "method", "dataset", "measure", "target"]
-    shown = TableBlock(table, caption, "measures", described_by=keys)
+    names = ["sweep", "method", "dataset", "measure", "target"]
+    shown = TableBlock(table, caption, "measures", described_by=names)
     blocks.append(Section("All correlations", [shown], folded=True))
     return [Section("Which diversity measures track the error", blocks)]
 

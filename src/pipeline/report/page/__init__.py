@@ -16,8 +16,8 @@ from pipeline.display.rendering import Drawing
 from pipeline.record.schema import Plan
 
 _PIXELS_AN_INCH = 132
-_TABLE_CHARACTERS = 104  # what fits the page's full width, on a screen and on paper
-_WRAPPED = 22  # characters that a cell of longer text is given
+_TABLE_CHARACTERS = 118  # what fits the page's full width, on a screen and on paper
+_WRAPPED = 20  # characters that a cell of longer text is given
 _LETTER_EMS, _PADDING_EMS = 0.64, 1.0  # of the widest common fonts, and of page.css
 
 
@@ -45,7 +45,8 @@ def render_page(
     )
     return environment.get_template("page.html.jinja").render(
         plan=plan,
-        blocks=blocks,
+        opening=[block for block in blocks if not isinstance(block, Section)],
+        sections=[block for block in blocks if isinstance(block, Section)],
         drawings=drawings,
         parts=parts,
         widths=sorted({part.ems for group in parts.values() for part in group}),

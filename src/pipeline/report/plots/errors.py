@@ -62,7 +62,7 @@ def cost_figure(standing: Standing, looks: style.Looks) -> list[FigureBlock]:
     facts = [vars(split.facts) for split in splits]
     columns = {
         "n_parameters": "parameters in all",
-        "operations": "operations in one fit",
+        "operations": "million operations in one fit",
         "fit_seconds": "seconds for one fit",
     }
     fits = {method: standing.results[method].splits.values() for method in methods}
@@ -79,6 +79,7 @@ def cost_figure(standing: Standing, looks: style.Looks) -> list[FigureBlock]:
                 scores, estimate = standing.scores[method], standing.estimate(method)
                 splits = standing.results[method].splits
                 cost = np.array([vars(splits[split].facts)[column] for split in scores], float)
+                cost /= 1e6 if column == "operations" else 1
                 if (cost > 0).all():
                     look, se = looks[method]._asdict(), np.nan_to_num(estimate.se)
                     axes.plot(cost, list(scores.values()), ls="", ms=2.5, alpha=0.4, mew=0, **look)

@@ -27,11 +27,13 @@ def tuning_figure(arms: list[ArmResult], looks: style.Looks) -> list[FigureBlock
 
     def draw() -> "style.Figure":
         figure, panels = style.panels(2 if shares else 1, height=2.0)
-        for method, errors in searches.items():
+        # Methods share their first trials, so each line is thinner than those under it.
+        widths = np.linspace(2.4, 0.9, len(searches) + 1)[1:]
+        for width, (method, errors) in zip(widths, searches.items(), strict=True):
             better = np.fmax if metrics[method].higher_is_better else np.fmin
             best = better.accumulate(np.array(errors, dtype=float), axis=1).mean(axis=0)
             trials, look = np.arange(1, len(best) + 1), looks[method]._asdict()
-            panels[0].plot(trials, best, drawstyle="steps-post", markevery=[-1], **look)
+            panels[0].plot(trials, best, drawstyle="steps-post", markevery=[-1], lw=width, **look)
         name = " or ".join(sorted({label(metric.name, dataset) for metric in metrics.values()}))
         panels[0].set(xlabel="trial", ylabel=f"validation {name}")
         panels[0].locator_params(axis="x", integer=True)

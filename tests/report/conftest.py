@@ -1,0 +1,68 @@
+"""A report with every kind of section, and a real LaTeX for what it writes."""
+
+import shutil
+import subprocess
+
+import pytest
+from records import dataset, make_record
+
+from pipeline.record.schema import Published, Sweep
+
+
+@pytest.fixture(scope="session")
+def every_section(tmp_path_factory):
+    """A record with published values, the studies, a diverged fit, labels and awkward names."""
+    source = {"metric": "rmse", "source": "Smith & Jones (50%)"}
+    lams = {"lam": [-1, 0, 0.5, 1], "n_members": [2, 4]}
+    return make_record(
+        tmp_path_factory.mktemp("every"),
+        datasets=[
+            dataset("curve", kind="synthetic", splits=2),
+            dataset("住宅_5%", splits=2, unit="$1000"),
+        ],
+        methods=["ncl", "independent", "single", "ridge"],
+        labels={"ncl": r"NCL ($\lambda \le 1$)", "ridge": "R&D #1"},
+        sweeps=[
+            Sweep(name="lam", grid={"lam": [0, 0.5, 0.9]}),
+            Sweep(name="size", grid={"n_members": [2, 4]}),
+            Sweep(name="limits", grid=lams, analysis="stability"),
+            Sweep(name="spread", grid={"n_hidden": [2, 4, 8]}, analysis="variance"),
+        ],
+        published=(
+            Published(dataset="curve", published=1.0, se=0.1, **source),
+            Published(dataset="curve", sweep="size", n_members=2, published=1.0, **source),
+            Published(dataset="curve", sweep="size", n_members=4, published=0.9, **source),
+        ),
+        diverged=[("住宅_5%", "single", 1)],
+    )
+
+
+@pytest.fixture
+def typeset(tmp_path):
+    """Compiles a document's body, and gives the log and the PDF's text."""
+    if not all(map(shutil.which, ("pdflatex", "bibtex", "pdftotext"))):
+        pytest.skip("there is no pdflatex, bibtex and pdftotext on PATH")
+
+    def run(*command):
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120)
+        output = done.stdout.decode(errors="replace")
+        assert done.returncode == 0, output[-2000:]
+        return output
+
+    def compile_(body, *, options="", bib=None):
+        ending = r"\bibliographystyle{plain}\bibliography{cited}" if bib else ""
+        (tmp_path / "paper.tex").write_text(
+            rf"\documentclass[{options}]{{article}}\usepackage{{booktabs}}\begin{{document}}"
+            f"\n{body}\n{ending}\\end{{document}}\n",
+            encoding="utf-8",
+        )
+        latex = ("pdflatex", "-halt-on-error", "-no-shell-escape", "paper.tex")
+        log = run(*latex)
+        if bib:
+            (tmp_path / "cited.bib").write_text(bib, encoding="utf-8")
+            assert "Warning" not in run("bibtex", "paper")
+            run(*latex)
+            log = run(*latex)
+        return log, " ".join(run("pdftotext", "-layout", "paper.pdf", "-").split())
+
+    return compile_

@@ -1,0 +1,114 @@
+"""The protocol says enough to repeat a run, compiles, and cites real entries."""
+
+import re
+
+import pytest
+import yaml
+from running import ROOT
+
+from pipeline.data.catalogue import CATALOGUE
+from pipeline.data.sources.synthetic import SYNTHETIC
+from pipeline.experiment.planning import load_experiment
+from pipeline.methods import RECIPES
+from pipeline.record.store import Record
+from pipeline.report import citing, glossary, protocol
+from pipeline.results.frames import Results
+
+EXPERIMENT = """
+defaults: 2
+datasets:
+  friedman: {n_train: 60, n_test: 20}
+  boston: {space: {steps: 1234, optimizer: nesterov}, tuning: {trials: 7}}
+  jacobs:
+methods:
+  ncl: {label: 'NCL ($\\lambda$)'}
+  bagging: {space: {dropout: 0.125}}
+  "trees_50%": {estimator: sklearn.ensemble.ExtraTreesRegressor, space: {max_features: [1, 1.0]}}
+space:
+  {n_members: [2, 3], n_hidden: {low: 2, high: 9}, activation: relu, bins: 0, batch_size: 32,
+   epochs: 77, learning_rate: {low: 0.00123456, high: 0.1, log: true}, weight_decay: 0}
+tuning: {trials: 9}
+sweeps:
+  depth:
+    datasets: [friedman]
+    methods: [ncl, bagging]
+    grid: {n_layers: [1, 2]}
+    fixed: {n_members: 5, n_hidden: 4, lam: 0.25, dropout: 0}
+    tune: {learning_rate: [0.01, 0.02]}
+    resampling: {repeats: 4}
+"""
+
+
+def planned(folder, text):
+    (folder / "experiment.yaml").write_text(text)
+    record = Record(folder)
+    record.write_plan(load_experiment(folder / "experiment.yaml").plan)
+    return Results(record)
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    return planned(tmp_path_factory.mktemp("protocol"), EXPERIMENT)
+
+
+def test_it_gives_the_training_the_ranges_and_every_override(results):
+    text = protocol.protocol(results)
+    for words in (
+        "We ran ncl, bagging and trees_50% on boston, friedman and jacobs",
+        "architecture = mlp; members M searched among {2, 3}; hidden layers = 1; hidden units "
+        "searched from 2 to 9; activation = relu",
+        "optimizer = adam; learning rate searched from 0.00123456 to 0.1 on a log scale",
+        "weight decay = 0; batch size = 32; training length = 77 epochs.",
+        "on boston, optimizer = nesterov; momentum = 0.9; training length = 1234 steps.",
+        "For bagging, λ = 0; bootstrap = true; dropout = 0.125.",
+        "max_features searched among {1, 1.0}.",
+        "on boston, we chose among 7 trials",
+        "sklearn.ensemble.ExtraTreesRegressor",
+    ):
+        assert words.lower() in text.lower()
+
+
+def test_a_sweep_gives_what_it_changes(results):
+    text = protocol.sweep_text(results, "depth")
+    assert "members M = 5; hidden units = 4; learning rate searched among {0.01, 0.02}." in text
+    assert "For bagging, dropout = 0." in text
+    assert "For ncl, λ = 0.25." in text
+    assert "refitted on 4 fresh training sets" in text
+    assert "activation" not in text
+
+
+def test_a_sweep_with_no_headline_gives_all_its_settings(tmp_path):
+    config = yaml.safe_load(EXPERIMENT) | {"methods": {}, "datasets": ["friedman"]}
+    text = protocol.protocol(planned(tmp_path, yaml.safe_dump(config)))
+    assert "activation = relu" in text
+    assert "training length = 77 epochs" in text
+
+
+def test_it_compiles_whole_with_every_citation(results, typeset):
+    source, files = protocol.protocol_latex(results), protocol.bibliographies(results)
+    log, text = typeset(source, bib="".join(files.values()))
+    assert "undefined" not in log
+    assert "10% of the rows for testing" in text
+    assert "Jerome H. Friedman. Multivariate adaptive regression splines. The Annals of" in text
+    assert {"liu1999", "breiman1996", "nadeau2003", "holm1979", "akiba2019"} <= set(
+        re.findall(r"@\w+\{(\w+),", files["methods.bib"])
+    )
+
+
+def test_every_entry_compiles(typeset):
+    bib = (ROOT / "src/pipeline/report/references.bib").read_text()
+    _, text = typeset(r"\nocite{*}", bib=bib)
+    assert f"[{len(citing._entries())}]" in text
+    assert len(citing._entries()) == bib.count("@")
+
+
+def test_every_built_in_method_is_explained_and_every_credited_dataset_is_cited(tmp_path):
+    assert glossary.BUILT_IN.keys() == RECIPES.keys()
+    names = [*CATALOGUE, *(name for name, task in SYNTHETIC.items() if task.credit)]
+    plan = planned(tmp_path, yaml.safe_dump({"datasets": names, "methods": ["single"]})).plan
+    for dataset in plan.datasets.values():
+        (key,) = citing.dataset_keys([dataset])
+        surname = dataset.credit.split()[0].strip(",").replace("ü", r"{\"u}")
+        assert surname in citing.bibliography([key]) or dataset.name == "borehole"
+    for entry in glossary.BUILT_IN.values():
+        assert citing.bibliography(entry.references).count("@") == len(entry.references)
