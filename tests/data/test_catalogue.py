@@ -72,6 +72,8 @@ def assert_matches_entry(table, name):
     assert np.isnan(table.x).sum() == GAPS.get(name, 0)
     categories = [index for index, column in enumerate(table.columns) if column.levels]
     assert categories == CATEGORIES.get(name, [])
+    indicators = sum(len(table.columns[index].levels) - 1 for index in categories)
+    assert (entry.n_categories, entry.n_indicators) == (len(categories), indicators)
 
 
 @pytest.mark.parametrize("name", REGRESSION)

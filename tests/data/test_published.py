@@ -16,7 +16,7 @@ from pipeline.data import reading
 from pipeline.data.sources import openml, pmlb
 from pipeline.errors import InputError
 from pipeline.experiment.planning import load_experiment
-from pipeline.report.protocol import bibliography
+from pipeline.report.citing import bibliography, dataset_keys
 from pipeline.stages.session import Session, load_for
 
 ROWS = [(row * 7 % 11 + 0.5, row % 3, row % 4) for row in range(24)]
@@ -74,8 +74,8 @@ def load(server, monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("entry", "task", "content", "credit", "terms", "publisher"),
     [
-        (PMLB, "regression", TSV, "Romano et al.", "MIT", "Penn Machine Learning Benchmarks"),
-        (OPENML, "classification", ARFF, "A. Maker, B. Helper", "CC0", "OpenML, dataset 7"),
+        (PMLB, "regression", TSV, "Romano et al.", "MIT", "{PMLB} v1.0"),
+        (OPENML, "classification", ARFF, "A. Maker, B. Helper", "CC0", "{OpenML}: Networked"),
     ],
     ids=["pmlb", "openml"],
 )
@@ -89,7 +89,7 @@ def test_a_dataset_is_downloaded_once_with_its_types_credit_and_digest(
     assert (dataset.task, dataset.credit) == (task, credit)
     assert terms in dataset.terms
     assert list(dataset.file_hashes.values()) == [hashlib.sha256(content).hexdigest()]
-    assert f"howpublished = {{{publisher}}}" in bibliography(experiment.plan)
+    assert publisher in bibliography(dataset_keys([dataset]))
     assert load(entry).plan == experiment.plan
     assert len(server.asked) == 2
 

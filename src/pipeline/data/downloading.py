@@ -23,6 +23,8 @@ SILENCE_SECONDS = 20.0  # without a connection or a byte
 ATTEMPT_SECONDS = 300.0  # for one whole transfer
 _WRONG_HASH = "wrong checksum: an error page, or a file that is cut off or edited"
 
+pooch.get_logger().setLevel("ERROR")  # It announces even a copy from a local mirror.
+
 Check = Callable[[bytes], object]  # raises a ValueError for what is not the file, or not all of it
 
 

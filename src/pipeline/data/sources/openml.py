@@ -74,7 +74,7 @@ def _describe(request: Request) -> tuple[Dataset, Table]:
         title=about.name,
         description=f"It is version {about.version}, OpenML's dataset {number}"
         + ("." if about.status == "active" else f", which OpenML marks as {about.status}."),
-        repository=f"OpenML, dataset {number}",
+        reference="vanschoren2013",
         credit=", ".join(about.creator) or "OpenML",
         terms=about.licence.rstrip(".") + ".",
     )

@@ -46,9 +46,9 @@ def _describe(request: Request) -> tuple[Dataset, Table]:
         source=f"pmlb-{name}",
         title=name,
         description="It is from the Penn Machine Learning Benchmarks (PMLB).",
-        repository="Penn Machine Learning Benchmarks",
+        reference="romano2022",
         credit="Romano et al.",
-        year=2021,
+        year=2022,
         terms="PMLB is under the MIT licence. Most of its datasets state no licence of their own.",
     )
 

@@ -27,11 +27,13 @@ def tuning_figure(arms: list[ArmResult], looks: style.Looks) -> list[FigureBlock
 
     def draw() -> "style.Figure":
         figure, panels = style.panels(2 if shares else 1, height=2.0)
-        for method, errors in searches.items():
+        # Methods share their first trials, so each line is thinner than those under it.
+        widths = np.linspace(2.4, 0.9, len(searches) + 1)[1:]
+        for width, (method, errors) in zip(widths, searches.items(), strict=True):
             better = np.fmax if metrics[method].higher_is_better else np.fmin
             best = better.accumulate(np.array(errors, dtype=float), axis=1).mean(axis=0)
             trials, look = np.arange(1, len(best) + 1), looks[method]._asdict()
-            panels[0].plot(trials, best, drawstyle="steps-post", markevery=[-1], **look)
+            panels[0].plot(trials, best, drawstyle="steps-post", markevery=[-1], lw=width, **look)
         name = " or ".join(sorted({label(metric.name, dataset) for metric in metrics.values()}))
         panels[0].set(xlabel="trial", ylabel=f"validation {name}")
         panels[0].locator_params(axis="x", integer=True)
@@ -41,16 +43,18 @@ def tuning_figure(arms: list[ArmResult], looks: style.Looks) -> list[FigureBlock
         style.legend(figure, style.handles(looks, searches))
         return figure
 
-    caption = f"Tuning on {dataset.name}: the best validation error so far, as a mean over splits."
+    caption = f"Tuning on {dataset.name}: the best validation score so far"
+    caption += ", as a mean over splits." if max(map(len, searches.values())) > 1 else "."
     if shares:
-        # MLflow runs hold the captions, so rewording one replaces runs that users may refer to.
         caption += (
             " Right: how much each setting sets the best quarter of trials apart (Optuna's "
             "PED-ANOVA), a rough guide in short studies."
         )
     else:
         caption += f" An importance of settings needs two settings and {FEWEST_TRIALS} trials."
-    return [FigureBlock(f"tuning_{slug(dataset.name)}", caption, draw, dataset.name, [*searches])]
+    return [
+        FigureBlock(f"tuning_{slug(dataset.name)}", caption, draw, dataset.name, sorted(searches))
+    ]
 
 
 def _importance(
@@ -91,7 +95,9 @@ def learning_figure(arms: list[ArmResult], looks: style.Looks) -> list[FigureBlo
 
     caption = f"Learning curves of the final fit on the first split of {dataset.name}."
     caption += " Solid lines are training rows, and dashed ones validation rows." * validated
-    return [FigureBlock(f"learning_{slug(dataset.name)}", caption, draw, dataset.name, [*curves])]
+    return [
+        FigureBlock(f"learning_{slug(dataset.name)}", caption, draw, dataset.name, sorted(curves))
+    ]
 
 
 def _pooled_bins(frame: pd.DataFrame) -> pd.DataFrame:
@@ -102,7 +108,7 @@ def _pooled_bins(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def calibration_figure(dataset: Dataset, frame: pd.DataFrame, looks: style.Looks) -> FigureBlock:
-    bins, methods = _pooled_bins(frame), sorted(set(frame["method"]))
+    bins, methods = _pooled_bins(frame), [name for name in looks if name in set(frame["method"])]
 
     def draw() -> "style.Figure":
         figure, (axes,) = style.panels(height=2.3)
@@ -119,14 +125,17 @@ def calibration_figure(dataset: Dataset, frame: pd.DataFrame, looks: style.Looks
 
     caption = (
         f"Calibration on {dataset.name}, over all splits' test rows. Below the diagonal a method "
-        "is too sure. A mark's area grows with its rows, and small marks say little."
+        "is too sure. A point's area grows with its rows, and small points say little."
     )
     return FigureBlock(f"calibration_{slug(dataset.name)}", caption, draw, dataset.name, methods)
 
 
 def coverage_figure(dataset: Dataset, frame: pd.DataFrame, looks: style.Looks) -> FigureBlock:
     sums = frame.assign(inside=frame["coverage"] * frame["rows"]).groupby(["method", "level"])
-    shares, methods = sums["inside"].sum() / sums["rows"].sum(), sorted(set(frame["method"]))
+    shares, methods = (
+        sums["inside"].sum() / sums["rows"].sum(),
+        [name for name in looks if name in set(frame["method"])],
+    )
 
     def draw() -> "style.Figure":
         figure, (axes,) = style.panels(height=2.3)
