@@ -1,5 +1,6 @@
 """The tags by which we know our runs, and tell what we logged on them from what a user added."""
 
+from collections.abc import Iterable
 from zlib import crc32
 
 from mlflow.entities import Run
@@ -22,7 +23,7 @@ _FIRST_TAGS = {
 
 def own_tags(run: PlannedRun) -> dict[str, str]:
     """Every tag of ours but the parent's id."""
-    names = {"tag": run.tags, "metric": run.points, "file": run.paths}
+    names: dict[str, Iterable[str]] = {"tag": run.tags, "metric": run.points, "file": run.paths}
     logged = " ".join(sorted(_checksum(kind, name) for kind in names for name in names[kind]))
     marks = {KEY: run.key, DIGEST: run.digest, _LOGGED: logged}
     return run.tags | marks | {MLFLOW_RUN_NAME: run.name[:_NAME_LENGTH]}

@@ -126,7 +126,7 @@ def _rows(
         yield from ((table, {"key": name, "value": value}) for name, value in texts.items())
     now = end_time(info, run)
     for name, history in run.points.items():
-        points = [
+        points: list[dict[str, Any]] = [
             {"key": name, "step": step, "timestamp": now, "is_nan": math.isnan(value)}
             | {"value": 0.0 if math.isnan(value) else value}
             for step, value in dict(history).items()
