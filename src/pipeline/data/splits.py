@@ -6,6 +6,7 @@ that is judged comes after every row that is trained on.
 """
 
 import heapq
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -26,6 +27,15 @@ class _Groups(NamedTuple):
 
 def partition(table: Table, splits: Splits, index: int) -> Partition:
     """The (train, test) rows of split `index` under this protocol."""
+    sides = _sides(table, splits, index)
+    if (share := (splits.sample or len(table)) / len(table)) >= 1:
+        return sides
+    rng, timeless = generator("sample", splits.seed, index), replace(table, times=None)
+    train, test = (rows[holdout(timeless.take(rows), share, rng)[1]] for rows in sides)
+    return train, test
+
+
+def _sides(table: Table, splits: Splits, index: int) -> Partition:
     if table.tested is not None:
         return np.flatnonzero(~table.tested), np.flatnonzero(table.tested)
     if table.times is not None:

@@ -32,6 +32,7 @@ class SplitsKeys(Frozen):
     initialisations: Count = 1
     column: StrictInt | str | None = None
     time: StrictInt | str | None = None
+    sample: Count | None = None
 
 
 class TuningKeys(Frozen):

@@ -14,10 +14,9 @@ def row_counts(dataset: Dataset) -> tuple[int, float]:
     splits = dataset.splits
     if dataset.generated and not splits.folds:
         return dataset.options["n_train"], dataset.options["n_test"]
-    if splits.given:
-        return dataset.n_rows, dataset.n_test_rows
+    rows = min(dataset.n_rows, splits.sample or dataset.n_rows)
     share = 1 / splits.folds if splits.folds else splits.test_fraction
-    return dataset.n_rows, dataset.n_rows * share
+    return rows, rows * (dataset.n_test_rows / dataset.n_rows if splits.given else share)
 
 
 def tuning_fits(arm: Arm) -> int:

@@ -100,6 +100,7 @@ def evaluate(
         work=first.work,
         operations=first.operations,
         failures=tuple(repeats.failures),
+        warning=first.warning,
         fit_seconds=fit_seconds,
         resample_seconds=resample_seconds,
         provenance=provenance(),

@@ -33,7 +33,7 @@ def settled_splits(config: Config, entry: DatasetEntry) -> Splits:
                 f"{chosen[0]} gives one split, so splits.count cannot be {keys['count']}. "
                 "splits.initialisations repeats its fit"
             )
-        keys = {name: keys[name] for name in ("column", "initialisations")}
+        keys = {name: keys[name] for name in ("column", "initialisations", "sample")}
         keys |= {"given": True, "count": 1}
     splits = Splits(**keys, group_duplicates=entry.group_duplicates)
     if splits.total > MOST_SPLITS:

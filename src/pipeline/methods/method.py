@@ -40,6 +40,7 @@ class Trained:
     parts: Sequence[str]  # that decided its numbers: see record/versions.py
     settings: Params  # all of them, defaults included
     chosen: Params = field(default_factory=dict)  # those that the fit worked out for itself
+    warning: str = ""  # what a reader of its results must know
     n_members: int | None = None
     n_parameters: int | None = None
     work: int = 0  # training rows visited

@@ -11,6 +11,7 @@ from pipeline.models.steering import checked_target, fit_steered
 from pipeline.record.schema import Params
 
 _TARGETS = ("variance_target", "covariance_target")
+_OUT_OF_REACH = "the target is out of reach, so λ and weight decay are as near as they can get"
 
 
 def _fit(problem: Problem, params: Params, wrap: Callable[..., Trained], threads: int) -> Trained:
@@ -19,7 +20,8 @@ def _fit(problem: Problem, params: Params, wrap: Callable[..., Trained], threads
     chosen = {"lam": float(steered.lam), "weight_decay": float(steered.weight_decay)}
     final = replace(problem, settings=problem.settings.model_copy(update=chosen))
     trained = wrap(final, replace(steered.fit, steps=steered.steps))
-    return replace(trained, chosen=chosen, parts=[*trained.parts, "steering"])
+    warning = "" if steered.reached else _OUT_OF_REACH
+    return replace(trained, chosen=chosen, parts=[*trained.parts, "steering"], warning=warning)
 
 
 NCL_AUTO = Recipe(

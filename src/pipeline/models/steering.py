@@ -48,6 +48,13 @@ class Steered:
     lam: float
     weight_decay: float
     steps: int  # of the search and the final fit together
+    reached: bool  # whether any target lay between two of the search's estimates
+
+
+class _Search(NamedTuple):
+    point: Regularisation
+    steps: int
+    reached: bool = True
 
 
 def fit_steered(
@@ -66,9 +73,9 @@ def fit_steered(
     results = []
     for problem in problems:
         trial = _for_trials(problem)
-        point, steps = _hold(trial, *target, threads) if target else _least_error(trial, threads)
-        (fit,) = fit_many([_at(problem, point)], threads=threads)
-        results.append(Steered(fit, *point, steps + fit.steps))
+        search = _hold(trial, *target, threads) if target else _least_error(trial, threads)
+        (fit,) = fit_many([_at(problem, search.point)], threads=threads)
+        results.append(Steered(fit, *search.point, search.steps + fit.steps, search.reached))
     return results
 
 
@@ -93,7 +100,7 @@ def between(first: Regularisation, second: Regularisation, share: float) -> Regu
     return Regularisation(round(1.01 - gap, 6), float(f"{decay:.6g}"))
 
 
-def _least_error(problem: Problem, threads: int) -> tuple[Regularisation, int]:
+def _least_error(problem: Problem, threads: int) -> _Search:
     """Cross-validate the corners, and then one more point that the best two suggest."""
     length = max(1, problem.settings.total_steps(len(problem.y)) // FOLDS)
     short = replace(problem, settings=problem.settings.model_copy(update={"steps": length}))
@@ -115,10 +122,10 @@ def _least_error(problem: Problem, threads: int) -> tuple[Regularisation, int]:
     if best.weight_decay == second.weight_decay == STRONG_DECAY:
         further = further._replace(weight_decay=STRONGER_DECAY)
     steps += score(further)
-    return min(errors, key=errors.__getitem__), steps
+    return _Search(min(errors, key=errors.__getitem__), steps)
 
 
-def _hold(problem: Problem, term: str, target: float, threads: int) -> tuple[Regularisation, int]:
+def _hold(problem: Problem, term: str, target: float, threads: int) -> _Search:
     """Bisect the term's line. Members agree more on rows that they saw, so probes are held out."""
     n_members = problem.settings.n_members
     if term == "covariance" and n_members < 2:
@@ -127,7 +134,7 @@ def _hold(problem: Problem, term: str, target: float, threads: int) -> tuple[Reg
     require_estimable(first.settings, first.architecture, first.start.head)
     held = fold_masks(problem, PROBE_FOLDS, "steering")[0]
     probes, weights = problem.x[held], problem.row_weights
-    low, high, steps = 0.0, 1.0, 0
+    low, high, steps, sides = 0.0, 1.0, 0, set()
     for _ in range(HALVINGS):
         middle = (low + high) / 2
         trial = without_rows(_at(problem, between(*LINES[term], middle)), held)
@@ -141,8 +148,10 @@ def _hold(problem: Problem, term: str, target: float, threads: int) -> tuple[Reg
             values = values * (1 - held.mean()) - ambiguity / (n_members - 1)
         value = np.average(values, weights=None if weights is None else weights[held])
         short_of_it = value < target if term == "variance" else value > target
+        if not fit.diverged:
+            sides.add(bool(short_of_it))
         low, high = (middle, high) if short_of_it and not fit.diverged else (low, middle)
-    return between(*LINES[term], (low + high) / 2), steps
+    return _Search(between(*LINES[term], (low + high) / 2), steps, len(sides) == 2)
 
 
 def _for_trials(problem: Problem) -> Problem:

@@ -38,6 +38,7 @@ class Splits(Frozen):
     column: str | int | None = None  # of the user's file, that marks them
     time: str | int | None = None  # the column by which test rows come after training rows
     group_duplicates: bool = False
+    sample: int | None = None  # the rows that a split keeps, on its two sides together
 
     @property
     def total(self) -> int:
@@ -330,6 +331,7 @@ class Facts(Frozen):
     work: int  # of one final fit, as in Trial
     operations: int | None = None  # likewise
     failures: tuple[str, ...] = ()  # what each resample that failed raised
+    warning: str = ""  # that the method gave about its first final fit
     fit_seconds: float  # of one final fit
     resample_seconds: float
     provenance: Provenance

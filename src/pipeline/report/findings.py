@@ -99,6 +99,9 @@ def lost_work(results: Results) -> list[str]:
         for reduction in result.splits.values():
             if reduction.n_diverged:
                 counts[place, _FINAL_DIVERGED] += 1
+            if warning := reduction.facts.warning:
+                at = f" at {described(result.arm.point)}" if result.arm.point else ""
+                counts[place, f"in {{}} of {{}} results{_literal(f'{at}, {warning}')}"] += 1
             if failures := reduction.facts.failures:
                 counts[place, _RESAMPLES_FAILED] += 1
                 causes.setdefault((place, _RESAMPLES_FAILED), failures[0])
@@ -122,6 +125,11 @@ def lost_work(results: Results) -> list[str]:
         where = "tables/missing.csv and the n_diverged columns list everything"
         return [*lines[:_MOST_WARNINGS], f"And {more} more like these: {where}."]
     return lines
+
+
+def _literal(text: str) -> str:
+    """Safe within a format string."""
+    return text.replace("{", "{{").replace("}", "}}")
 
 
 def smaller_budgets(standings: list[Standing]) -> list[str]:

@@ -13,6 +13,8 @@ from pipeline.report.glossary import explained
 from pipeline.results.arms import ArmResult
 from pipeline.results.frames import Results
 
+_PRUNED = ", and ended a trial after its first fold unless that was among the best quarter so far"
+
 
 class Sentence(NamedTuple):
     text: str
@@ -268,6 +270,8 @@ def _splits(dataset: Dataset) -> str:
         text = f"{counted(splits.count, f'{kind} split')} with {share} of the rows for testing"
     if synthetic:
         text += f", with noise of variance {dataset.noise:g}"
+    if splits.sample and splits.sample < dataset.n_rows:
+        text += f", each cut at random to about {splits.sample} rows in all"
     if together:
         text += f", keeping {listed(together)} together" + " within training" * splits.given
     if not splits.given and splits.time is None:
@@ -291,7 +295,7 @@ def _tuning(plan: Plan, arm: Arm) -> str:
     return (
         f"we chose among {counted(arm.n_trials, 'trial')} by {metric}, using {validation} each "
         "split's training rows alone"
-    )
+    ) + _PRUNED * (tuning.pruning == "folds" and tuning.validation == "folds")
 
 
 def _resampling(arm: Arm) -> str:

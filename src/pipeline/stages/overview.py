@@ -22,8 +22,8 @@ def overview(experiment: Experiment) -> Iterator[str]:
         yield (
             f"Dataset {name}: {dataset.task}, {dataset.n_rows} rows, "
             f"{dataset.n_features} features, {dataset.splits.total} splits"
-            + f", decided by {dataset.metric}"
-            * bool(dataset.metric)
+            + f" of at most {dataset.splits.sample} rows" * bool(dataset.splits.sample)
+            + f", decided by {dataset.metric}" * bool(dataset.metric)
         )
         if name in experiment.tables:
             lines = describe(experiment.tables[name])

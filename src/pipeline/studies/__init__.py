@@ -8,7 +8,16 @@ from dataclasses import dataclass
 
 from pipeline.display.blocks import Block
 from pipeline.results.frames import Results
-from pipeline.studies import advantage, measures, published, stability, steering, targets, variance
+from pipeline.studies import (
+    across,
+    advantage,
+    measures,
+    published,
+    stability,
+    steering,
+    targets,
+    variance,
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,7 @@ class Study:
 # In the order of the page.
 STUDIES: dict[str, Study] = {
     "published": Study(published.sections),
+    "across": Study(across.sections),
     "advantage": Study(advantage.sections),
     "stability": Study(stability.sections, on_request=True, task="regression"),
     "measures": Study(measures.sections, on_request=True, task="classification", holds_out=True),

@@ -197,7 +197,9 @@ def _trial_runs(result: ArmResult, split: int) -> Iterator[PlannedRun]:
     arm = result.arm
     metric = f"validation_{result.tuning_metric.name}"
     for trial in result.searches.get(split, []):
-        state = {"split": str(split), "diverged": str(trial.value is None).lower()}
+        diverged = trial.value is None and not trial.pruned
+        state = {"split": str(split), "diverged": str(diverged).lower()}
+        state |= {"pruned": "true"} if trial.pruned else {}
         yield PlannedRun(
             key=f"{_pair(arm)}/split/{split}/trial/{trial.number}",
             parent=f"{_pair(arm)}/split/{split}",

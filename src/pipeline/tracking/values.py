@@ -43,7 +43,7 @@ def protocol(arm: Arm) -> dict[str, str]:
 
 
 def split_params(splits: Splits) -> dict[str, str]:
-    unused = {"given", "column", "time", "group_duplicates"} - set(
+    unused = {"given", "column", "time", "group_duplicates", "sample"} - set(
         splits.model_dump(exclude_defaults=True)
     )
     return as_params(splits.model_dump(exclude=unused), "splits.")
