@@ -5,9 +5,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.data.splits import folds, holdout, outer_split, resample_rows, rotating_split
+from pipeline.data.splits import (
+    folds,
+    holdout,
+    outer_split,
+    partition,
+    resample_rows,
+    rotating_split,
+)
 from pipeline.data.table import Table
 from pipeline.errors import InputError
+from pipeline.record.schema import Splits
 
 
 def table_of(n_rows=None, *, counts=None, groups=None):
@@ -146,3 +154,20 @@ def test_impossible_splits_are_refused():
         outer_split(table_of(1), 0, test_fraction=0.1, seed=1)
     with pytest.raises(InputError, match="scheme"):
         resample_rows(10, scheme="jackknife", rng=rng)
+
+
+@pytest.mark.parametrize("protocol", [{"test_fraction": 0.25}, {"folds": 4}])
+def test_a_sample_thins_both_sides_and_keeps_the_shares_of_the_classes(protocol):
+    table, kept = table_of(counts=[800, 200]), []
+    for index in range(2):
+        sides = partition(table, Splits(**protocol, sample=100), index)
+        for side, whole in zip(sides, partition(table, Splits(**protocol), index), strict=True):
+            assert set(side) <= set(whole)
+            assert np.bincount(table.y[side]) == pytest.approx(
+                np.bincount(table.y[whole]) / 10, abs=1
+            )
+        kept.append(set(np.concatenate(sides)))
+    assert [len(rows) for rows in kept] == [100, 100]
+    assert len(kept[0] & kept[1]) < 30
+    ample, whole = (partition(table, Splits(**protocol, sample=n), 0) for n in (5000, None))
+    np.testing.assert_array_equal(np.concatenate(ample), np.concatenate(whole))

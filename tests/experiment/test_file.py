@@ -184,7 +184,9 @@ def test_shipped_experiments_are_valid_and_give_networks_equal_budgets(path):
     ]
     for dataset in plan.datasets:
         arms = [each for each in networks if each.dataset == dataset and not each.sweep]
-        assert len({(each.tuning, each.resampling, each.n_splits) for each in arms}) <= 1
+        tunings = {each.tuning.model_copy(update={"pruning": "none"}) for each in arms}
+        assert len(tunings) <= 1
+        assert len({(each.resampling, each.n_splits) for each in arms}) <= 1
     assert networks
 
 

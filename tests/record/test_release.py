@@ -1,7 +1,6 @@
 """What release 381d014 stored still opens and gives the same. Never regenerate these fixtures."""
 
 import json
-import os
 import pickle
 import shutil
 from pathlib import Path
@@ -73,12 +72,14 @@ def test_a_migration_that_is_cut_off_leaves_format_1_whole(home, monkeypatch):
     def contents():
         return {path: path.read_bytes() for path in home.glob("out/record/**/*") if path.is_file()}
 
-    def fail(descriptor):
-        raise OSError(28, "No space left on device")
+    def fail(partial, path, replace=Path.replace):
+        if path.name == "plan.json":
+            raise OSError(28, "No space left on device")
+        return replace(partial, path)
 
     before = contents()
     with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", fail)
+        patch.setattr(Path, "replace", fail)
         with pytest.raises(InputError, match=r"plan\.json: No space"):
             run(home)
     assert contents() == before

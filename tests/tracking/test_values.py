@@ -131,10 +131,10 @@ def test_learning_curves_and_checkpoints_are_histories(tracked):
 def test_fixed_and_tuned_settings_have_the_same_names(tracked):
     record, runs, _ = tracked
     chosen = record.read_outcome(arm_of(record, "curve", "ncl"), 0).facts.params
-    for suffix in ("", " · split 0"):
+    for suffix, ranges in (("", {"search.lam", "search.n_members"}), (" · split 0", set())):
         ncl, single = (runs[f"curve · {name}{suffix}"].data.params for name in ("ncl", "single"))
         assert (float(ncl["lam"]), float(single["lam"])) == (chosen["lam"], 0)
-        assert ncl.keys() ^ single.keys() == {"search.lam", "search.n_members"}
+        assert ncl.keys() ^ single.keys() == ranges
     assert runs["curve · single · split 0 · trial 0"].data.params["lam"] == "0.0"
 
 

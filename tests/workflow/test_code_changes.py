@@ -15,7 +15,7 @@ from pipeline.plugins import fingerprint as fingerprinting
 from pipeline.plugins.fingerprint import fingerprint
 from pipeline.plugins.loading import CodeFolder
 from pipeline.record import versions
-from pipeline.stages import work
+from pipeline.stages import training, work
 from pipeline.stages.markers import mark_done
 from pipeline.stages.older import older_files
 from pipeline.stages.session import Session
@@ -60,14 +60,14 @@ def test_an_edit_to_our_code_retrains_nothing(tmp_path, our_code):
 def test_an_edit_to_our_code_during_a_run_is_refused_before_anything_is_stored(
     tmp_path, our_code, monkeypatch
 ):
-    evaluate = work.evaluate
+    evaluate = training.evaluate
 
     def edit_meanwhile(*arguments):
         append(our_code / "models" / "loop.py", "RUNAWAY = 9\n")
         return evaluate(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(work, "evaluate", edit_meanwhile)
+        patch.setattr(training, "evaluate", edit_meanwhile)
         with pytest.raises(InputError, match="nclbench's code changed during the run"):
             run_here(tmp_path)
     assert {path.suffix for path in written(tmp_path / "out")} == {".jsonl"}

@@ -166,11 +166,8 @@ def test_snakemakes_report_has_captioned_figures(home, tmp_path):
         assert " ".join(caption.split()[:2]) in page
 
 
-def test_lint_asks_only_for_conda_environments(home):
-    printed = command(*RUN, "--", "--lint", cwd=home, status=1)
-    assert {line.strip() for line in printed.splitlines() if line.strip().startswith("* ")} == {
-        "* Specify a conda environment or container for each rule.:"
-    }
+def test_snakemakes_lint_finds_nothing(home):
+    assert "in a good condition" in command(*RUN, "--", "--lint", cwd=home)
 
 
 @pytest.mark.parametrize(

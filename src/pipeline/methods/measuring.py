@@ -10,16 +10,18 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from pipeline.methods.method import Parsed
 from pipeline.methods.spaces import extremes
 from pipeline.record.schema import Cost, Dataset, Params
 from pipeline.seeds import generator
 
-FEW, MORE = 300, 1200  # rows
+FEW, MORE = 150, 600  # rows
 LEAST_ROWS = 3000  # Below this, the allowance that every job has is enough.
 MOST_INPUTS = 64
 UNSEEN_BYTES = 2e8  # that a library may allocate outside Python, as libsvm does for its cache
+_PROBED: dict[tuple, tuple[float, float]] = {}  # The points of a sweep repeat most probes.
 
 
 def measured_cost(create: Callable[..., Any], space: Parsed, dataset: Dataset, n_rows: int) -> Cost:
@@ -28,7 +30,11 @@ def measured_cost(create: Callable[..., Any], space: Parsed, dataset: Dataset, n
         return Cost()
 
     def probe(params: Params, rows: int = FEW) -> tuple[float, float]:
-        return _probe(create, params, dataset, rows)
+        shape = rows, min(dataset.width, MOST_INPUTS), dataset.n_classes
+        if (key := (create, repr(params), shape)) not in _PROBED:
+            with threadpool_limits(1):  # as in a job
+                _PROBED[key] = _probe(create, params, *shape)
+        return _PROBED[key]
 
     dearest = {name: extremes(value)[0] for name, value in space.items()}
     for name, value in space.items():
@@ -49,12 +55,12 @@ def measured_cost(create: Callable[..., Any], space: Parsed, dataset: Dataset, n
 
 
 def _probe(
-    create: Callable[..., Any], params: Params, dataset: Dataset, n_rows: int
+    create: Callable[..., Any], params: Params, n_rows: int, n_inputs: int, n_classes: int
 ) -> tuple[float, float]:
     """Bytes and seconds, or zeros if the estimator refuses such rows."""
     random = generator("probe")
-    x = random.normal(size=(n_rows, min(dataset.width, MOST_INPUTS)))
-    y = np.arange(n_rows) % dataset.n_classes if dataset.n_classes else random.gamma(2, size=n_rows)
+    x = random.normal(size=(n_rows, n_inputs))
+    y = np.arange(n_rows) % n_classes if n_classes else random.gamma(2, size=n_rows)
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
         started = time.process_time()
         create(**params).fit(x, y)

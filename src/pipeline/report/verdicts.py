@@ -81,8 +81,7 @@ def _leads(standing: Standing, best: str) -> Iterator[str]:
     if fragile := [name for name in clear if not is_clear(standing.pairs[best, name].p_holm)]:
         yield f"Holm's correction for all pairs of methods leaves {listed(fragile)} in doubt."
     for method in standing.tied:
-        results = standing.results[best], standing.results[method]
-        if not (results[0].has_baseline(results[1]) or results[1].has_baseline(results[0])):
+        if not (_adds_to(standing, best, method) or _adds_to(standing, method, best)):
             yield _cannot_tell(standing, best, method)
 
 
@@ -91,9 +90,14 @@ def baseline_verdicts(standing: Standing) -> list[str]:
     return [
         _against_baseline(standing, method, other)
         for method, other in sorted(standing.pairs)
-        if standing.results[method].has_baseline(standing.results[other])
+        if _adds_to(standing, method, other)
         if standing.pairs[method, other].n_splits
     ]
+
+
+def _adds_to(standing: Standing, method: str, other: str) -> bool:
+    results = standing.results
+    return results[other] in results[method].nearest_baselines(results.values())
 
 
 def _against_baseline(standing: Standing, method: str, other: str) -> str:

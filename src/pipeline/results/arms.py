@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.analysis.metrics import METRICS, Metric, metrics_of
 from pipeline.analysis.significance import Estimate, Paired, mean_interval, paired_test
-from pipeline.record.schema import Arm, Dataset, MethodSpec, Params, Plan, Trial
+from pipeline.record.schema import Arm, Dataset, MethodSpec, Params, Trial
 from pipeline.results.reduction import Reduction, SplitScores
 
 Scores = Mapping[int, float]  # by split
@@ -61,7 +61,6 @@ class ArmResult(ArmScores):
     absent: dict[int, str]  # why each of the others cannot
     searches: dict[int, list[Trial]]  # empty if the arm searches nothing
     index: int  # the arm's position in the plan
-    baselines: frozenset[str]  # the methods that it adds its penalty to
 
     @cached_property
     def params(self) -> dict[int, Params]:
@@ -79,7 +78,18 @@ class ArmResult(ArmScores):
         return METRICS[self.arm.tuning.metric(self.dataset.task)]
 
     def has_baseline(self, other: "ArmResult") -> bool:
-        return other.arm.method in self.baselines
+        """Whether `other` is the method that this one adds its penalty to, on the same network."""
+        method, rival = self.method, other.method
+        alike = rival.network == method.network and not rival.loss
+        return alike and bool(method.baseline) and rival.base == method.baseline
+
+    def nearest_baselines(self, others: Iterable["ArmResult"]) -> list["ArmResult"]:
+        """Its baselines among these that differ from it in the fewest settings and ranges."""
+        ours, unlike = self.settings | self.arm.search, {}
+        for other in filter(self.has_baseline, others):
+            theirs = other.settings | other.arm.search
+            unlike[other] = sum(ours.get(name) != theirs.get(name) for name in ours | theirs)
+        return [other for other, count in unlike.items() if count == min(unlike.values())]
 
     @property
     def point_text(self) -> str:
@@ -88,21 +98,6 @@ class ArmResult(ArmScores):
     @property
     def n_diverged_resamples(self) -> int:
         return sum(reduction.n_diverged_resamples for reduction in self.splits.values())
-
-
-def baselines_of(plan: Plan, arm: Arm, neighbours: Iterable[Arm]) -> frozenset[str]:
-    """Among the arms of its sweep and dataset, the variants of its baseline that are most like it.
-
-    They have its network, and differ from it in the fewest settings and ranges.
-    """
-    method, space, unlike = plan.methods[arm.method], arm.settings | arm.fixed | arm.search, {}
-    for other in neighbours:
-        rival, theirs = plan.methods[other.method], other.settings | other.fixed | other.search
-        alike = rival.network == method.network and not rival.loss
-        if alike and method.baseline and rival.base == method.baseline:
-            count = sum(space.get(name) != theirs.get(name) for name in space.keys() | theirs)
-            unlike[other.method] = min(count, unlike.get(other.method, count))
-    return frozenset(name for name, count in unlike.items() if count == min(unlike.values()))
 
 
 def mean_of(values: Iterable[float], overlap: float = 0.0) -> Estimate:

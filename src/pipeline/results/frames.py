@@ -1,6 +1,5 @@
 """A record's results as tidy DataFrames and standings. Each stored file is read once."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -17,7 +16,7 @@ from pipeline.record.files import DamagedError
 from pipeline.record.schema import Arm, Outcome, Trial
 from pipeline.record.store import Record
 from pipeline.record.versions import RISEN, outdated_parts
-from pipeline.results.arms import ArmResult, baselines_of
+from pipeline.results.arms import ArmResult
 from pipeline.results.reduction import ENDS, TERMS, Reduction, Row, reduce_outcome
 from pipeline.results.settings import value_order
 from pipeline.results.standings import Contest, Standing, contests_of, standings_of
@@ -62,9 +61,7 @@ class Results:
     def arms(self) -> list[ArmResult]:
         """Every planned arm, in the order of the frames' rows."""
         files: dict[Path, Reduction | str] = {}
-        arms, neighbours = [], defaultdict(list)
-        for arm in self.plan.arms:
-            neighbours[arm.sweep, arm.dataset].append(arm)
+        arms = []
         for index, arm in sorted(enumerate(self.plan.arms), key=lambda item: _order(item[1])):
             splits, absent = {}, {}
             for split in range(arm.n_splits):
@@ -75,8 +72,7 @@ class Results:
                 else:
                     splits[split] = read
             about = arm, self.plan.datasets[arm.dataset], self.plan.methods[arm.method]
-            baselines = baselines_of(self.plan, arm, neighbours[arm.sweep, arm.dataset])
-            arms.append(ArmResult(*about, splits, absent, self.searches[index], index, baselines))
+            arms.append(ArmResult(*about, splits, absent, self.searches[index], index))
         return arms
 
     @cached_property

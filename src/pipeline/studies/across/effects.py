@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +21,7 @@ SCORES = {
     "classification": ("error_rate", "log_loss", "calibration_error"),
 }
 
-Key = tuple[tuple[str, object], ...]  # the leading columns of a row
+Key = tuple[tuple[str, Any], ...]  # the leading columns of a row
 Compared = tuple[Key, ArmResult, ArmResult]  # with the baseline last
 
 
@@ -29,8 +31,7 @@ def against_baselines(results: Results) -> pd.DataFrame:
         ((("method", result.arm.method), ("baseline", other.arm.method)), result, other)
         for arms in results.sweeps.get("", {}).values()
         for result in sorted(arms, key=lambda result: order.index(result.arm.method))
-        for other in arms
-        if result.has_baseline(other)
+        for other in result.nearest_baselines(arms)
     ]
     frame = _effects(compared)
     return frame.assign(p_holm=holm(frame["p"])) if len(frame) else frame
@@ -76,7 +77,7 @@ def _effects(compared: Iterable[Compared]) -> pd.DataFrame:
         for metric in SCORES[task]:
             sides = [side.scores.get(metric, {}) for side in (result, baseline)]
             whole = all(len(scores) == result.arm.n_splits for scores in sides)
-            pair = [np.mean(list(scores.values())) if whole else np.nan for scores in sides]
+            pair = [fmean(scores.values()) if whole else np.nan for scores in sides]
             means[(("task", task), *key), metric].append(pair)
     rows = (dict(key) | _effect(name, np.array(pairs)) for (key, name), pairs in means.items())
     return pd.DataFrame(row for row in rows if row["n_datasets"] >= FEWEST_DATASETS)
