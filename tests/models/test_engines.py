@@ -42,6 +42,8 @@ SHARED = [
     {"n_classes": 2},
     {"n_classes": 5, "lam": 0.9},
     {"n_members": 1},
+    {"n_layers": 2, "activation": "sigmoid", "n_hidden": 5},
+    {"n_layers": 2, "bins": 5, "n_classes": 3, "batch_size": 1},
     {"bins": 5},
     {"bins": 5, "batch_size": 16, "n_classes": 3, "n_hidden": 7},
     {"bins": 5, "batch_size": 1, "optimizer": "sgd"},
@@ -80,6 +82,7 @@ FUSED_SETTINGS = st.fixed_dictionaries(
     {
         "n_members": st.integers(1, 9),
         "n_hidden": st.integers(1, 19),
+        "n_layers": st.integers(1, 2),
         "activation": st.sampled_from(["tanh", "sigmoid", "relu"]),
         "optimizer": st.sampled_from(["adam", "sgd", "momentum", "nesterov"]),
         "momentum": st.sampled_from([0.9, 0.5]),
@@ -240,7 +243,7 @@ def test_chunk_size_bounds_a_torch_batch(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("n_layers", 2),
+        ("n_layers", 3),
         ("activation", "elu"),
         ("output", "sigmoid"),
         ("optimizer", "lbfgs"),

@@ -49,6 +49,7 @@ CASES = {
         name: LINES | {"space": {"output": name}}
         for name in ("softmax", "sigmoid", "sigmoid_squared")
     },
+    "two layers": {"space": {"n_layers": 2}},
     "torch": {"space": {"n_layers": 2, "activation": "elu", "optimizer": "nesterov"}},
     "lbfgs": {"space": {"optimizer": "lbfgs", "steps": 3}},
     "batches": {"space": {"batch_size": 8, "early_stopping": True, "n_starts": 2}},

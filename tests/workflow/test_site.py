@@ -10,7 +10,8 @@ from pipeline.stages.allocation import seconds_of
 
 # Each job is taken, and then waits for a reason that never goes away.
 COMMANDS = {
-    "sbatch": 'printf "%s\\n" "$*" >> "$HERE/submitted"; wc -l < "$HERE/submitted"',
+    "sbatch": 'exec 9> "$HERE/lock"; flock 9; '
+    'printf "%s\\n" "$*" >> "$HERE/submitted"; wc -l < "$HERE/submitted"',
     "squeue": "for job in 1 2; do echo $job'|PENDING|QOSMaxWallDurationPerJobLimit'; done",
     "scancel": 'echo "$*" >> "$HERE/cancelled"',
     "sinfo": "echo 2-00:00:00",

@@ -43,7 +43,7 @@ def to_csv(frame: pd.DataFrame) -> str:
     """Floats keep every digit. Text that a spreadsheet would run starts with an apostrophe."""
     columns = []
     for _, column in frame.items():
-        values = column.tolist()
+        values = [float("nan") if cell is pd.NA else cell for cell in column.tolist()]
         # Counts with gaps are held as floats.
         counts = (
             column.hasnans

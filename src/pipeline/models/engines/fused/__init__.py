@@ -1,4 +1,4 @@
-"""The fused CPU engine: one hidden layer, with each ensemble's whole step in cache."""
+"""The fused CPU engine: one or two hidden layers, with each ensemble's whole step in cache."""
 
 from contextlib import nullcontext
 from math import ceil
@@ -29,6 +29,7 @@ FUSED = Engine(
     supports={
         **dict.fromkeys(("n_members", "n_hidden", "lam", "lam_start", "bootstrap")),
         **dict.fromkeys(("momentum", "batch_size", "weight_decay", "bins")),
+        "n_layers": (1, 2),
         "activation": ("sigmoid", "tanh", "relu"),
         "output": ("linear", "gaussian", "softmax"),
         "nll_beta": (0, 0.5, 1),

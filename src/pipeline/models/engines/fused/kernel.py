@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pipeline.models.engines.fused import deep
 from pipeline.models.engines.fused.compiling import entry_point, inlined
 from pipeline.models.engines.fused.functions import update
 from pipeline.models.engines.fused.lanes import load_one, store
@@ -24,7 +25,7 @@ def run_steps(
     decays: np.ndarray,  # (ensemble,)
     first_step: int,
 ) -> None:
-    n_rows = batch.x.shape[1]
+    n_rows, by_row = batch.x.shape[1], model.batch_size == 1 and not model.deep_line
     for ensemble in active:
         data, state = _rows_of(batch, ensemble), states[ensemble]
         weights = state[0]
@@ -35,10 +36,10 @@ def run_steps(
                 share = np.float32(1 / count)
                 for place in range(count):
                     copy_row(model, data, work, order[ensemble, epoch, start + place], place, share)
-                if model.batch_size > 1:
+                if not by_row:
                     clear_padding(work, count)
             lam = lams[ensemble, step]
-            if model.batch_size == 1:
+            if by_row:
                 row_ramps(data, work)
                 row_gradient(model, weights, work, lam)
             else:
@@ -46,8 +47,12 @@ def run_steps(
                     rows = min(TILE, count - tile * TILE)
                     if model.n_ramps:
                         ramp_sums(model, weights, data, work, tile, rows)
-                    forward(model, weights, work, tile, rows)
-                    backward(model, weights, work, tile, rows, lam)
+                    if model.deep_line:
+                        deep.forward(model, weights, work, tile, rows)
+                        deep.backward(model, weights, work, tile, rows, lam)
+                    else:
+                        forward(model, weights, work, tile, rows)
+                        backward(model, weights, work, tile, rows, lam)
                     if model.n_ramps:
                         ramp_gradients(model, data, work, tile, rows)
             rate, decay = rates[ensemble, step], decays[ensemble]
@@ -73,7 +78,10 @@ def write_outputs(
                     store(work.x, (0, feature, place), load_one(data.x, (start + place, feature)))
             if model.n_ramps:
                 ramp_sums(model, states[ensemble, 0], data, work, tile, count)
-            forward(model, states[ensemble, 0], work, tile, count)
+            if model.deep_line:
+                deep.forward(model, states[ensemble, 0], work, tile, count)
+            else:
+                forward(model, states[ensemble, 0], work, tile, count)
             for slot in range(outputs.shape[1]):
                 for place in range(count):
                     value = load_one(work.outputs, (slot, place))

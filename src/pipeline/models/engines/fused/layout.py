@@ -7,7 +7,8 @@ Weights, gradients and optimiser state share one layout, `(line, unit)`:
     line d              hidden biases
     the next K lines    output weights, a line for each output
     the next K lines    output biases, in the first M places
-    the rest            the weights of the ramps of `bins`, by (vector of units, ramp, lane)
+    a line a ramp       the weights of the ramps of `bins`, by (vector of units, ramp, lane)
+    the rest            any second hidden layer's weights, a line for each input, and its biases
 
 Padding units have zero weights and belong to a spare member whose error is zero, so they stay zero.
 """
@@ -30,7 +31,8 @@ class Model(NamedTuple):
     n_inputs: int  # without the ramps
     n_ramps: int
     n_members: int
-    n_hidden: int
+    n_hidden: int  # with two layers, padded to whole blocks
+    deep_line: int  # the first line of a second hidden layer, or 0
     n_outputs: int
     activation: int
     head: int
@@ -60,6 +62,7 @@ class Work(NamedTuple):
     y: np.ndarray  # (tile, target, row)
     shares: np.ndarray  # (tile, member or 1, row): row weights over the number of rows
     hidden: np.ndarray  # (unit, row); it also carries sums from the ramps, and their gradient back
+    lower: np.ndarray  # (member, unit and a constant 1 and zeros, row): see deep.py
     outputs: np.ndarray  # (slot, row); the spare member's slots hold the ensemble's mean
     errors: np.ndarray  # (slot, row): the gradient by the outputs
     block: np.ndarray  # (unit of a block, row): weighted sums going forward, their gradient back

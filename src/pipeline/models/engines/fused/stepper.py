@@ -47,12 +47,15 @@ class FusedStepper:
         assert isinstance(network, MLP)
         ramps, starts = len(batch.bins[0]), batch.bins[0].starts
         inputs, members, outputs = network.n_inputs - ramps, settings.n_members, network.n_outputs
-        self.batch = batch
+        self.batch, deep = batch, network.n_layers == 2
+        width = _round_up(network.n_hidden, UNIT_BLOCK) if deep else network.n_hidden
+        deep_line, deep_lines = inputs + 1 + 2 * outputs + ramps, _round_up(width + 1, INPUT_BLOCK)
         self.model = Model(
             inputs,
             ramps,
             members,
-            network.n_hidden,
+            width,
+            deep_line * deep,
             outputs,
             activation=getattr(layout, network.activation.upper()),
             head=getattr(layout, batch.head.name.upper()),
@@ -63,17 +66,17 @@ class FusedStepper:
             batch_size=batch.batch_size,
         )
         self.data = {part: _data(rows, batch.bins) for part, rows in batch.rows.items()}
-        lines, units = (
-            inputs + 1 + 2 * outputs + ramps,
-            _round_up(members * network.n_hidden, WIDTH),
-        )
+        lines, units = deep_line + deep * deep_lines, _round_up(members * width, WIDTH)
+        owners, places = np.divmod(np.arange(units), width)
+        owners[places >= network.n_hidden] = members
         tiles, slots = math.ceil(batch.batch_size / TILE), (members + 1) * outputs
         self.work = Work(
-            owners=np.minimum(np.arange(units) // network.n_hidden, members) * outputs,
+            owners=np.minimum(owners, members) * outputs,
             x=_aligned(tiles, _round_up(inputs + 1, INPUT_BLOCK), TILE_STRIDE),
             y=_aligned(tiles, outputs, TILE_STRIDE),
             shares=_aligned(tiles, batch.rows["train"].weights.shape[1], TILE_STRIDE),
             hidden=_aligned(units, TILE_STRIDE),
+            lower=_aligned(members * deep, deep_lines, TILE_STRIDE),
             outputs=_aligned(slots, TILE_STRIDE),
             errors=_aligned(slots, TILE_STRIDE),
             block=_aligned(UNIT_BLOCK, TILE_STRIDE),
@@ -85,7 +88,7 @@ class FusedStepper:
             ramps=_aligned(ramps + 1),
             square=_aligned(WIDTH, WIDTH),
         )
-        self.work.x[:, inputs] = 1
+        self.work.x[:, inputs] = self.work.lower[:, width] = 1
         self.lines, self.units = self._places()
         self.states = _aligned(len(batch), 3, lines, units)
         self.states[:, 0, self.lines, self.units] = batch.start
@@ -94,10 +97,14 @@ class FusedStepper:
         """The line and the unit of each `(member, parameter)` in the kernel's layout."""
         model = self.model
         lines, units = np.empty((2, *self.batch.start.shape[1:]), dtype=np.intp)
-        (first_lines, last_lines), (first_units, last_units) = map(
+        (first_lines, *deep_lines, last_lines), (first_units, *deep_units, last_units) = map(
             self.batch.architecture.layers, (lines, units)
         )
         member_units = np.arange(model.n_members * model.n_hidden).reshape(model.n_members, -1)
+        member_units = member_units[:, : (count := first_lines.shape[1])]
+        for layer_lines, layer_units in zip(deep_lines, deep_units, strict=True):
+            layer_lines[:] = model.deep_line + np.array([*range(count), model.n_hidden])
+            layer_units[:] = member_units[..., None]
         output_lines = model.n_inputs + 1 + np.arange(model.n_outputs)
         first_lines[:] = np.minimum(np.arange(first_lines.shape[-1]), model.n_inputs)
         first_units[:] = member_units[..., None]

@@ -56,40 +56,57 @@ def _add_input(weights: np.ndarray, line: int, unit: int, inputs: Any, sums: Any
 @subroutine
 def forward(model: Model, weights: np.ndarray, work: Work, tile: int, n_rows: int) -> None:
     """Fill `work.hidden` and `work.outputs`. With bins, `ramp_sums` comes first."""
-    bias, count = model.n_inputs, model.n_outputs
-    for member in range(model.n_members):
-        for output in range(count):
-            start = zeros_wide() + load_one(weights, (bias + 1 + count + output, member))
-            for row in range(0, n_rows, WIDE):
-                store(work.outputs, (member * count + output, row), start)
+    start_outputs(model, weights, work, n_rows)
     for unit in range(0, model.n_members * model.n_hidden, UNIT_BLOCK):
-        # Four units share each load of an input.
-        for row in range(0, n_rows, WIDE):
-            sums = (
-                zeros_wide() + load_one(weights, (bias, unit)),
-                zeros_wide() + load_one(weights, (bias, unit + 1)),
-                zeros_wide() + load_one(weights, (bias, unit + 2)),
-                zeros_wide() + load_one(weights, (bias, unit + 3)),
-            )
-            for feature in range(model.n_inputs):
-                inputs = load_wide(work.x, (tile, feature, row))
-                sums = _add_input(weights, feature, unit, inputs, sums)
-            for offset in range(UNIT_BLOCK):
-                store(work.block, (offset, row), sums[offset])
+        block_sums(weights, 0, model.n_inputs, work.x[tile], unit, work, n_rows)
         for offset in range(UNIT_BLOCK):
-            _finish_unit(model, weights, work, unit + offset, offset, n_rows)
+            add_ramp_sums(model, work, unit + offset, offset, n_rows)
+            finish_unit(model, weights, work, unit + offset, offset, n_rows)
 
 
 @inlined
-def _finish_unit(
+def start_outputs(model: Model, weights: np.ndarray, work: Work, n_rows: int) -> None:
+    line, count = model.n_inputs + 1 + model.n_outputs, model.n_outputs
+    for member in range(model.n_members):
+        for output in range(count):
+            start = zeros_wide() + load_one(weights, (line + output, member))
+            for row in range(0, n_rows, WIDE):
+                store(work.outputs, (member * count + output, row), start)
+
+
+@inlined
+def block_sums(
+    weights: np.ndarray, line: int, count: int, x: np.ndarray, unit: int, work: Work, n_rows: int
+) -> None:
+    """Fill `work.block` for four units, whose weights on `count` inputs `x` start at `line`."""
+    bias = line + count
+    for row in range(0, n_rows, WIDE):
+        sums = (
+            zeros_wide() + load_one(weights, (bias, unit)),
+            zeros_wide() + load_one(weights, (bias, unit + 1)),
+            zeros_wide() + load_one(weights, (bias, unit + 2)),
+            zeros_wide() + load_one(weights, (bias, unit + 3)),
+        )
+        for feature in range(count):
+            sums = _add_input(weights, line + feature, unit, load_wide(x, (feature, row)), sums)
+        for offset in range(UNIT_BLOCK):
+            store(work.block, (offset, row), sums[offset])
+
+
+@inlined
+def add_ramp_sums(model: Model, work: Work, unit: int, place: int, n_rows: int) -> None:
+    for row in range(0, n_rows if model.n_ramps else 0, WIDE):
+        sums = load_wide(work.block, (place, row)) + load_wide(work.hidden, (unit, row))
+        store(work.block, (place, row), sums)
+
+
+@inlined
+def finish_unit(
     model: Model, weights: np.ndarray, work: Work, unit: int, place: int, n_rows: int
 ) -> None:
     """Activate the unit and add it to its member's outputs, while it is in the nearest cache."""
     line, slot = model.n_inputs + 1, work.owners[unit]
     weight = load_one(weights, (line, unit))
-    for row in range(0, n_rows if model.n_ramps else 0, WIDE):
-        sums = load_wide(work.block, (place, row)) + load_wide(work.hidden, (unit, row))
-        store(work.block, (place, row), sums)
     for row in range(0, n_rows, WIDE):
         hidden = activate(load_wide(work.block, (place, row)), model.activation)
         store(work.hidden, (unit, row), hidden)
@@ -110,6 +127,25 @@ def backward(
     model: Model, weights: np.ndarray, work: Work, tile: int, n_rows: int, lam: float
 ) -> None:
     """Add this tile's part to `work.gradient`. With bins, `ramp_gradients` follows."""
+    output_gradients(model, work, tile, n_rows, lam)
+    for unit in range(0, model.n_members * model.n_hidden, UNIT_BLOCK):
+        for offset in range(UNIT_BLOCK):
+            unit_deltas(model, weights, work, unit + offset, offset, n_rows)
+            if model.n_ramps:
+                copy_line(work.block, offset, work.hidden, unit + offset, n_rows)
+        for feature in range(0, model.n_inputs + 1, INPUT_BLOCK):
+            input_gradients(work, 0, work.x[tile], unit, feature, n_rows)
+
+
+@inlined
+def copy_line(source: np.ndarray, line: int, target: np.ndarray, to: int, n_rows: int) -> None:
+    for row in range(0, n_rows, WIDE):
+        store(target, (to, row), load_wide(source, (line, row)))
+
+
+@inlined
+def output_gradients(model: Model, work: Work, tile: int, n_rows: int, lam: float) -> None:
+    """Fill `work.errors`, and add the gradient of the output biases."""
     count = model.n_outputs
     for row in range(0, n_rows, WIDE):
         output_errors(model, work, tile, row, lam, load_wide)
@@ -119,15 +155,10 @@ def backward(
             for row in range(0, n_rows, WIDE):
                 summed = summed + load_wide(work.errors, (member * count + output, row))
             work.gradient[model.n_inputs + 1 + count + output, member] += total(summed)
-    for unit in range(0, model.n_members * model.n_hidden, UNIT_BLOCK):
-        for offset in range(UNIT_BLOCK):
-            _unit_deltas(model, weights, work, unit + offset, offset, n_rows)
-        for feature in range(0, model.n_inputs + 1, INPUT_BLOCK):
-            _input_gradients(work, tile, unit, feature, n_rows)
 
 
 @inlined
-def _unit_deltas(
+def unit_deltas(
     model: Model, weights: np.ndarray, work: Work, unit: int, place: int, n_rows: int
 ) -> None:
     """One pass gives the gradient of a unit's output weight and of its weighted sum."""
@@ -143,8 +174,6 @@ def _unit_deltas(
                 deltas = deltas + load_wide(work.block, (place, row))
             store(work.block, (place, row), deltas)
         work.gradient[line, unit] += total(summed)
-    for row in range(0, n_rows if model.n_ramps else 0, WIDE):
-        store(work.hidden, (unit, row), load_wide(work.block, (place, row)))
 
 
 @inlined
@@ -157,22 +186,21 @@ def _add_products(deltas: Any, inputs: Any, sums: Any) -> Any:
 
 
 @inlined
-def _input_gradients(work: Work, tile: int, unit: int, feature: int, n_rows: int) -> None:
+def input_gradients(
+    work: Work, line: int, x: np.ndarray, unit: int, feature: int, n_rows: int
+) -> None:
     """Twelve sums, three inputs and one unit's deltas at a time fill the sixteen registers.
 
     The last block may reach two lines past the biases. Those inputs are zero, and add nothing.
     """
     first = second = third = fourth = (zeros(), zeros(), zeros())
     for row in range(0, n_rows, WIDTH):
-        inputs = (
-            load(work.x, (tile, feature, row)),
-            load(work.x, (tile, feature + 1, row)),
-            load(work.x, (tile, feature + 2, row)),
-        )
+        inputs = load(x, (feature, row)), load(x, (feature + 1, row)), load(x, (feature + 2, row))
         first = _add_products(load(work.block, (0, row)), inputs, first)
         second = _add_products(load(work.block, (1, row)), inputs, second)
         third = _add_products(load(work.block, (2, row)), inputs, third)
         fourth = _add_products(load(work.block, (3, row)), inputs, fourth)
-    add_totals(work.gradient, (feature, unit), (first[0], second[0], third[0], fourth[0]))
-    add_totals(work.gradient, (feature + 1, unit), (first[1], second[1], third[1], fourth[1]))
-    add_totals(work.gradient, (feature + 2, unit), (first[2], second[2], third[2], fourth[2]))
+    line += feature
+    add_totals(work.gradient, (line, unit), (first[0], second[0], third[0], fourth[0]))
+    add_totals(work.gradient, (line + 1, unit), (first[1], second[1], third[1], fourth[1]))
+    add_totals(work.gradient, (line + 2, unit), (first[2], second[2], third[2], fourth[2]))
