@@ -10,7 +10,7 @@ from running import BIN, ROOT, command
 
 
 @pytest.mark.wheel
-def test_the_tutorial_ends_in_a_latex_table(tmp_path):
+def test_the_tutorial_ends_in_a_latex_table_and_predictions(tmp_path):
     page = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
     environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     environment.pop("MLFLOW_TRACKING_URI", None)
@@ -21,7 +21,9 @@ def test_the_tutorial_ends_in_a_latex_table(tmp_path):
             assert result.returncode == 0, result.stderr
         else:
             (tmp_path / re.search(r"Save \w+ as `(.+?)`", prose)[1]).write_text(code)
-    assert r"dataset & independent & mine & ncl \\" in result.stdout
+    assert r"& mine & gated & NCL & independent \\" in (tmp_path / "errors.tex").read_text()
+    predicted = pd.read_csv(tmp_path / "predicted.csv")
+    assert predicted.eval("low < prediction < high").tolist() == [True] * 5
     summary = pd.read_csv(tmp_path / "results/study/tables/summary.csv").query("metric == 'rmse'")
     assert (summary["mean"] < pd.read_csv(tmp_path / "patients.csv")["target"].std()).all()
 

@@ -13,6 +13,7 @@
   ];
   const replaceState = history.replaceState.bind(history);
   let wholeAddress = null;
+  let wantsCharts = false;
 
   function applyViewAgain() {
     const [page, query] = location.hash.split("?");
@@ -28,16 +29,21 @@
     if (wholeAddress && String(address).includes("orderByKey=")) {
       [address, wholeAddress] = [wholeAddress, null];
     }
+    if (wantsCharts && String(address).includes("orderByKey=")) {
+      [address, wantsCharts] = [`${address}&compareRunsMode=CHART`, false];
+      setTimeout(() => dispatchEvent(new PopStateEvent("popstate", { state })));
+    }
     replaceState(state, title, address);
   };
   addEventListener("popstate", applyViewAgain);
   applyViewAgain();
 
-  // The Views menu opens every view as a table. The address that it gives has no search keys yet.
+  // The Views menu opens every view as a table, at an address that has no search keys yet. The
+  // dashboard reads the address only on a popstate, so one follows once it has applied the view.
   const pushState = history.pushState.bind(history);
   history.pushState = (state, title, address) => {
     const charts = /viewStateShareKey=nclbench-\w+-charts/.test(address);
-    const fromMenu = !/orderByKey=|compareRunsMode=/.test(address);
-    pushState(state, title, charts && fromMenu ? `${address}&compareRunsMode=CHART` : address);
+    wantsCharts = charts && !/orderByKey=|compareRunsMode=/.test(address);
+    pushState(state, title, address);
   };
 })();
