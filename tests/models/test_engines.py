@@ -119,6 +119,21 @@ def test_the_engines_agree_after_20_steps(options, task, n_rows, n_inputs, weigh
     assert_allclose(fused.history, torched.history, rtol=1e-3)
 
 
+@settings(max_examples=60)
+@given(
+    options=FUSED_SETTINGS,
+    task=st.sampled_from([task for task in TASKS if task.get("penalty") != "rosen"]),
+    n_rows=st.sampled_from([37, 16, 257]),
+    n_inputs=st.integers(1, 23),
+)
+def test_the_fused_tabm_agrees_with_autograd_after_20_steps(options, task, n_rows, n_inputs):
+    options = options | task | {"steps": 20, "learning_rate": 0.003, "architecture": "tabm"}
+    data = curve(n_rows, n_inputs)
+    slow, fused = (fit(problem(data, engine=name, **options)) for name in ("autograd", "fused"))
+    assert_allclose(fused.ensemble.weights, slow.ensemble.weights, atol=TOLERANCE)
+    assert_allclose(fused.history, slow.history, rtol=1e-3)
+
+
 def test_the_engines_reach_the_same_test_error_after_full_training():
     test, errors = curve(500, seed=99), {}
     for engine in ENGINES:

@@ -50,8 +50,10 @@ def test_the_forward_pass_is_the_packages(n_layers, n_classes):
     [{"lam": 0}, {"lam": 0.8, "bootstrap": True}, {"n_classes": 3}, {"output": "gaussian"}],
     ids="-".join,
 )
-def test_training_equals_the_package_under_torch_optim(options):
-    task = problem(steps=20, schedule="constant", weight_decay=0.01, **OPTIONS | options)
+@pytest.mark.parametrize("engine", ["fused", "autograd"])
+def test_training_equals_the_package_under_torch_optim(options, engine):
+    options = OPTIONS | options | {"engine": engine}
+    task = problem(steps=20, schedule="constant", weight_decay=0.01, **options)
     item, lam = prepare(task), task.settings.lam
     model = theirs(item.architecture, item.start.weights)
     optimizer = make_optimizer(task.settings, model.parameters())
@@ -93,7 +95,7 @@ def test_the_estimators_fit_stop_together_and_are_saved():
     [
         ({"penalty": "rosen"}, "in turn"),
         ({"n_layers": 0}, "n_layers 0"),
-        ({"engine": "fused"}, "architecture='tabm'"),
+        ({"engine": "torch"}, "architecture='tabm'"),
         ({"architecture": "resnet"}, "should be mlp, tabm"),
     ],
 )

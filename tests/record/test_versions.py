@@ -43,6 +43,7 @@ RANGES = {"lam": {"low": 0, "high": 1}, "learning_rate": {"low": 1e-3, "high": 0
 RIDGE = {"methods": {"ridge": {"estimator": "sklearn.linear_model.Ridge"}}}
 CASES = {
     **{name: {"methods": [name]} for name in RECIPES},
+    "tabm with dropout": {"methods": ["tabm"], "space": {"dropout": 0.1}},
     "tabm": {"methods": ["tabm"], "space": {"dropout": 0}},
     **{name: RIDGE | {"datasets": [name]} for name in SYNTHETIC},
     **{

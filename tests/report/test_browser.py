@@ -83,7 +83,7 @@ def test_print_holds_every_number_of_every_table(page, tmp_path):
     wanted, printed = (
         pd.Series(found).value_counts() for found in (numbers, re.findall(r"\d+\.\d+", text))
     )
-    assert len(numbers) > 1000
+    assert len(numbers) > 10 * page.locator("table").count() > 100
     assert (printed.reindex(wanted.index, fill_value=0) >= wanted).all()
     assert page.locator("details:not([open])").count() == folded > 10
 

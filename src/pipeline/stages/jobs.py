@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.experiment.costs import final_fits, gigabytes, tuning_fits
+from pipeline.experiment.costs import final_fits, gigabytes, row_counts, tuning_fits
 from pipeline.record.files import digest, slug
 from pipeline.record.schema import Arm, Plan
 from pipeline.record.store import Record
@@ -18,6 +18,7 @@ POINTS_A_SPLIT = 10
 # One more thread for each such stretch of expected work.
 SECONDS_A_THREAD, MOST_THREADS = 3600, 4
 STARTUP_MINUTES = 10
+PREDICTION_SECONDS = 1e-6  # for one member and test row, storing included
 
 Piece = tuple[Arm, int]  # with the split
 
@@ -97,6 +98,10 @@ def work_jobs(record: Record) -> list[Job]:
 def _training_job(record: Record, rule: str, pieces: Sequence[Piece], needs: Sequence[str]) -> Job:
     plan, arms, (first, split) = record.plan, [arm for arm, _ in pieces], pieces[0]
     seconds = sum(fits_of(plan, arm, rule) * arm.cost.seconds for arm in arms)
+    if rule != "tune":
+        test_rows = row_counts(plan.datasets[first.dataset])[1]
+        members = sum(final_fits(plan, arm) * arm.cost.n_members for arm in arms)
+        seconds += members * test_rows * PREDICTION_SECONDS
     # Named by where its files are, so that a method's new name starts no job.
     locate = record.trials_path if rule == "tune" else record.outcome_path
     keys = [

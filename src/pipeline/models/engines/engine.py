@@ -1,5 +1,6 @@
 """What the rest of the package may ask of an engine, without importing torch or Numba."""
 
+import math
 from collections.abc import Callable, Container, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ LOOP_SETTINGS = {
     *("early_stopping", "validation_fraction", "patience", "stop_rule", "check_every"),
     "class_weight",
 }
+VALUE_SECONDS = 1e-8  # for NumPy to score one output
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +59,14 @@ class Engine:
             rows, self.most_rows
         )
         outputs = members * architecture.n_outputs * n_rows
+        # The loop's checks pass over all rows, which counts where the steps are few.
+        check_seconds = self.weight_seconds * weights * n_rows / 2 + VALUE_SECONDS * outputs
+        stretch = settings.epochs_between_checks(n_rows) * settings.steps_per_epoch(n_rows)
+        checks = 1 + math.ceil(settings.total_steps(n_rows) / stretch)
+        prepare_seconds = 4 * VALUE_SECONDS * architecture.n_inputs * n_rows
+        fit_seconds = steps * step_seconds + checks * check_seconds + prepare_seconds
         return Cost(
-            seconds=settings.n_starts * steps * step_seconds,
+            seconds=settings.n_starts * fit_seconds,
             working_bytes=4 * (16 * weights + 6 * activations + 8 * outputs),
             n_members=members,
             gpu=settings.device != "cpu",

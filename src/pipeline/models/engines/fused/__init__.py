@@ -29,6 +29,7 @@ FUSED = Engine(
     supports={
         **dict.fromkeys(("n_members", "n_hidden", "lam", "lam_start", "bootstrap")),
         **dict.fromkeys(("momentum", "batch_size", "weight_decay", "bins")),
+        "architecture": ("mlp", "tabm"),
         "n_layers": (1, 2),
         "activation": ("sigmoid", "tanh", "relu"),
         "output": ("linear", "gaussian", "softmax"),

@@ -8,6 +8,7 @@ from pipeline.models.engines.fused.functions import update
 from pipeline.models.engines.fused.lanes import load_one, store
 from pipeline.models.engines.fused.layout import TILE, Data, Model, Work
 from pipeline.models.engines.fused.ramps import ramp_gradients, ramp_sums, row_ramps
+from pipeline.models.engines.fused.sharing import factor_gradients, write_products
 from pipeline.models.engines.fused.single import row_gradient
 from pipeline.models.engines.fused.tiles import backward, clear_padding, copy_row, forward
 
@@ -25,7 +26,8 @@ def run_steps(
     decays: np.ndarray,  # (ensemble,)
     first_step: int,
 ) -> None:
-    n_rows, by_row = batch.x.shape[1], model.batch_size == 1 and not model.deep_line
+    n_rows = batch.x.shape[1]
+    by_row = model.batch_size == 1 and not (model.deep_line or model.shared_line)
     for ensemble in active:
         data, state = _rows_of(batch, ensemble), states[ensemble]
         weights = state[0]
@@ -39,6 +41,8 @@ def run_steps(
                 if not by_row:
                     clear_padding(work, count)
             lam = lams[ensemble, step]
+            if model.shared_line:
+                write_products(model, weights, work)
             if by_row:
                 row_ramps(data, work)
                 row_gradient(model, weights, work, lam)
@@ -55,6 +59,8 @@ def run_steps(
                         backward(model, weights, work, tile, rows, lam)
                     if model.n_ramps:
                         ramp_gradients(model, data, work, tile, rows)
+            if model.shared_line:
+                factor_gradients(model, weights, work)
             rate, decay = rates[ensemble, step], decays[ensemble]
             update(model, state, work.gradient, rate, decay, first_step + step)
             start += count
@@ -70,6 +76,8 @@ def write_outputs(
     n_rows, tile = batch.x.shape[1], np.intp(0)
     for ensemble in range(len(states)):
         data = _rows_of(batch, ensemble)
+        if model.shared_line:
+            write_products(model, states[ensemble, 0], work)
         for start in range(0, n_rows, TILE):
             count = min(TILE, n_rows - start)
             for place in range(count):

@@ -8,7 +8,8 @@ Weights, gradients and optimiser state share one layout, `(line, unit)`:
     the next K lines    output weights, a line for each output
     the next K lines    output biases, in the first M places
     a line a ramp       the weights of the ramps of `bins`, by (vector of units, ramp, lane)
-    the rest            any second hidden layer's weights, a line for each input, and its biases
+    a line a unit       the weights of any second hidden layer, and then a line of its biases
+    the rest            any weights that members share: see sharing.py
 
 Padding units have zero weights and belong to a spare member whose error is zero, so they stay zero.
 """
@@ -31,8 +32,9 @@ class Model(NamedTuple):
     n_inputs: int  # without the ramps
     n_ramps: int
     n_members: int
-    n_hidden: int  # with two layers, padded to whole blocks
+    n_hidden: int  # padded to whole blocks for two layers, and to vectors for shared weights
     deep_line: int  # the first line of a second hidden layer, or 0
+    shared_line: int  # that of the weights that members share, or 0
     n_outputs: int
     activation: int
     head: int
@@ -72,4 +74,5 @@ class Work(NamedTuple):
     rows: np.ndarray  # (tile, row): each place's row of the data
     table: np.ndarray  # (knot · unit of a vector,)
     ramps: np.ndarray  # (ramp,): their values, for one-row steps
+    products: np.ndarray  # (input of a layer, vector of units): where shared weights are written
     square: np.ndarray  # (row of a vector, unit of a vector)

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.models.architectures.mlp import MLP
+from pipeline.models.architectures.tabm import TabM
 from pipeline.models.batch import Batch, Part, Stretch
 from pipeline.models.bins import Bins
 from pipeline.models.engines.fused import layout
 from pipeline.models.engines.fused.kernel import run_steps, write_outputs
 from pipeline.models.engines.fused.lanes import WIDTH
 from pipeline.models.engines.fused.layout import INPUT_BLOCK, TILE, UNIT_BLOCK, Data, Model, Work
+from pipeline.models.engines.fused.places import PLACES
 from pipeline.models.problem import ScaledRows
 
 CACHE_LINE = 64
@@ -44,18 +46,20 @@ def _data(rows: ScaledRows, all_bins: Sequence[Bins]) -> Data:
 class FusedStepper:
     def __init__(self, batch: Batch) -> None:
         settings, network = batch.settings, batch.architecture
-        assert isinstance(network, MLP)
+        assert isinstance(network, MLP | TabM)
         ramps, starts = len(batch.bins[0]), batch.bins[0].starts
         inputs, members, outputs = network.n_inputs - ramps, settings.n_members, network.n_outputs
         self.batch, deep = batch, network.n_layers == 2
-        width = _round_up(network.n_hidden, UNIT_BLOCK) if deep else network.n_hidden
+        width = _round_up(network.n_hidden, WIDTH if network.shared else UNIT_BLOCK if deep else 1)
         deep_line, deep_lines = inputs + 1 + 2 * outputs + ramps, _round_up(width + 1, INPUT_BLOCK)
+        lines, units = deep_line + deep * deep_lines, _round_up(members * width, WIDTH)
         self.model = Model(
             inputs,
             ramps,
             members,
             width,
             deep_line * deep,
+            lines * network.shared,
             outputs,
             activation=getattr(layout, network.activation.upper()),
             head=getattr(layout, batch.head.name.upper()),
@@ -66,7 +70,8 @@ class FusedStepper:
             batch_size=batch.batch_size,
         )
         self.data = {part: _data(rows, batch.bins) for part, rows in batch.rows.items()}
-        lines, units = deep_line + deep * deep_lines, _round_up(members * width, WIDTH)
+        self.places = PLACES[network.name](self.model, network.n_hidden, units)
+        lines += self.places.n_lines
         owners, places = np.divmod(np.arange(units), width)
         owners[places >= network.n_hidden] = members
         tiles, slots = math.ceil(batch.batch_size / TILE), (members + 1) * outputs
@@ -86,37 +91,13 @@ class FusedStepper:
             rows=np.zeros((tiles, TILE), np.uint32),
             table=_aligned((ramps + len(starts)) * WIDTH),
             ramps=_aligned(ramps + 1),
+            products=self.places.products,
             square=_aligned(WIDTH, WIDTH),
         )
         self.work.x[:, inputs] = self.work.lower[:, width] = 1
-        self.lines, self.units = self._places()
         self.states = _aligned(len(batch), 3, lines, units)
-        self.states[:, 0, self.lines, self.units] = batch.start
-
-    def _places(self) -> tuple[np.ndarray, np.ndarray]:
-        """The line and the unit of each `(member, parameter)` in the kernel's layout."""
-        model = self.model
-        lines, units = np.empty((2, *self.batch.start.shape[1:]), dtype=np.intp)
-        (first_lines, *deep_lines, last_lines), (first_units, *deep_units, last_units) = map(
-            self.batch.architecture.layers, (lines, units)
-        )
-        member_units = np.arange(model.n_members * model.n_hidden).reshape(model.n_members, -1)
-        member_units = member_units[:, : (count := first_lines.shape[1])]
-        for layer_lines, layer_units in zip(deep_lines, deep_units, strict=True):
-            layer_lines[:] = model.deep_line + np.array([*range(count), model.n_hidden])
-            layer_units[:] = member_units[..., None]
-        output_lines = model.n_inputs + 1 + np.arange(model.n_outputs)
-        first_lines[:] = np.minimum(np.arange(first_lines.shape[-1]), model.n_inputs)
-        first_units[:] = member_units[..., None]
-        vectors, lanes = np.divmod(member_units[..., None], WIDTH)
-        offsets = (vectors * model.n_ramps + np.arange(model.n_ramps)) * WIDTH + lanes
-        ramps, width = np.s_[..., model.n_inputs : -1], self.work.gradient.shape[1]
-        first_lines[ramps] = model.n_inputs + 1 + 2 * model.n_outputs + offsets // width
-        first_units[ramps] = offsets % width
-        last_lines[..., :-1], last_units[..., :-1] = output_lines[:, None], member_units[:, None]
-        last_lines[..., -1] = output_lines + model.n_outputs
-        last_units[..., -1] = np.arange(model.n_members)[:, None]
-        return lines, units
+        self.flat = self.states.reshape(len(batch), -1)  # The weights come first.
+        self.flat[:, self.places.parameters] = batch.start
 
     def run(self, stretch: Stretch) -> None:
         order = stretch.order
@@ -137,7 +118,7 @@ class FusedStepper:
         )
 
     def weights(self) -> np.ndarray:
-        return self.states[:, 0, self.lines, self.units]
+        return self.flat[:, self.places.parameters]
 
     def outputs(self, part: Part) -> np.ndarray:
         shape = len(self.batch), self.model.n_members, self.model.n_outputs, -1
