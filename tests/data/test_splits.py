@@ -1,5 +1,7 @@
 """Splits, folds and resamples: the published rows, stratification, groups and rare classes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -171,3 +173,11 @@ def test_a_sample_thins_both_sides_and_keeps_the_shares_of_the_classes(protocol)
     assert len(kept[0] & kept[1]) < 30
     ample, whole = (partition(table, Splits(**protocol, sample=n), 0) for n in (5000, None))
     np.testing.assert_array_equal(np.concatenate(ample), np.concatenate(whole))
+
+
+def test_a_sample_has_its_size_in_an_early_split_by_time_and_keeps_a_lone_group_whole():
+    timed = replace(table_of(1000), times=np.arange(1000))
+    train, test = partition(timed, Splits(count=5, time="day", sample=120), 0)
+    assert (len(train), len(test), train.max() < test.min()) == (100, 20, True)
+    grouped = table_of(50, groups=np.arange(50) // 10)
+    assert [*map(len, partition(grouped, Splits(folds=5, sample=25), 0))] == [20, 10]

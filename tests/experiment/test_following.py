@@ -29,7 +29,7 @@ def test_a_tuned_sweep_meets_the_headline_result_where_the_study_put_it(tmp_path
     assert retrain(record, points[2], 1) is None
     tuners = {job.marker for job in work_jobs(record) if job.rule == "tune"}
     assert {n for job in work_jobs(record) if job.rule == "sweep" for n in job.needs} == tuners
-    assert "where each split's own study put them" in sweep_text(Results(record), "size")
+    assert "where each split's own search put them" in sweep_text(Results(record), "size")
     assert "hidden units = 6" in sweep_text(Results(record), "plain")
 
     more = TINY["tuning"] | {"trials": 5}
@@ -39,7 +39,7 @@ def test_a_tuned_sweep_meets_the_headline_result_where_the_study_put_it(tmp_path
 
 
 def test_a_tuned_sweep_needs_its_methods_study(tmp_path):
-    with pytest.raises(InputError, match="`tuned` needs the study of bagging"):
+    with pytest.raises(InputError, match="`tuned` needs the search of bagging"):
         plan_of(tmp_path, sweeps={"size": SIZES | {"tuned": True, "methods": ["bagging"]}})
 
 

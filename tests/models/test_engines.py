@@ -134,6 +134,26 @@ def test_the_fused_tabm_agrees_with_autograd_after_20_steps(options, task, n_row
     assert_allclose(fused.history, slow.history, rtol=1e-3)
 
 
+@pytest.mark.parametrize("architecture", ["mlp", "tabm"])
+@pytest.mark.parametrize("n_layers", [1, 2])
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"bins": 5},
+        {"bins": 5, "batch_size": 1},
+        {"batch_size": 7, "bootstrap": True, "output": "gaussian", "weight_decay": 1},
+        {"bins": 3, "batch_size": 20, "n_classes": 3, "weight_decay": 1},
+    ],
+)
+def test_a_fit_that_overflows_leaves_nothing_in_the_kernels_padding(architecture, n_layers, more):
+    options = {"architecture": architecture, "n_layers": n_layers, "n_hidden": 6} | more
+    options |= {"activation": "tanh", "optimizer": "sgd", "engine": "fused", "steps": 200}
+    wild, sound = (problem(learning_rate=rate, **options) for rate in (1e12, 0.01))
+    first, second = fit_many([wild, sound])
+    assert (first.diverged, second.diverged) == (True, False)
+    assert (second.ensemble.weights == fit(sound).ensemble.weights).all()
+
+
 def test_the_engines_reach_the_same_test_error_after_full_training():
     test, errors = curve(500, seed=99), {}
     for engine in ENGINES:

@@ -44,8 +44,9 @@ def test_the_effect_is_a_geometric_mean_with_an_interval_over_datasets(tmp_path)
 
 
 def test_a_dataset_with_a_diverged_split_is_left_out_and_too_few_give_nothing(tmp_path):
-    tables, _ = studied(tmp_path / "six", off_by_a_ratio, diverged=[("d", "ncl", 1)])
+    tables, text = studied(tmp_path / "six", off_by_a_ratio, diverged=[("d", "ncl", 1)])
     assert tables["effects"][["n_datasets", "n_left_out", "n_worse"]].values.tolist() == [[5, 1, 0]]
+    assert "1 dataset had to be left out" in text
     assert studied(tmp_path / "four", off_by_a_ratio, "abcd") == ({}, "")
 
 

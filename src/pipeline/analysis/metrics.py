@@ -32,6 +32,10 @@ class Metric:
     )
     needs_probabilities: bool = False  # whether a classifier's bare labels would do it injustice
 
+    @property
+    def needs_more_than_points(self) -> bool:
+        return "points" not in self.accepts
+
     def as_error(self, score: float) -> float:
         """The score on a scale where lower is better."""
         return -score if self.higher_is_better else score

@@ -9,7 +9,7 @@ from pipeline.data.splits import partition
 from pipeline.data.table import Indices, Table
 from pipeline.record.schema import Splits
 
-MOST_SPLITS = 20  # that the share of copies is counted on
+SPLITS_COUNTED = 20  # that the share of copies is counted on
 
 
 def originals(table: Table) -> Indices:
@@ -37,7 +37,7 @@ def copied_share(table: Table, splits: Splits) -> float:
     rows = originals(table)
     if rows.max() + 1 == len(table):
         return 0.0
-    table, count = as_split(table, splits), min(splits.total, MOST_SPLITS)
+    table, count = as_split(table, splits), min(splits.total, SPLITS_COUNTED)
     sides = (partition(table, splits, index) for index in range(count))
     return float(np.concatenate([np.isin(rows[test], rows[train]) for train, test in sides]).mean())
 

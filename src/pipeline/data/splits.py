@@ -28,11 +28,17 @@ class _Groups(NamedTuple):
 def partition(table: Table, splits: Splits, index: int) -> Partition:
     """The (train, test) rows of split `index` under this protocol."""
     sides = _sides(table, splits, index)
-    if (share := (splits.sample or len(table)) / len(table)) >= 1:
+    n_rows = sum(map(len, sides))
+    if (share := (splits.sample or n_rows) / n_rows) >= 1:
         return sides
     rng, timeless = generator("sample", splits.seed, index), replace(table, times=None)
-    train, test = (rows[holdout(timeless.take(rows), share, rng)[1]] for rows in sides)
+    train, test = (rows[_sampled(timeless.take(rows), share, rng)] for rows in sides)
     return train, test
+
+
+def _sampled(side: Table, share: float, rng: np.random.Generator) -> Indices:
+    """A side that is one group stays whole."""
+    return holdout(side, share, rng)[1] if len(_groups(side).sizes) > 1 else np.arange(len(side))
 
 
 def _sides(table: Table, splits: Splits, index: int) -> Partition:

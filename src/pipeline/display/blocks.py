@@ -21,7 +21,7 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Source:
+class Listing:
     """LaTeX or BibTeX to copy or download. `shown` says whether the page also displays it."""
 
     file_name: str
@@ -76,7 +76,7 @@ class Section:
     linked: bool = False  # whether the page's contents list it, as they list all top sections
 
 
-Block = Text | Source | FigureBlock | TableBlock | Section
+Block = Text | Listing | FigureBlock | TableBlock | Section
 
 
 def walk(blocks: Sequence[Block]) -> Iterator[Block]:

@@ -96,7 +96,7 @@ class Pairing:
             return self._with_defaults(partial(self._points, name, entry), entry)
         if self.name not in self.config.methods:
             raise InputError(
-                f"sweeps.{name}: `tuned` needs the study of {self.name}. List it under `methods`"
+                f"sweeps.{name}: `tuned` needs the search of {self.name}. List it under `methods`"
             )
         return self._points(name, entry, self.headline.fixed | self.headline.search)
 
@@ -220,7 +220,7 @@ class Pairing:
             elif search and not all(preview.stops_early for preview in previews):
                 raise InputError("tuning.validation `early_stopping` needs `early_stopping: true`")
         # Without a search a variance costs fits of its own, which a sweep's points are spared.
-        asked = dataset.metric and "points" not in METRICS[dataset.metric].accepts
+        asked = dataset.metric and METRICS[dataset.metric].needs_more_than_points
         asked = asked or any(preview.has_variance for preview in previews)
         swept = validated(ResamplingKeys, {k: v for k, v in point.items() if k in RESAMPLING_KEYS})
         resampling = merged(*(layer.resampling for layer in layers), swept)

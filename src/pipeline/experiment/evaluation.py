@@ -119,7 +119,7 @@ def _calibration(
         if result.failure:
             raise FitError(result.failure)
     except InputError:
-        if "points" in METRICS[arm.tuning.regression_metric].accepts:
+        if not METRICS[arm.tuning.regression_metric].needs_more_than_points:
             return None
         raise
     return result.calibration

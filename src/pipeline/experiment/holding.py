@@ -1,4 +1,4 @@
-"""A sweep with `tuned: true`, whose other settings are as each split's study chose them."""
+"""A sweep with `tuned: true`, whose other settings are as each split's search chose them."""
 
 from pipeline.errors import InputError
 from pipeline.experiment.tuning import best_trial
@@ -15,7 +15,7 @@ def with_held(record: Record, arm: Arm, split: int) -> tuple[Arm, list[Trial]]:
     best = best_trial(headline, record.plan.datasets[arm.dataset].task, trials)
     if best is None or len(trials) < headline.n_trials:
         raise InputError(
-            f"the sweep {arm.sweep} needs the whole study of {arm.method} on split {split} of "
+            f"the sweep {arm.sweep} needs the whole search of {arm.method} on split {split} of "
             f"{arm.dataset}. Run the experiment again"
         )
     chosen = best.params | best.chosen

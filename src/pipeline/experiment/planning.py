@@ -18,7 +18,7 @@ from pipeline.experiment.config import Config, DatasetEntry, MethodEntry, SweepE
 from pipeline.experiment.costs import refuse_excess
 from pipeline.experiment.deciding import chosen_metric
 from pipeline.experiment.keys import references
-from pipeline.experiment.protocols import settled_splits
+from pipeline.experiment.split_keys import settled_splits
 from pipeline.experiment.splitting import make_split
 from pipeline.experiment.yaml_file import read_yaml
 from pipeline.methods import RECIPES, make_method
@@ -110,6 +110,8 @@ def _datasets(
                 name, entry.base, options, DatasetEntry.model_fields, splits, folder, record
             )
             dataset, table = describe_dataset(request)
+            if splits.sample and dataset.generated and not splits.folds:
+                raise InputError("splits.sample cuts a table. Here set n_train and n_test instead")
             metric = chosen_metric(entry.metric or config.metric, dataset.task)
             datasets[name] = dataset.model_copy(update={"metric": metric} | _widths(table))
         if table is not None:

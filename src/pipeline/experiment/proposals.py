@@ -98,7 +98,10 @@ def _paired_value(
     dimension, firsts, startup = arm.search[name], arm.first_trials, arm.tuning.startup
     if name in arm.as_baseline:  # Half of all trials lie at one of its values, which misleads TPE.
         offset = generator(seed, "strength", attempt).random()
-        return at_share(dimension, (offset + number // 2 * GOLDEN_STEP) % 1)
+        turn = (
+            number // 2 if attempt < ATTEMPTS - 1 else number
+        )  # The last attempt is every trial's.
+        return at_share(dimension, (offset + turn * GOLDEN_STEP) % 1)
     if number < len(firsts):
         return firsts[number][name] if name in firsts[number] else at_share(dimension, 0.5)
     if attempt > ATTEMPTS // 2:

@@ -121,7 +121,8 @@ class NetworkMethod:
         sizes = {
             name: getattr(settings, name) for name in SIZES if name in ours and name not in keep
         }
-        return within_limit(params[LIMIT], sizes, count)
+        counts = {name: size for name, size in sizes.items() if size != "auto"}
+        return within_limit(params[LIMIT], counts, count)
 
     def preview(self, params: Params, dataset: Dataset, n_rows: int) -> Preview:
         settings, fitting = self._settings(params), self.recipe.fitting

@@ -32,7 +32,7 @@ COUNTS = {
     *("n_members", "n_hidden", "n_layers", "n_starts", "batch_size", "epochs", "steps"),
     *("patience", "check_every", "bins"),
 }
-CURVE_POINTS = 20
+USUAL_CHECKS = 20
 MOST_BINS = 1024
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
@@ -167,7 +167,7 @@ class Settings(BaseModel):
             return self.check_every
         if self.early_stopping or self.gradient_tolerance:
             return 1
-        return math.ceil(self.total_steps(n_rows) / self.steps_per_epoch(n_rows) / CURVE_POINTS)
+        return math.ceil(self.total_steps(n_rows) / self.steps_per_epoch(n_rows) / USUAL_CHECKS)
 
     def head(self, n_classes: int) -> Head:
         """Raises an InputError unless these settings suit the task. Regression has 0 classes."""

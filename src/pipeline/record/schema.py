@@ -152,12 +152,15 @@ class Dataset(Frozen):
 
     @property
     def overlap(self) -> float:
-        """Test rows over training rows where splits share rows, else 0."""
-        if self.splits.folds:
-            return 1 / (self.splits.folds - 1)
-        given = self.n_test_rows / self.n_rows
-        fraction = given if self.splits.given else self.splits.test_fraction
-        return 0.0 if self.generated else fraction / (1 - fraction)
+        """A split's test rows over all the other rows where splits share rows, else 0."""
+        splits = self.splits
+        if self.generated and not splits.folds:
+            return 0.0
+        fraction = self.n_test_rows / self.n_rows if splits.given else splits.test_fraction
+        kept = min(1, (splits.sample or self.n_rows) / self.n_rows)
+        if splits.folds:
+            return kept / (splits.folds - kept)
+        return kept * fraction / (1 - kept * fraction)
 
 
 class MethodSpec(Frozen):
@@ -179,7 +182,7 @@ class Sweep(Frozen):
     grid: dict[str, list[Any]]
     fixed: dict[str, Any] = {}
     tuned: tuple[str, ...] = ()  # the settings that are searched at each point
-    holds: bool = False  # whether the others are as each split's study chose them
+    holds: bool = False  # whether the others are as each split's search chose them
     analysis: str | None = None
 
 

@@ -50,7 +50,7 @@ def explained(method: MethodSpec) -> Entry:
     if method.estimator:
         cited = ("pedregosa2011",) if method.estimator.startswith("sklearn.") else ()
         return Entry(f"{name} is the estimator {method.estimator}", cited)
-    text, references = BUILT_IN[method.base]
+    text, references = BUILT_IN.get(method.base, Entry(f"is the built-in method {method.base}"))
     if method.loss:
         sampling = "" if method.base == "ncl" else f", and otherwise as {method.base} does"
         text, references = f"trains its members on the loss {method.loss}{sampling}", ()

@@ -272,7 +272,7 @@ def _typical(values: list[Any]) -> str:
         texts = [str(value) for value in values]
         return ", ".join(f"{text} ×{texts.count(text)}" for text in sorted(set(texts)))
     low, middle, high = (
-        number(float(f"{value:.3g}")) for value in np.quantile(values, [0, 0.5, 1])
+        number(float(f"{value:.3g}")) for value in np.quantile(values, [0, 0.5, 1], method="lower")
     )
     return middle if low == high else f"{middle} ({low} to {high})"
 

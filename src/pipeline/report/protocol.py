@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pipeline.display.latex import latex_text, with_font_note
-from pipeline.display.words import counted, every, label, listed
+from pipeline.display.words import counted, described, every, label, listed
 from pipeline.record.schema import Arm, Dataset, Plan, grid_size
 from pipeline.report import settings_text
 from pipeline.report.citing import bibliography, dataset_keys
@@ -13,7 +13,10 @@ from pipeline.report.glossary import explained
 from pipeline.results.arms import ArmResult
 from pipeline.results.frames import Results
 
-_PRUNED = ", and ended a trial after its first fold unless that was among the best quarter so far"
+_PRUNED = (
+    ", and ended a trial after its first fold unless that score was in the best quarter of the "
+    "finished trials'"
+)
 
 
 class Sentence(NamedTuple):
@@ -152,7 +155,7 @@ def sweep_text(results: Results, name: str) -> str:
         f"split{'' if counts == '1' else 's'} of {every(sorted({arm.dataset for arm in arms}))}"
     )
     if sweep.holds:
-        text += ", holding the other settings where each split's own study put them"
+        text += ", holding the other settings where each split's own search put them"
     sentences = [f"{text}."]
     main = [arm for arm in plan.arms if not arm.sweep]
     outside = settings_text.notable(main, beside=arms)
@@ -228,12 +231,21 @@ def _decomposition_keys(plan: Plan, arms: list[Arm]) -> tuple[str, ...]:
 
 def _is_sampled(arm: Arm) -> bool:
     """Whether its search goes beyond the first trials, and is no small grid that is tried whole."""
-    return arm.tuning.startup < arm.n_trials < grid_size(arm.search)
+    proposed = arm.search.keys() - arm.as_baseline.keys()
+    return bool(proposed) and arm.tuning.startup < arm.n_trials < grid_size(arm.search)
 
 
 def _sampler(arm: Arm) -> str:
     text = f"Optuna's TPE sampler proposed the trials after the first {arm.tuning.startup}"
-    return text + (f", {arm.tuning.block} at a time" if arm.tuning.block > 1 else "")
+    text += f", {arm.tuning.block} at a time" * (arm.tuning.block > 1)
+    text += ", each setting separately" * (arm.tuning.search > 1)
+    if arm.as_baseline:
+        text += (
+            f"; the first {arm.tuning.startup} and every second trial after them had "
+            f"{described(arm.as_baseline)}, and the others spread "
+            f"{every(map(label, arm.as_baseline))} evenly over the range"
+        )
+    return text
 
 
 def _has_carried(result: ArmResult) -> bool:
@@ -274,7 +286,7 @@ def _splits(dataset: Dataset) -> str:
         text += f", each cut at random to about {splits.sample} rows in all"
     if together:
         text += f", keeping {listed(together)} together" + " within training" * splits.given
-    if not splits.given and splits.time is None:
+    if splits.sample or (not splits.given and splits.time is None):
         text += f" (split seed {splits.seed})"
     if splits.initialisations > 1:
         text += f", and averaged the scores of {splits.initialisations} initialisations"

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.display.blocks import Block, FigureBlock, Section, Source, Text
+from pipeline.display.blocks import Block, FigureBlock, Listing, Section, Text
 from pipeline.display.style import method_looks
 from pipeline.display.words import counted, listed
 from pipeline.record.schema import Dataset
@@ -172,7 +172,7 @@ class Outline:
 
     def _protocol(self) -> Section:
         blocks: list[Block] = [Text(protocol.protocol(self.results))]
-        blocks.append(Source("protocol.tex", protocol.protocol_latex(self.results)))
+        blocks.append(Listing("protocol.tex", protocol.protocol_latex(self.results)))
         blocks += [Text(note) for note in self.plan.notes]
         machines = [
             Text(
@@ -185,7 +185,7 @@ class Outline:
         ]
         blocks += [Section("Code and machines", machines, folded=True)] if machines else []
         files = protocol.bibliographies(self.results).items()
-        if entries := [Source(name, text, shown=True) for name, text in files if text]:
+        if entries := [Listing(name, text, shown=True) for name, text in files if text]:
             blocks.append(Section("BibTeX", entries, folded=True))
         return Section("Protocol", blocks)
 

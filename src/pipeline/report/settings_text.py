@@ -19,7 +19,7 @@ _ESSENTIAL = (
     *("batch_size", _LENGTH, "validation_fraction", "patience", "stop_rule", "nll_beta"),
 )
 _SCALES = {"linear": "", "log": " on a log scale", "stretched": " evenly in log(1.01 − λ)"}
-_HELD = "as chosen by each split's study"
+_HELD = "as chosen by each split's search"
 
 
 def space_text(dimension: Dimension) -> str:

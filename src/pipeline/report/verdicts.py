@@ -25,10 +25,11 @@ def overview(contest: Contest) -> list[Text]:
     if shared := len(decided) - len(won):
         parts.append(f"a tie on {shared}")
     clear = sum(not standing.tied for standing in won)
+    partial = any(len(standing.placed) < len(standing.results) for standing in won)
     text = (
         f"{direction(contest.metric).best.capitalize()} {contest.metric.label} over "
         f"{counted(len(decided), 'dataset')}: {listed(parts)}. The lead over every other method "
-        f"is clear on {clear or 'none'} of them."
+        f"{'with all its scores ' * partial}is clear on {clear or 'none'} of them."
     )
     return [Text(text)]
 

@@ -198,7 +198,7 @@ class Results:
 
     @cached_property
     def trials(self) -> pd.DataFrame:
-        """`params` holds a dict of the searched settings. `value` is NaN if a fit diverged."""
+        """`params` holds the searched settings. `value` is NaN unless the trial finished."""
         return self._by_arm(
             ("split", "number", "value", "work", "params"),
             lambda result: [

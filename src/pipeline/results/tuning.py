@@ -35,13 +35,21 @@ def importance(result: ArmResult) -> dict[str, float]:
     The result is empty if there is no such search, or only one setting.
     """
     searches = result.searches.values()
-    sound = [[trial for trial in trials if trial.value is not None] for trials in searches]
+    sound = [_scored(trials, result.tuning_metric) for trials in searches]
     sound = [trials for trials in sound if len(trials) >= FEWEST_TRIALS]
     arm = result.arm
     if len(arm.search) < 2 or not sound:
         return {}
     shares = [_shares(arm, result.tuning_metric, trials) for trials in sound]
     return {name: float(np.mean([share[name] for share in shares])) for name in sorted(arm.search)}
+
+
+def _scored(trials: Sequence[Trial], metric: Metric) -> list[Trial]:
+    """A pruned trial counts as the worst, or whatever got it pruned would seem not to matter."""
+    values = [trial.value for trial in trials if trial.value is not None]
+    worst = {"value": max(values, key=metric.as_error, default=None)}
+    filled = (trial.model_copy(update=worst) if trial.pruned else trial for trial in trials)
+    return [trial for trial in filled if trial.value is not None]
 
 
 def _shares(arm: Arm, metric: Metric, trials: Sequence[Trial]) -> dict[str, float]:

@@ -59,7 +59,7 @@ def _budget(arm: Arm) -> str:
 def _others(arm: Arm) -> str:
     """What a sweep's point takes from elsewhere than its grid."""
     parts = [f"{name} = {value}" for name, value in arm.fixed.items() if name not in arm.point]
-    parts += [f"{name} as each split's study chose" for name in arm.held]
+    parts += [f"{name} as each split's search chose" for name in arm.held]
     parts += [f"{name} tuned at each point" for name in arm.search]
     return f"  {arm.method} on {arm.dataset}: {', '.join(parts) or 'its defaults'}"
 

@@ -44,6 +44,8 @@ def predict(
     x, notes = read_new_rows(file, table.columns, split.dataset.options)
     yield from (f"Warning: {note}" for note in notes)
     yield f"Fitting {arm.method} on all {len(table)} rows of {dataset}."
+    if (sample := split.dataset.splits.sample) and sample < len(table):
+        yield f"Warning: its steps and batch size are those that were set for {sample} rows."
     new = Table(x, np.zeros(len(x), table.y.dtype), table.columns, table.target, table.classes)
     outcome = _fitted(record, arm, replace(split, test=new), trainer)
     fit = Prediction(outcome.facts.prediction, outcome.final, outcome.final_variances).take([0])

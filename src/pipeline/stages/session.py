@@ -11,8 +11,8 @@ from pathlib import Path
 import filelock
 
 from pipeline.errors import InputError
+from pipeline.experiment.adopting import adopted_folders
 from pipeline.experiment.identity import CODE_AT_START, code_digest
-from pipeline.experiment.keys import adopted_folders
 from pipeline.experiment.planning import Experiment, find_experiment, load_experiment
 from pipeline.experiment.widening import carried_trials
 from pipeline.record.files import slug, write_whole

@@ -128,7 +128,7 @@ def sweep_figures(
             caption += " Test scores are the final fits'"
             caption += ", with one standard error over splits." if first.n_splits > 1 else "."
         caption += (
-            " Other settings are as each split's study chose them."
+            " Other settings are as each split's search chose them."
             if sweep.holds
             else " Some other settings are tuned at each point."
             if sweep.tuned

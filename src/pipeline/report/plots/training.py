@@ -48,7 +48,7 @@ def tuning_figure(arms: list[ArmResult], looks: style.Looks) -> list[FigureBlock
     if shares:
         caption += (
             " Right: how much each setting sets the best quarter of trials apart (Optuna's "
-            "PED-ANOVA), a rough guide in short studies."
+            "PED-ANOVA), a rough guide in short searches."
         )
     else:
         caption += f" An importance of settings needs two settings and {FEWEST_TRIALS} trials."

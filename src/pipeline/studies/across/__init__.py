@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 
 from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Text
-from pipeline.display.words import counted, label, listed, p_value, with_interval
+from pipeline.display.words import counted, label, listed, p_value, span, with_interval
 from pipeline.record.files import slug
 from pipeline.results.frames import Results
 from pipeline.results.reduction import Row
@@ -39,9 +39,10 @@ def _baselines(results: Results) -> list[Block]:
 
 def _finding(rows: pd.DataFrame) -> str:
     first, effects = rows.iloc[0], rows.to_dict("records")
+    counts = span(rows["n_datasets"])
     text = (
-        f"Over {counted(rows['n_datasets'].max(), f'{first.task} dataset')}, {first['method']} "
-        f"differs from {first['baseline']} by {listed(map(_change, effects))}."
+        f"Over {counts} {first.task} datasets, {first['method']} differs from {first['baseline']} "
+        f"by {listed(map(_change, effects))}.{_left_out(rows)}"
     )
     if not (clear := [row for row in effects if is_clear(row["p"])]):
         return f"{text} We cannot tell any of these from 0."
@@ -52,6 +53,15 @@ def _finding(rows: pd.DataFrame) -> str:
         if not is_clear(row["p_holm"])
     ]
     return text + f" Holm's correction leaves {listed(doubts)} in doubt." * bool(doubts)
+
+
+def _left_out(rows: pd.DataFrame) -> str:
+    if not (most := rows["n_left_out"].max()):
+        return ""
+    return (
+        f" Up to {counted(most, 'dataset')} had to be left out, where a fit diverged or a score is "
+        "missing. That flatters the side that failed."
+    )
 
 
 def _change(row: Row) -> str:
@@ -69,7 +79,7 @@ def _sweeps(results: Results) -> list[Block]:
         caption = (
             f"The sweep {sweep}: the final fits' test scores against those of the same method at "
             f"λ = 0. Below 0 is better. {_METHOD} They do not allow for the number of points."
-        )
+        ) + _left_out(rows)
         draw = partial(draw_lambda, plan, rows)
         blocks.append(FigureBlock(f"effects_{slug(sweep)}", caption, draw))
         if len(terms) and len(swept := terms[terms["sweep"] == sweep]):

@@ -62,7 +62,9 @@ def backward(
             for feature in range(0, model.n_inputs + 1, INPUT_BLOCK):
                 tiles.input_gradients(work, 0, work.x[tile], first + place, feature, n_rows)
             for offset in range(UNIT_BLOCK if model.n_ramps else 0):
-                tiles.copy_line(work.block, offset, lower, place + offset, n_rows)
+                # Nothing rewrites a padding unit's line, so a NaN there would reach other fits.
+                if work.owners[first + place + offset] == member * model.n_outputs:
+                    tiles.copy_line(work.block, offset, lower, place + offset, n_rows)
         for place in range(model.n_hidden if model.n_ramps else 0):
             tiles.copy_line(lower, place, work.hidden, first + place, n_rows)
 

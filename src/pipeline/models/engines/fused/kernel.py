@@ -8,8 +8,8 @@ from pipeline.models.engines.fused.functions import update
 from pipeline.models.engines.fused.lanes import load_one, store
 from pipeline.models.engines.fused.layout import TILE, Data, Model, Work
 from pipeline.models.engines.fused.ramps import ramp_gradients, ramp_sums, row_ramps
-from pipeline.models.engines.fused.sharing import factor_gradients, write_products
 from pipeline.models.engines.fused.single import row_gradient
+from pipeline.models.engines.fused.tabm import factor_gradients, write_products
 from pipeline.models.engines.fused.tiles import backward, clear_padding, copy_row, forward
 
 

@@ -9,7 +9,7 @@ Weights, gradients and optimiser state share one layout, `(line, unit)`:
     the next K lines    output biases, in the first M places
     a line a ramp       the weights of the ramps of `bins`, by (vector of units, ramp, lane)
     a line a unit       the weights of any second hidden layer, and then a line of its biases
-    the rest            any weights that members share: see sharing.py
+    the rest            any weights that members share: see tabm.py
 
 Padding units have zero weights and belong to a spare member whose error is zero, so they stay zero.
 """

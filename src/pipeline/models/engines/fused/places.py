@@ -43,7 +43,7 @@ def _mlp(model: Model, n_hidden: int, n_units: int) -> Places:
 
 
 def _tabm(model: Model, n_hidden: int, n_units: int) -> Places:
-    """See sharing.py."""
+    """See tabm.py."""
     *hidden, last = _layers(model, n_hidden, n_units)
     products = np.concatenate([layer[:, ::WIDTH, :-1] for layer in hidden], axis=-1)
     members, units = np.arange(model.n_members)[:, None], np.arange(n_hidden)

@@ -13,6 +13,7 @@ import numpy as np
 
 from pipeline.models.engines.fused.compiling import inlined, subroutine
 from pipeline.models.engines.fused.lanes import (
+    WIDE,
     WIDTH,
     load,
     load_one,
@@ -74,7 +75,8 @@ def ramp_sums(
                 height = height + weight
                 store(table, ((ramp + binned + 1) * WIDTH,), height)
             centring = centring - mean
-        for start in range(0, n_rows, WIDTH):
+        # As far as the passes read, or they would meet what an earlier fit left there.
+        for start in range(0, (n_rows + WIDE - 1) // WIDE * WIDE, WIDTH):
             for place in range(0, WIDTH, 4):
                 rows = _four_rows(work, tile, start + place, n_rows)
                 sums = centring, centring, centring, centring

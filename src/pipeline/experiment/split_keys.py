@@ -4,7 +4,7 @@ from pipeline.errors import InputError
 from pipeline.experiment.config import Config, DatasetEntry, merged
 from pipeline.record.schema import Splits
 
-MOST_SPLITS = 10_000
+SPLITS_ALLOWED = 10_000
 
 
 def settled_splits(config: Config, entry: DatasetEntry) -> Splits:
@@ -33,9 +33,10 @@ def settled_splits(config: Config, entry: DatasetEntry) -> Splits:
                 f"{chosen[0]} gives one split, so splits.count cannot be {keys['count']}. "
                 "splits.initialisations repeats its fit"
             )
-        keys = {name: keys[name] for name in ("column", "initialisations", "sample")}
+        kept = ["column", "initialisations", *(["sample", "seed"] if keys["sample"] else [])]
+        keys = {name: keys[name] for name in kept}
         keys |= {"given": True, "count": 1}
     splits = Splits(**keys, group_duplicates=entry.group_duplicates)
-    if splits.total > MOST_SPLITS:
-        raise InputError(f"splits.count gives more than {MOST_SPLITS:,} splits")
+    if splits.total > SPLITS_ALLOWED:
+        raise InputError(f"splits.count gives more than {SPLITS_ALLOWED:,} splits")
     return splits
