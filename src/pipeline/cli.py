@@ -142,8 +142,9 @@ def report(folder: Folder) -> None:
     """Build the tables, figures and page again from the record."""
     from pipeline.report.build import build_report
     from pipeline.report.terminal import print_summary
+    from pipeline.stages.machine import usable_cores
 
-    print_summary(build_report(folder))
+    print_summary(build_report(folder, min(4, usable_cores())))
     print(f"Report: {folder / 'report.html'}")
 
 

@@ -90,7 +90,7 @@ def test_the_page_shows_every_figure_and_its_tables(folder):
 
 
 @pytest.mark.parametrize(
-    ("step", "error"), [("render", KeyboardInterrupt), ("render_page", OSError)]
+    ("step", "error"), [("render_all", KeyboardInterrupt), ("render_page", OSError)]
 )
 def test_a_failure_while_drawing_leaves_the_last_report_whole(
     folder, tmp_path, monkeypatch, step, error

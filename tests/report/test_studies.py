@@ -105,7 +105,7 @@ def test_shipped_values_are_in_the_targets_units():
     assert one_network.published == pytest.approx(0.03264 * 22.5**2, rel=1e-3)
     assert one_network.se == pytest.approx(0.001 * 22.5**2 / 1.96, rel=0.02)
     assert by_source["friedman", "3"].published == 5.735
-    assert len({(each.dataset, each.source) for each in shipped("uci")}) == 7 * 3
+    assert len({(each.dataset, each.source) for each in shipped("uci")}) == 7 * 7
 
 
 def test_published_curves_meet_our_sweeps_point_by_point(tmp_path):
@@ -152,7 +152,11 @@ def test_a_published_value_with_no_method_stands_beside_all_of_ours(tmp_path):
         keep=bool,
         datasets=[dataset("boston", splits=2)],
         methods=["ncl", "ridge"],
-        published=[each for each in shipped("uci") if each.dataset in ("boston", "protein")],
+        published=[
+            value
+            for name in ("boston", "protein")
+            for value in [value for value in shipped("uci") if value.dataset == name][:3]
+        ],
     )
     table = study.tables["published"]
     assert table["method"].tolist() == ["ncl", "ridge"] * 3 + [""] * 3

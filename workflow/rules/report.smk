@@ -14,8 +14,9 @@ rule build_report:
     log:
         RUN.report.log,
     localrule: True
+    threads: 4
     params:
         captions=RUN.captions,
     run:
-        RUN.work("report", RUN.report.name)
+        RUN.work("report", RUN.report.name, threads)
         RUN.show_report()

@@ -9,7 +9,8 @@ from pipeline.analysis.metrics import METRICS
 from pipeline.display import formats
 from pipeline.display.blocks import FigureBlock, TableBlock, walk
 from pipeline.display.latex import to_latex
-from pipeline.display.rendering import Drawing, render
+from pipeline.display.parallel import render_all
+from pipeline.display.rendering import Drawing
 from pipeline.record.files import write_whole
 from pipeline.record.store import Record
 from pipeline.report import paper, protocol, term_tables
@@ -21,7 +22,7 @@ from pipeline.results.frames import Results
 from pipeline.studies import study_sections
 
 
-def build_report(folder: Path) -> Results:
+def build_report(folder: Path, processes: int = 1) -> Results:
     """Replace `tables/`, `figures/` and `report.html`. What the record lacks shows as missing.
 
     Everything is rendered before any file is replaced, so a failure leaves the last report whole.
@@ -31,7 +32,8 @@ def build_report(folder: Path) -> Results:
     tables = _table_files(results, csv_tables(results, studies))
     blocks = Outline(results).sections(studies)
     shown = [block for block in walk(blocks) if isinstance(block, FigureBlock)]
-    drawings = {figure.stem: render(figure.draw) for figure in shown}
+    rendered = render_all([figure.draw for figure in shown], processes)
+    drawings = {figure.stem: drawing for figure, drawing in zip(shown, rendered, strict=True)}
     figures = _figure_files(shown, drawings)
     page = render_page(results.plan, blocks, drawings, tables).encode()
 

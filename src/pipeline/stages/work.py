@@ -11,7 +11,7 @@ def run_job(record: Record, job: Job, threads: int, attempt: Attempt | None = No
     if job.rule == "report":
         from pipeline.report.build import build_report
 
-        build_report(record.folder)
+        build_report(record.folder, threads)
     elif job.rule == "track":
         from pipeline.tracking.sync import track
 
