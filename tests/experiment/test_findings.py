@@ -1,6 +1,6 @@
 """What a real run's report pairs and warns of."""
 
-from running import run_here
+from running import plan_of, run_here
 
 from pipeline.report.findings import lost_work
 from pipeline.results.frames import Results
@@ -30,3 +30,10 @@ def test_each_size_of_ensemble_is_paired_with_the_baseline_of_its_size(tmp_path)
         ("ncl-2", "independent-2"),
         ("ncl-5", "independent-5"),
     ]
+
+
+def test_a_method_whose_own_output_suits_one_task_is_left_out_on_the_other(tmp_path):
+    methods = {"ncl": {}, "spread": {"base": "ncl", "space": {"output": "gaussian"}}}
+    plan = plan_of(tmp_path, datasets=["sine", "wine"], methods=methods)
+    assert [arm.dataset for arm in plan.arms if arm.method == "spread"] == ["sine"]
+    assert "spread is left out on wine: it does no classification." in plan.notes

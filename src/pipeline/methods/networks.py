@@ -25,6 +25,7 @@ from pipeline.methods.spaces import NETWORK_SETTINGS, overlay, parse_space
 from pipeline.methods.training import as_problem, as_trained, train_networks
 from pipeline.models.architectures import Architecture, design
 from pipeline.models.engines import choose_engine
+from pipeline.models.heads import HEADS
 from pipeline.models.settings import (
     COUNTS,
     DEFAULTS,
@@ -48,6 +49,8 @@ Arguments = dict[str, inspect.Parameter]
 class NetworkMethod:
     def __init__(self, recipe: Recipe, spec: MethodSpec, code: CodeFolder, space: Space) -> None:
         self.recipe, self.tasks, self.load = recipe, recipe.tasks, cache(code.load)
+        if (head := HEADS.get(str(space.get("output")))) and head.task in recipe.tasks:
+            self.tasks = (head.task,)
         chooses = recipe.fitting.chooses if recipe.fitting else ()
         self.options = recipe.fitting.options if recipe.fitting else frozenset()
         baseline = "" if spec.loss else recipe.baseline
@@ -211,7 +214,7 @@ class NetworkMethod:
                 raise InputError(f"{name} should be one value, got {value!r}")
 
     def _loss_arguments(self) -> Arguments:
-        if self.tasks != BOTH_TASKS:
+        if self.recipe.tasks != BOTH_TASKS:
             raise InputError(f"it cannot start from {self.recipe.name}: use ncl, bagging or single")
         require_file(self.spec.loss)
         arguments = self._arguments(self.spec.loss, "loss(outputs, target)", {"lam", "gamma"})
