@@ -1,5 +1,8 @@
 """What an experiment file means, and which are refused before any job starts."""
 
+import os
+from pathlib import Path
+
 import pytest
 from running import ROOT, plan_of, write_plant
 
@@ -178,6 +181,11 @@ def test_a_mixed_experiment_says_what_it_leaves_out(tmp_path):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("config/**/*.yaml")), ids=lambda path: path.stem)
 def test_shipped_experiments_are_valid_and_give_networks_equal_budgets(path):
+    if (
+        "pmlb:" in path.read_text()
+        and not Path(os.environ.get("NCLBENCH_MIRROR", ""), "pmlb").is_dir()
+    ):
+        pytest.skip("needs PMLB's files: set NCLBENCH_MIRROR to a folder that holds pmlb/")
     plan = load_experiment(path).plan
     networks = [
         each for each in plan.arms if each.settings and not plan.methods[each.method].chooses
