@@ -103,9 +103,10 @@ def _links(address: str, folder: Path, tracked: Tracked) -> str:
 
 
 def _joint_link(address: str, store: Store, tracked: Sequence[Tracked]) -> str:
-    """The dashboard looks for the view in the first of the experiments, as it sorts them."""
+    """The dashboard looks for the view in whichever of the experiments it has loaded first."""
     view = joint_view([tracking.views[0] for tracking in tracked])
     experiments = sorted(tracking.experiment for tracking in tracked)
     with store.opened() as client:
-        save_view(client, experiments[0], view)
+        for experiment in experiments:
+            save_view(client, experiment, view)
     return f"{view.title}\n    {view.link(address, experiments)}"
