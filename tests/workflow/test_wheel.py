@@ -30,6 +30,7 @@ def contents(folder):
 def test_quick_runs_from_a_wheel_in_an_empty_folder_and_meets_its_marks(tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path / "dist", ROOT], check=True)
     packages = install(tmp_path / "my env", *tmp_path.glob("dist/*.whl"))
+    assert (packages / "pipeline/_shipped/workflow/profiles/slurm/config.yaml").is_file()
     before, home = contents(packages), tmp_path / "empty"
     home.mkdir()
     program, bare = tmp_path / "my env" / "bin" / "nclbench", {"NCLBENCH_MIRROR": ""}
