@@ -11,6 +11,7 @@ REFERENCE = Path(__file__).parents[1] / "results" / "reference"
 FIGURES = (
     *("errors_*", "ranks_*", "published*", "advantage", "measures_*", "stability_*", "steering*"),
     *("variance_estimates", "checkpoints_*", "sweep_lambda.friedman.*", "cost_concrete"),
+    "effects*",
 )
 # These run to megabytes, and the findings rest on none of them.
 BULKY = {"trials.csv", "timing.csv", "diversity.csv"}
@@ -24,7 +25,8 @@ def keep(folder: Path) -> Path:
     files = [path for name in FIGURES for path in folder.glob(f"figures/{name}.png")]
     for path in folder.glob("tables/*"):
         # A sweep of many splits has a study's table that sums it up.
-        large = path.name.startswith("sweep_") and path.stat().st_size > 300_000
+        # `nclbench table --against` gives the pairs again.
+        large = path.name.startswith(("sweep_", "paired.")) and path.stat().st_size > 300_000
         empty = path.suffix == ".csv" and tables[path.stem].empty
         if not (path.name in BULKY or large or empty):
             files.append(path)
