@@ -97,6 +97,7 @@ def _effect(name: str, means: np.ndarray) -> Row:
         "low": undo(test.low),
         "high": undo(test.high),
         "p": test.p,
+        "median": undo(np.median(ours - theirs)) if len(ours) else np.nan,
         "n_better": int(np.sum(ours < theirs - 1e-12)),
         "n_worse": int(np.sum(ours > theirs + 1e-12)),
         "n_datasets": len(ours),

@@ -16,7 +16,7 @@ _TERMS = {
 
 
 def draw_baselines(plan: Plan, frame: pd.DataFrame) -> "style.Figure":
-    look, methods = style.method_looks(plan), plan.in_order(frame["method"])
+    look, methods = _looks(plan, frame), plan.in_order(frame["method"])
     groups = list(frame.groupby("metric", sort=False))
     height = 0.7 + len(methods) * style.row_height(methods)
     figure, panels = style.panels(len(groups), height=height)
@@ -39,7 +39,7 @@ def draw_baselines(plan: Plan, frame: pd.DataFrame) -> "style.Figure":
 
 
 def draw_lambda(plan: Plan, frame: pd.DataFrame) -> "style.Figure":
-    look, groups = style.method_looks(plan), list(frame.groupby("metric", sort=False))
+    look, groups = _looks(plan, frame), list(frame.groupby("metric", sort=False))
     figure, panels = style.panels(len(groups))
     for axes, (metric, rows) in zip(panels, groups, strict=True):
         for method, line in rows.groupby("method", sort=False):
@@ -56,7 +56,7 @@ def draw_lambda(plan: Plan, frame: pd.DataFrame) -> "style.Figure":
 
 
 def draw_terms(plan: Plan, frame: pd.DataFrame) -> "style.Figure":
-    look, shown = style.method_looks(plan), frame[frame["term"].isin(list(_TERMS))]
+    look, shown = _looks(plan, frame), frame[frame["term"].isin(list(_TERMS))]
     groups = list(shown.groupby(["task", "term"], sort=False))
     figure, panels = style.panels(len(groups), height=1.9)
     for axes, ((task, term), rows) in zip(panels, groups, strict=True):
@@ -69,6 +69,12 @@ def draw_terms(plan: Plan, frame: pd.DataFrame) -> "style.Figure":
         axes.set(title=f"{task}:\n{_TERMS[term]}", xlabel="λ", ylabel=share)
     style.legend(figure, style.handles(look, plan.in_order(frame["method"])))
     return figure
+
+
+def _looks(plan: Plan, frame: pd.DataFrame) -> style.Looks:
+    """No baseline is drawn, so the methods that are can have the most distinct colours."""
+    usual, distinct = style.method_looks(plan), style.series_looks(plan.in_order(frame["method"]))
+    return {name: look._replace(label=usual[name].label) for name, look in distinct.items()}
 
 
 def _scaled(rows: pd.DataFrame) -> list[list[float]]:
