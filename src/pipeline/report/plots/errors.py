@@ -124,6 +124,8 @@ def critical_difference(contest: Contest, looks: style.Looks) -> FigureBlock:
         spacing = style.row_height((looks[name].label for name in contest.methods), width=14) / 0.22
         depth = top + half * spacing
         figure, (axes,) = style.panels(height=0.2 + 0.2 * depth)
+        if len(contest.methods) > 6:  # Their ranks would run together in one column.
+            figure.set_figwidth(style.PAGE)
         for place, at in enumerate(order):
             method, rank, left = contest.methods[at], ranking.mean_ranks[at], place < half
             level = top + spacing * (place if left else count - 1 - place)

@@ -83,4 +83,4 @@ def _scaled(rows: pd.DataFrame) -> list[list[float]]:
 
 
 def _change_in(metric: str, rows: pd.DataFrame) -> str:
-    return f"change in {label(metric)}" + (" (%)" if rows["relative"].all() else "")
+    return style.short(f"change in {label(metric)}" + " (%)" * bool(rows["relative"].all()), 22)
