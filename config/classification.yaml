@@ -1,7 +1,6 @@
 description: >-
   The four methods on nine classification sets, and which measures of diversity track an ensemble's
   test error.
-defaults: 1
 datasets: [australian, breast-cancer-diagnostic, breast-cancer-original, glass, heart, ionosphere,
   sonar, vehicle, wine]
 methods: [ncl, bagging, independent, single]
@@ -13,6 +12,9 @@ space:
   n_hidden: {low: 2, high: 12}
   learning_rate: {low: 0.01, high: 0.1, log: true}
   weight_decay: {low: 1e-4, high: 0.1, log: true}
+  activation: tanh
+  bins: 0
+  batch_size: null
   epochs: 300
 
 sweeps:

@@ -1,13 +1,12 @@
 description: >-
   Where training diverges, as λ goes from well below 0 to past M/(M − 1). SGD and Adam keep one
   learning rate throughout, so that the step-size limit is well defined.
-defaults: 1
 datasets:
   friedman: {n_train: 200, n_test: 200}
 methods: []
 splits: {count: 3}
 resampling: {repeats: 0}
-space: {n_hidden: 4, epochs: 3000, schedule: constant}
+space: {n_hidden: 4, epochs: 3000, batch_size: null, schedule: constant}
 
 sweeps:
   ncl:

@@ -1,7 +1,6 @@
 description: >-
   ncl-auto, which sets λ and weight decay from the training rows, against ncl tuned by Optuna at the
   same size; and how closely it holds a target. It was developed on none of the four real datasets.
-defaults: 1
 datasets:
   boston:
   concrete:
@@ -12,7 +11,14 @@ methods: [ncl, ncl-auto]
 splits: {count: 10}
 tuning: {trials: 15}
 resampling: {repeats: 0}
-space: {n_members: 6, n_hidden: 6, learning_rate: 0.03}
+space:
+  n_members: 6
+  n_hidden: 6
+  activation: tanh
+  bins: 0
+  learning_rate: 0.03
+  batch_size: null
+  epochs: 1000
 
 sweeps:
   variance-target:

@@ -1,11 +1,11 @@
 description: >-
   Variance from one fit, judged against resampling at 72 settings. The estimator was developed on the
   three Friedman tasks, and frozen before it met the other four.
-defaults: 1
 datasets: [friedman, friedman2, friedman3, ishigami, borehole, boston, concrete]
 methods: []
 splits: {count: 1}
 resampling: {repeats: 24}
+space: {batch_size: null, epochs: 1000}
 
 sweeps:
   variance:
