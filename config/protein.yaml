@@ -1,24 +1,24 @@
 description: The uci experiment on its largest dataset, Protein, which has 5 published splits.
-defaults: 1
 published: uci
 datasets: [protein]
 splits: {count: 5, test_fraction: 0.1, seed: 1}
-tuning: {validation: holdout, trials: 4, startup: 3}
-resampling: {repeats: 0}
-space:
-  n_members: {low: 4, high: 8}
-  n_hidden: {low: 32, high: 100}
-  activation: relu
-  learning_rate: {low: 0.01, high: 0.06, log: true}
-  weight_decay: {low: 1e-8, high: 1e-5, log: true}
-  steps: 30000
-  batch_size: 256
+tuning: {validation: holdout, trials: 8, startup: 4}
+resampling: {repeats: 2}
+space: {n_layers: 2}
 
 methods:
   ncl:
-  bagging:
   independent:
+  bagging:
+  # Its widest network has about as many parameters as the largest ensemble.
   single:
+    space: {n_hidden: {low: 8, high: 192, log: true}}
+  ncl-gaussian:
+    base: ncl
+    space: {output: gaussian}
+  deep-ensemble:
+  tabm:
+    space: {n_members: 8, n_hidden: 32, dropout: 0}
   ridge:
     estimator: sklearn.linear_model.Ridge
     space: {alpha: [0.01, 1, 100]}
@@ -27,4 +27,10 @@ methods:
     space: {max_features: [0.4, 1.0]}
   boosting:
     estimator: sklearn.ensemble.HistGradientBoostingRegressor
-    space: {max_iter: 300, min_samples_leaf: [3, 20]}
+    space:
+      max_iter: 300
+      early_stopping: false
+      learning_rate: {low: 0.02, high: 0.3, log: true}
+      max_leaf_nodes: {low: 4, high: 64, log: true, integer: true}
+      min_samples_leaf: {low: 1, high: 30, log: true, integer: true}
+      max_features: {low: 0.3, high: 1.0}

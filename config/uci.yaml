@@ -1,7 +1,7 @@
 description: >-
   The standard UCI regression benchmark on its 20 published splits, with tuning inside each split.
-  The ranges were set from cross-validation on the first split's training rows.
-defaults: 1
+  Networks search the default space, but have two hidden layers, which did better than one in
+  cross-validation on the first split's training rows.
 published: uci
 
 datasets:
@@ -10,39 +10,41 @@ datasets:
   energy:
   yacht:
   wine-quality-red:
-  # It has rows enough for one validation set, and needs more steps.
+  # It has rows enough for one validation set.
   power:
-    tuning: {validation: holdout, trials: 5, startup: 3}
-    space:
-      activation: relu
-      steps: 30000
-      weight_decay: {low: 1e-8, high: 1e-5, log: true}
+    tuning: {validation: holdout, trials: 8, pruning: none}
 
 splits: {count: 20, test_fraction: 0.1, seed: 1}
-tuning: {trials: 10, folds: 3}
-resampling: {repeats: 0}
-space:
-  n_members: {low: 4, high: 8}
-  n_hidden: {low: 16, high: 48}
-  activation: [tanh, relu]
-  learning_rate: {low: 0.01, high: 0.06, log: true}
-  weight_decay: {low: 1e-6, high: 0.01, log: true}
-  steps: 3000
-  batch_size: 128
+tuning: {trials: 16, startup: 4, pruning: folds}
+resampling: {repeats: 4}
+space: {n_layers: 2}
 
 methods:
   ncl:
-  bagging:
   independent:
+  bagging:
+  # Its widest network has about as many parameters as the largest ensemble.
   single:
+    space: {n_hidden: {low: 8, high: 192, log: true}}
+  ncl-gaussian:
+    base: ncl
+    space: {output: gaussian}
+  deep-ensemble:
+  tabm:
+    space: {n_members: 8, n_hidden: 32, dropout: 0}
   ridge:
     estimator: sklearn.linear_model.Ridge
     space: {alpha: [0.01, 1, 100]}
   forest:
     estimator: sklearn.ensemble.RandomForestRegressor
     space: {max_features: [0.4, 1.0]}
-    tuning: {validation: holdout}
+    tuning: {validation: holdout, pruning: none}
   boosting:
     estimator: sklearn.ensemble.HistGradientBoostingRegressor
-    space: {max_iter: 300, min_samples_leaf: [3, 20]}
-    tuning: {validation: holdout}
+    space:
+      max_iter: 300
+      early_stopping: false
+      learning_rate: {low: 0.02, high: 0.3, log: true}
+      max_leaf_nodes: {low: 4, high: 64, log: true, integer: true}
+      min_samples_leaf: {low: 1, high: 30, log: true, integer: true}
+      max_features: {low: 0.3, high: 1.0}
