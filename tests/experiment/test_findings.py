@@ -15,6 +15,7 @@ def test_a_target_out_of_reach_is_warned_of_and_one_within_it_is_not(tmp_path):
     warnings = lost_work(Results(record))
     assert ["out of reach" in warning for warning in warnings] == [True, True]
     assert ["1e-09" in warnings[0].replace("−", "-"), "1e+09" in warnings[1]] == [True, True]
+    assert "in 1 of 1 results at variance_target" in warnings[0]
 
 
 def test_each_size_of_ensemble_is_paired_with_the_baseline_of_its_size(tmp_path):

@@ -101,7 +101,8 @@ def lost_work(results: Results) -> list[str]:
                 counts[place, _FINAL_DIVERGED] += 1
             if warning := reduction.facts.warning:
                 at = f" at {described(result.arm.point)}" if result.arm.point else ""
-                counts[place, f"in {{}} of {{}} results{_literal(f'{at}, {warning}')}"] += 1
+                rest = f"{result.arm.n_splits} results{at}, {warning}"
+                counts[place, f"in {{}} of {_literal(rest)}"] += 1
             if failures := reduction.facts.failures:
                 counts[place, _RESAMPLES_FAILED] += 1
                 causes.setdefault((place, _RESAMPLES_FAILED), failures[0])

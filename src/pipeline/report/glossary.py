@@ -34,7 +34,7 @@ BUILT_IN = {
         ("drucker1997",),
     ),
     "ncl-auto": Entry(
-        "is negative correlation learning that sets its own λ and weight decay while it trains",
+        "is negative correlation learning that sets its own λ and weight decay from short fits",
         ("liu1999",),
     ),
     "deep-ensemble": Entry(
