@@ -28,7 +28,8 @@ from pipeline.report.compare import comparison
 from pipeline.report.tables import csv_tables
 from pipeline.results.frames import Results
 
-REFERENCE = ROOT / "results" / "reference"
+FOLDERS = {path.name: path for path in (ROOT / "results" / "reference").iterdir()}
+FOLDERS["released"] = ROOT / "tests" / "record" / "381d014-uci"  # Tables alone, of format 1.
 ERRORS = {"ncl": [1, 2, 3, 4], "=NA, 1": [2, 3.1, 4, 5.2], "bagging": [1.5, 1.7, 3.4, np.nan]}
 LABELS = {
     r"NCL ($\lambda$)": "NCL (λ)",
@@ -112,12 +113,12 @@ def test_the_tables_alone_load_and_compare_as_the_record_does(folders, tmp_path)
     assert from_record["splits"].tolist() == [4, 3, 4]
 
 
-@pytest.mark.parametrize("name", ["uci", "classification", "brown2005", "quick"])
+@pytest.mark.parametrize("name", ["released", "uci", "classification", "brown2005", "quick"])
 def test_a_reference_folder_gives_the_numbers_that_its_record_gave(name):
-    tables, keys = load_results(REFERENCE / name), ["dataset", "method"]
+    tables, keys = load_results(FOLDERS[name]), ["dataset", "method"]
     metric = "error_rate" if name == "classification" else "rmse"
     for stem, options in {"summary": {}, "paired": {"against": "bagging"}}.items():
-        shown = csv_of(REFERENCE / name, metric=metric, **options)
+        shown = csv_of(FOLDERS[name], metric=metric, **options)
         stored = tables[stem].query("metric == @metric")
         stored = stored[stored["other"] == "bagging"] if options else stored
         assert len(stored) > 4
@@ -125,10 +126,11 @@ def test_a_reference_folder_gives_the_numbers_that_its_record_gave(name):
         pd.testing.assert_frame_equal(shown, stored, rtol=1e-12, atol=0)
 
 
-def test_two_reference_folders_are_paired_on_the_test_sets_that_they_share():
-    blocks = comparison([REFERENCE / "uci", REFERENCE / "quick"])
+@pytest.mark.parametrize("name", ["released", "uci"])
+def test_two_reference_folders_are_paired_on_the_test_sets_that_they_share(name):
+    blocks = comparison([FOLDERS[name], FOLDERS["quick"]])
     assert set(blocks[1].frame["splits"]) == {3}
-    assert "quick less uci on boston" in blocks[1].caption
+    assert f"quick less {FOLDERS[name].name} on boston" in blocks[1].caption
 
 
 @pytest.mark.parametrize(
@@ -138,7 +140,7 @@ def test_two_reference_folders_are_paired_on_the_test_sets_that_they_share():
         ("uci", {"methods": "ncl,ncl"}, "'ncl' is given twice"),
         ("uci", {"datasets": ""}, "--datasets: unknown dataset ''"),
         ("uci", {"metric": "rsme"}, "unknown metric 'rsme'"),
-        ("uci", {"metric": "nll"}, "boston has no nll. It has rmse, mse"),
+        ("released", {"metric": "nll"}, "boston has no nll. It has rmse, mse"),
         ("uci", {"against": "ncl", "methods": "ncl"}, "needs another method"),
         ("uci", {"against": "x"}, "--against: unknown method"),
         ("uci", {"form": "pdf"}, "should be tex, md or csv"),
@@ -149,7 +151,7 @@ def test_two_reference_folders_are_paired_on_the_test_sets_that_they_share():
 )
 def test_a_mistake_is_named(name, options, message):
     with pytest.raises(InputError, match=message):
-        table_text(REFERENCE / name, **options)
+        table_text(FOLDERS.get(name, ROOT / name), **options)
 
 
 @pytest.mark.parametrize(
@@ -183,7 +185,7 @@ def test_a_table_fits_one_column_where_it_can_and_else_spans_two(typeset):
         {"methods": "ncl,bagging,single,boosting", "against": "independent"},
         {},
     ]
-    tables = [table_text(REFERENCE / "uci", **options) for options in choices]
+    tables = [table_text(FOLDERS["released"], **options) for options in choices]
     assert [r"\begin{table*}" in table for table in tables] == [False, False, False, True]
     log, text = typeset("\n".join(tables), options="twocolumn")
     assert "Overfull" not in log

@@ -313,7 +313,7 @@ def _tuning(plan: Plan, arm: Arm) -> str:
 def _resampling(arm: Arm) -> str:
     if not arm.resampling.repeats:
         return "the error was not decomposed"
-    return f"we refitted it on {_resamples(arm)} to decompose the test error"
+    return f"we refitted that setting on {_resamples(arm)} to decompose the test error"
 
 
 def _resamples(arm: Arm) -> str:
