@@ -97,5 +97,4 @@ def _paired(first: ArmScores, second: ArmScores, metric: str) -> Paired:
         for split, score in first.scores.get(metric, {}).items()
         if split in second.splits and first.splits[split].test_set == second.splits[split].test_set
     }
-    overlap = max(first.dataset.overlap, second.dataset.overlap)
-    return paired(same_rows, second.scores.get(metric, {}), overlap)
+    return paired(same_rows, second.scores.get(metric, {}), first.dataset, second.dataset)

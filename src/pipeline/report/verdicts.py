@@ -136,7 +136,8 @@ def _cannot_tell(standing: Standing, method: str, other: str) -> str:
         rounded(abs(end), half_width) + (f" ({abs(end) / mean:.1%})" if as_share else "")
         for end in (pair.low, pair.high)
     )
-    overlap = standing.dataset.overlap
+    # More splits of a synthetic task bring new rows, so nothing keeps its interval from narrowing.
+    overlap = 0.0 if standing.dataset.generated else standing.dataset.overlap
     needed = splits_needed(pair.difference, half_width, pair.n_splits, overlap=overlap)
     if needed < np.inf:
         about = max(pair.n_splits + 1, int(float(f"{needed:.2g}")))

@@ -1,5 +1,6 @@
 """One arm's results over all of its splits."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -44,8 +45,10 @@ class ArmScores:
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
         """By metric, the mean of `scores`."""
-        overlap = self.dataset.overlap
-        return {name: mean_of(scores.values(), overlap) for name, scores in self.scores.items()}
+        return {
+            name: mean_of(scores.values(), overlap_among(scores, self.dataset))
+            for name, scores in self.scores.items()
+        }
 
     @property
     def n_diverged(self) -> int:
@@ -100,15 +103,28 @@ class ArmResult(ArmScores):
         return sum(reduction.n_diverged_resamples for reduction in self.splits.values())
 
 
+def overlap_among(splits: Iterable[int], dataset: Dataset) -> float:
+    """The `overlap` of an interval or a test over these splits.
+
+    Each repeat of a synthetic task's cross-validation draws new rows, so only the folds of one
+    repeat share any. The dataset's overlap then counts for that share of all pairs of splits.
+    """
+    if not (dataset.generated and dataset.splits.folds):
+        return dataset.overlap
+    sizes = Counter(split // dataset.splits.folds for split in splits).values()
+    return dataset.overlap * sum(size**2 for size in sizes) / max(1, sum(sizes)) ** 2
+
+
 def mean_of(values: Iterable[float], overlap: float = 0.0) -> Estimate:
     """Call `mean_interval` without a warning for values that overflow when squared."""
     with np.errstate(over="ignore", invalid="ignore"):
         return mean_interval(list(values), overlap=overlap)
 
 
-def paired(first: Scores, second: Scores, overlap: float) -> Paired:
+def paired(first: Scores, second: Scores, *datasets: Dataset) -> Paired:
     """Test `first` minus `second` on the splits that both have."""
     shared = [split for split in first if split in second]
     left, right = ([scores[split] for split in shared] for scores in (first, second))
+    overlap = max(overlap_among(shared, dataset) for dataset in datasets)
     with np.errstate(over="ignore", invalid="ignore"):
         return paired_test(left, right, overlap=overlap)

@@ -68,7 +68,7 @@ class Standing(Generic[Scored]):
     def pairs(self) -> dict[tuple[str, str], Difference]:
         """Every pair of methods, in both orders."""
         tests = {
-            (method, other): paired(self.scores[method], self.scores[other], self.dataset.overlap)
+            (method, other): paired(self.scores[method], self.scores[other], self.dataset)
             for method, other in combinations(self.results, 2)
         }
         pairs = {}

@@ -56,7 +56,7 @@ def sections(results: Results) -> list[Section]:
 
 def _row(pair: Pair) -> Row:
     arm, (error, baseline_error) = pair.result.arm, pair.means
-    test = paired_test(pair.errors[1], pair.errors[0], overlap=pair.result.dataset.overlap)
+    test = paired_test(pair.errors[1], pair.errors[0], overlap=pair.overlap)
     scale = baseline_error or np.nan
     return {
         "sweep": arm.sweep,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pipeline.analysis.significance import Estimate, mean_interval
 from pipeline.record.schema import MethodSpec
-from pipeline.results.arms import ArmResult
+from pipeline.results.arms import ArmResult, overlap_among
 from pipeline.results.frames import Results
 from pipeline.results.settings import spread_params
 
@@ -30,6 +30,10 @@ class Pair:
     @property
     def means(self) -> Iterable[float]:
         return self.errors.mean(axis=1) if self.splits else (np.nan, np.nan)
+
+    @property
+    def overlap(self) -> float:
+        return overlap_among(self.splits, self.result.dataset)
 
 
 def is_ncl(method: MethodSpec) -> bool:

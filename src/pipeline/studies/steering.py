@@ -44,7 +44,7 @@ def sections(results: Results) -> list[Section]:
 def _row(pair: Pair) -> Row:
     arm, sides, (rmse, baseline_rmse) = pair.result.arm, (pair.result, pair.baseline), pair.means
     with np.errstate(divide="ignore"):
-        test = paired_test(*np.log(pair.errors), overlap=pair.result.dataset.overlap)
+        test = paired_test(*np.log(pair.errors), overlap=pair.overlap)
     # The first release stored no count of operations.
     known = all(part.operations for side in sides for part in _parts(side, pair.splits))
     unit = "operations" if known else "work"

@@ -9,7 +9,7 @@ from pipeline.display import style
 from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Text
 from pipeline.display.words import counted, described, joined, label, span
 from pipeline.record.schema import Plan
-from pipeline.results.arms import ArmResult, mean_of
+from pipeline.results.arms import ArmResult, mean_of, overlap_among
 from pipeline.results.frames import Results
 from pipeline.results.reduction import Row
 from pipeline.results.settings import is_number, spread_params
@@ -48,7 +48,8 @@ def _row(result: ArmResult, name: str) -> Row:
     arm, term = result.arm, _TERMS[name]
     terms = [reduction.term(term) for reduction in result.splits.values()]
     terms = [(value, low, high) for value, low, high in terms if np.isfinite(value)]
-    mean, _, low, high, count = mean_of((value for value, _, _ in terms), result.dataset.overlap)
+    overlap = overlap_among(result.splits, result.dataset)
+    mean, _, low, high, count = mean_of((value for value, _, _ in terms), overlap)
     if count == 1:
         _, low, high = terms[0]
     return {

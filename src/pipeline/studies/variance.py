@@ -15,6 +15,7 @@ from pipeline.display import style
 from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Text
 from pipeline.display.words import counted, listed, squared
 from pipeline.record.schema import Outcome, Plan
+from pipeline.results.arms import overlap_among
 from pipeline.results.frames import Results
 from pipeline.results.reduction import Row
 from pipeline.results.settings import spread_params
@@ -94,7 +95,7 @@ def _judged(plan: Plan, points: pd.DataFrame, candidate: str) -> Row:
     dataset = plan.datasets[points["dataset"].iloc[0]]
     known = points.dropna(subset=["truth", candidate])
     by_split = [spearman(rows[candidate], rows["truth"]) for _, rows in known.groupby("split")]
-    mean = mean_correlation(by_split, overlap=dataset.overlap)
+    mean = mean_correlation(by_split, overlap=overlap_among(set(known["split"]), dataset))
     ratios = known[candidate] / known["truth"].replace(0, np.nan)
     levels = ratios.quantile([*_QUANTILES.values()]) if dataset.generated else [np.nan] * 3
     return (
