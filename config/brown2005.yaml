@@ -91,8 +91,8 @@ sweeps:
     grid:
       gamma: [0, 0.2, 0.4, 0.5, 0.55, 0.6, 0.8, 1]
       n_members: [2, 4, 8, 16]
-  # One network of the size of 6 × 2, 6 × 6 and 16 × 6. The paper's rate is too high for a wide
-  # network, so it chooses its rate on the validation rows, as NCL chooses γ.
+  # One network of the size of 6 × 2, 6 × 6 and 16 × 6. It chooses its learning rate on the
+  # validation rows, as NCL chooses γ.
   wide:
     datasets: [friedman, boston]
     methods: [single]

@@ -36,6 +36,7 @@ def rounds_to(text, *values):
     [
         ("README.md", "Test RMSE", "uci", "rmse"),
         ("docs/results.md", "Test RMSE over", "uci", "rmse"),
+        ("docs/results.md", "Test MSE at", "brown2005", "mse"),
         ("docs/results.md", "Test error rates", "classification", "error_rate"),
     ],
 )
