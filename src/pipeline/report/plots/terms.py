@@ -52,7 +52,7 @@ def decomposition_figure(
     )
     if (shares < 0).any(axis=None):
         caption += " A share left of zero is negative."
-    draw = partial(_bars, shares, names, looks, squared("share of MSE", dataset))
+    draw = partial(_bars, shares, names, looks, squared("contribution to MSE", dataset))
     stem = f"decomposition_{slug(dataset.name)}"
     return [FigureBlock(stem, caption, draw, dataset.name, tuple(shares.index))]
 
@@ -69,7 +69,7 @@ def diversity_figure(
         "variance": f"members' variance{effect}",
         "diversity": f"− diversity{effect}",
     }
-    axis = f"share of {_LOSSES[loss]}" + (" (nats)" if loss == "cross_entropy" else "")
+    axis = f"contribution to {_LOSSES[loss]}" + (" (nats)" if loss == "cross_entropy" else "")
     caption = (
         f"Bias, variance and diversity of the {_LOSSES[loss]} on {dataset.name}, as means over "
         "splits. Diversity is what combining the members takes off their mean loss."
