@@ -11,7 +11,7 @@ REFERENCE = Path(__file__).parents[1] / "results" / "reference"
 FIGURES = (
     *("errors_*", "ranks_*", "published*", "advantage", "measures_*", "stability_*", "steering*"),
     *("variance_estimates", "checkpoints_*", "sweep_lambda.friedman.*", "cost_concrete"),
-    "effects*",
+    *("effects*", "decomposition_concrete"),
 )
 # These run to megabytes, and the findings rest on none of them.
 BULKY = {"trials.csv", "timing.csv", "diversity.csv"}

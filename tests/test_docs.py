@@ -24,7 +24,7 @@ def table_after(page, words):
 
 
 def rounds_to(text, *values):
-    shown = text.split(" ± ")
+    shown = text.replace("−", "-").split(" ± ")
     return shown == [
         f"{value:.{len(each.partition('.')[2])}f}"
         for each, value in zip(shown, values, strict=True)
@@ -32,26 +32,31 @@ def rounds_to(text, *values):
 
 
 @pytest.mark.parametrize(
-    ("page", "words", "experiment", "metric"),
+    ("page", "words", "experiments", "metric"),
     [
-        ("README.md", "Test RMSE", "uci", "rmse"),
-        ("docs/results.md", "Test RMSE over", "uci", "rmse"),
+        ("README.md", "Test RMSE", "uci protein", "rmse"),
+        ("docs/results.md", "Test RMSE over", "uci protein", "rmse"),
+        ("docs/results.md", "Test NLL,", "uci protein", "nll"),
+        ("docs/results.md", "Test CRPS,", "uci protein", "crps"),
         ("docs/results.md", "Test MSE at", "brown2005", "mse"),
         ("docs/results.md", "Test error rates", "classification", "error_rate"),
     ],
 )
-def test_a_table_of_errors_is_the_reference_runs(page, words, experiment, metric):
-    folder = REFERENCE / experiment / "tables"
-    summary = pd.read_csv(folder / "summary.csv").query("metric == @metric")
+def test_a_table_of_errors_is_the_reference_runs(page, words, experiments, metric):
+    folders = [REFERENCE / name / "tables" for name in experiments.split()]
+    summary = pd.concat(pd.read_csv(folder / "summary.csv") for folder in folders)
+    summary = summary.query("metric == @metric")
     known = {(row.dataset, row.method): (row.mean, row.se) for row in summary.itertuples()}
-    if (folder / "published.csv").exists():
-        for row in pd.read_csv(folder / "published.csv").itertuples():
-            known[row.dataset, row.source.split(" (")[0]] = (row.published, row.published_se)
-    table = table_after(ROOT / page, words)
-    assert set(table) == set(summary["dataset"])
-    for dataset, cells in table.items():
-        for method, text in cells.items():
-            assert rounds_to(text, *known[dataset, method]), (dataset, method)
+    published = pd.read_csv(ROOT / "config/published/uci.csv").query("metric == @metric")
+    for dataset, best in published.groupby("dataset")["published"].min().items():
+        known[dataset, "best published"] = (best,)
+    datasets, shown = set(summary["dataset"]), {}
+    for row, cells in table_after(ROOT / page, words).items():
+        for column, text in cells.items():
+            shown[(row, column) if row in datasets else (column, row)] = text
+    assert {dataset for dataset, _ in shown} == datasets
+    for cell, text in shown.items():
+        assert rounds_to(text, *known[cell]), cell
 
 
 def test_the_table_of_variance_estimates_is_the_reference_runs():
