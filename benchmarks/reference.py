@@ -26,7 +26,7 @@ def keep(folder: Path) -> Path:
     for path in folder.glob("tables/*"):
         # A sweep of many splits has a study's table that sums it up.
         # `nclbench table --against` gives the pairs again.
-        large = path.name.startswith(("sweep_", "paired.")) and path.stat().st_size > 300_000
+        large = path.name.startswith(("sweep_", "paired.")) and path.stat().st_size > 500_000
         empty = path.suffix == ".csv" and tables[path.stem].empty
         if not (path.name in BULKY or large or empty):
             files.append(path)
