@@ -1,7 +1,7 @@
 description: >-
   The standard UCI regression benchmark on its 20 published splits, with tuning inside each split.
-  Networks search the default space, but have two hidden layers, which did better than one in
-  cross-validation on the first split's training rows.
+  Networks search the default space, but have two hidden layers, which did better than one on most
+  datasets, in cross-validation on the first split's training rows.
 published: uci
 
 datasets:

@@ -9,7 +9,9 @@ from scipy import stats
 
 from pipeline import load_results
 from pipeline.record.schema import Splits
+from pipeline.report.verdicts import verdict
 from pipeline.results.arms import overlap_among, paired
+from pipeline.results.frames import Results
 
 
 def folded(kind, samples):
@@ -62,3 +64,18 @@ def test_the_tables_allow_for_independent_samples(tmp_path):
         scale = np.sqrt((1 / 10 + 1 / 8) * values.var(ddof=1))
         expected = stats.t(9, values.mean(), scale).interval(0.95)
         assert row[["low", "high"]].values.tolist() == [pytest.approx(expected, rel=1e-5)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "remedy"), [("synthetic", "splits would settle"), ("catalogue", "would not settle")]
+)
+def test_more_splits_settle_a_small_difference_only_where_they_bring_new_rows(
+    tmp_path, kind, remedy
+):
+    def change(arm, split, outcome):
+        error = 2 + (arm.method == "bagging") * (0.1 + 0.5 * (-1) ** split)
+        return replace(outcome, final=0 * outcome.final + outcome.y + error)
+
+    options = {"methods": ["ncl", "bagging"], "change": change, "repeats": 0}
+    record = make_record(tmp_path, datasets=[folded(kind, 2)], **options)
+    assert remedy in verdict(Results(record).contests[0].standings[0])

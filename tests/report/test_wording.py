@@ -15,7 +15,7 @@ from pipeline.display.latex import to_latex
 from pipeline.display.rendering import render
 from pipeline.record.schema import Sweep
 from pipeline.report.sections import Outline
-from pipeline.report.verdicts import baseline_verdicts
+from pipeline.report.verdicts import baseline_verdicts, verdict
 from pipeline.results.frames import Results
 from pipeline.studies import study_sections
 
@@ -154,6 +154,20 @@ def test_no_error_is_said_to_be_more_than_all_of_it_lower(tmp_path):
     (sentence,) = baseline_verdicts(Results(record).contests[0].standings[0])
     assert "We cannot tell" in sentence
     assert "%" not in sentence
+
+
+def test_many_close_rivals_are_all_named_and_only_the_nearest_get_sentences(tmp_path):
+    methods = list("abcdef")
+
+    def change(arm, split, outcome):
+        place = methods.index(arm.method)
+        error = 2 + place * (0.01 + 0.2 * (split - 1))
+        return replace(outcome, final=0 * outcome.final + outcome.y + error)
+
+    record = make_record(tmp_path, datasets=[dataset("x")], methods=methods, change=change)
+    text = verdict(Results(record).contests[0].standings[0])
+    assert re.findall(r"We cannot tell a from (\w)", text) == ["b", "c", "d"]
+    assert "Its lead over e and f is not clear either" in text
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from pipeline.display.words import counted, direction, listed, p_value, plus_min
 from pipeline.results.standings import Contest, Difference, Standing, is_clear
 
 _IN_WORDS = {"ncl": "NCL", "independent": "the independent ensemble"}
+_MOST_IN_FULL = 3  # of the methods that the winner does not clearly lead
 
 
 def overview(contest: Contest) -> list[Text]:
@@ -81,9 +82,15 @@ def _leads(standing: Standing, best: str) -> Iterator[str]:
         yield f"The lead over {listed(clear)} is clear."
     if fragile := [name for name in clear if not is_clear(standing.pairs[best, name].p_holm)]:
         yield f"Holm's correction for all pairs of methods leaves {listed(fragile)} in doubt."
-    for method in standing.tied:
-        if not (_adds_to(standing, best, method) or _adds_to(standing, method, best)):
-            yield _cannot_tell(standing, best, method)
+    rivals = [
+        method
+        for method in standing.tied
+        if not (_adds_to(standing, best, method) or _adds_to(standing, method, best))
+    ]
+    for method in rivals[:_MOST_IN_FULL]:
+        yield _cannot_tell(standing, best, method)
+    if rest := rivals[_MOST_IN_FULL:]:
+        yield f"Its lead over {listed(rest)} is not clear either: see tables/paired.csv."
 
 
 def baseline_verdicts(standing: Standing) -> list[str]:

@@ -107,7 +107,8 @@ def overlap_among(splits: Iterable[int], dataset: Dataset) -> float:
     """The `overlap` of an interval or a test over these splits.
 
     Each repeat of a synthetic task's cross-validation draws new rows, so only the folds of one
-    repeat share any. The dataset's overlap then counts for that share of all pairs of splits.
+    repeat share any. The dataset's overlap is then scaled by the fraction of pairs of splits that
+    come from the same repeat.
     """
     if not (dataset.generated and dataset.splits.folds):
         return dataset.overlap

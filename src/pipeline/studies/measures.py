@@ -18,6 +18,7 @@ from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Tex
 from pipeline.display.words import counted, label, listed, with_interval
 from pipeline.record.files import slug
 from pipeline.record.schema import Outcome
+from pipeline.results.arms import overlap_among
 from pipeline.results.frames import Results
 from pipeline.results.reduction import Row
 from pipeline.studies.comparing import interval_note, mean_correlation
@@ -97,7 +98,7 @@ def _correlations(results: Results, values: pd.DataFrame) -> pd.DataFrame:
     for (sweep, method), grid in values.groupby(["sweep", "method"], sort=False):
         by_dataset: dict[str, list[Row]] = {}
         for dataset, points in grid.groupby("dataset", sort=False):
-            overlap = results.plan.datasets[dataset].overlap
+            overlap = overlap_among(set(points["split"]), results.plan.datasets[dataset])
             splits = [dict(split.items()) for _, split in points.groupby("split")]
             by_dataset[dataset] = [
                 _mean([spearman(split[measure], split[target]) for split in splits], overlap)

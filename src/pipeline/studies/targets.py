@@ -46,9 +46,9 @@ def sections(results: Results) -> list[Section]:
 
 def _row(result: ArmResult, name: str) -> Row:
     arm, term = result.arm, _TERMS[name]
-    terms = [reduction.term(term) for reduction in result.splits.values()]
-    terms = [(value, low, high) for value, low, high in terms if np.isfinite(value)]
-    overlap = overlap_among(result.splits, result.dataset)
+    by_split = {split: reduction.term(term) for split, reduction in result.splits.items()}
+    splits = [split for split, (value, _, _) in by_split.items() if np.isfinite(value)]
+    terms, overlap = [by_split[split] for split in splits], overlap_among(splits, result.dataset)
     mean, _, low, high, count = mean_of((value for value, _, _ in terms), overlap)
     if count == 1:
         _, low, high = terms[0]
