@@ -46,12 +46,12 @@ def sections(results: Results) -> list[Section]:
 
 def _row(result: ArmResult, name: str) -> Row:
     arm, term = result.arm, _TERMS[name]
-    by_split = {split: reduction.term(term) for split, reduction in result.splits.items()}
-    splits = [split for split, (value, _, _) in by_split.items() if np.isfinite(value)]
-    terms, overlap = [by_split[split] for split in splits], overlap_among(splits, result.dataset)
-    mean, _, low, high, count = mean_of((value for value, _, _ in terms), overlap)
+    terms = {split: reduction.term(term) for split, reduction in result.splits.items()}
+    values = {split: value for split, (value, _, _) in terms.items() if np.isfinite(value)}
+    mean, _, low, high, count = mean_of(values.values(), overlap_among(values, result.dataset))
     if count == 1:
-        _, low, high = terms[0]
+        (split,) = values
+        _, low, high = terms[split]
     return {
         "dataset": arm.dataset,
         "method": arm.method,
