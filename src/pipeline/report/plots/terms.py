@@ -51,7 +51,7 @@ def decomposition_figure(
         f"({', '.join(sorted(set(frame['scheme'])))} resampling)."
     )
     if (shares < 0).any(axis=None):
-        caption += " A share left of zero is negative."
+        caption += " A bar left of zero lowers the error."
     draw = partial(_bars, shares, names, looks, squared("contribution to MSE", dataset))
     stem = f"decomposition_{slug(dataset.name)}"
     return [FigureBlock(stem, caption, draw, dataset.name, tuple(shares.index))]
