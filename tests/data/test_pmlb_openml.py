@@ -27,9 +27,9 @@ METADATA = b"""dataset: toy
 task: regression
 features:
   - name: 0
-    type: continuous
-  - name: no
     type: categorical
+  - name: no
+    type: nominal
 """
 ARFF = (
     "@relation toy\n@attribute key numeric\n@attribute a real\n@attribute b {0,1,2}\n"
@@ -42,7 +42,7 @@ ABOUT = {
     "version": "2",
     "creator": ["A. Maker", "B. Helper"],
     "licence": "CC0",
-    "url": "https://elsewhere.invalid/data/v1/download/70/toy.arff",
+    "url": "SERVER/data/v1/download/70/toy.arff",
     "default_target_attribute": "class",
     "row_id_attribute": "key",
     "md5_checksum": hashlib.md5(ARFF).hexdigest(),
@@ -67,7 +67,8 @@ def load(server, monkeypatch, tmp_path):
     monkeypatch.setattr(pooch.core, "time", SimpleNamespace(sleep=lambda seconds: None))
     monkeypatch.setenv("NCLBENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.delenv("NCLBENCH_MIRROR", raising=False)
-    server.replies = {address: [content] for address, (*_, content) in FILES.items()}
+    for address, (*_, content) in FILES.items():
+        server.replies[address] = [content.replace(b"SERVER/", server.url.encode())]
     return lambda entry: load_experiment(write_experiment(tmp_path, datasets={"d": entry}))
 
 
@@ -111,7 +112,7 @@ def test_a_copy_of_the_cache_is_a_mirror(load, server, entry, tmp_path, monkeypa
 @pytest.mark.parametrize("address", FILES)
 @pytest.mark.parametrize("fault", ["status", "error page", "cut off", "cut off unnoticed"])
 def test_a_bad_reply_is_named_and_never_cached(load, server, tmp_path, address, fault):
-    entry, name, content = FILES[address]
+    (entry, name, _), (content,) = FILES[address], server.replies[address]
 
     def cut_off(handler):
         handler.begin(len(content))
@@ -133,10 +134,20 @@ def test_a_bad_reply_is_named_and_never_cached(load, server, tmp_path, address, 
 
 
 def test_options_overrule_the_publisher(load):
-    table = load(OPENML | {"target": "a", "drop": "b", "task": "regression"}).tables["d"]
-    assert [column.name for column in table.columns] == ["class"]
+    table = load(OPENML | {"target": "a", "task": "regression"}).tables["d"]
+    assert [column.name for column in table.columns] == ["b"]
     assert table.y.tolist() == [row[0] for row in ROWS]
     assert load(PMLB | {"task": "classification"}).tables["d"].classes == ("0", "1", "2", "3")
+    table = load(PMLB | {"target": "no", "task": "classification", "categorical": "0"}).tables["d"]
+    assert [(column.name, column.kind) for column in table.columns] == [("0", "category")]
+
+
+def test_a_deprecated_name_of_pmlb_is_found(load, server):
+    server.replies["/_deprecated_pima/_deprecated_pima.tsv.gz"] = [TSV]
+    server.replies["/_deprecated_pima/metadata.yaml"] = [METADATA]
+    plan = load({"pmlb": "pima"}).plan
+    assert "deprecated" in plan.datasets["d"].description
+    assert load({"pmlb": "_deprecated_pima"}).plan == plan
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pipeline.data.reader.cells import as_text, first_cell, shorten
 from pipeline.data.splits import partition
-from pipeline.data.table import Column, Floats, Indices, Table
+from pipeline.data.table import TEST, TRAIN, Column, Floats, Indices, Table
 from pipeline.record.schema import Splits
 
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|(row|index|unnamed: \d+))|.*[a-z](Id|ID)")
@@ -43,12 +43,16 @@ def describe(table: Table) -> list[tuple[str, str]]:
         sizes = np.unique(table.groups, return_counts=True)[1]
         lines.append(("(group)", f"{len(sizes)} groups of {sizes.min()} to {sizes.max()} rows"))
     if table.tested is not None:
-        lines.append(
-            ("(split)", f"{np.sum(~table.tested)} training, {table.tested.sum()} test rows")
-        )
+        train, test = (_span((table.tested == side).sum(axis=0)) for side in (TRAIN, TEST))
+        given = f"{table.tested.shape[1]} given, with {train} training and {test} test rows"
+        lines.append(("(splits)", given))
     if table.times is not None:
         lines.append(("(time)", f"{table.times.max() + 1} different times"))
     return lines
+
+
+def _span(counts: Indices) -> str:
+    return " to ".join(map(str, sorted({counts.min(), counts.max()})))
 
 
 def _column(column: Column, values: Floats) -> str:

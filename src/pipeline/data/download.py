@@ -1,7 +1,9 @@
 """Downloads into the cache. pooch keeps the files, checks their hashes and tries again."""
 
 import io
+import json
 import os
+import re
 import time
 import zipfile
 import zlib
@@ -23,6 +25,8 @@ RETRIES = 2
 SILENCE_SECONDS = 20.0  # without a connection or a byte
 ATTEMPT_SECONDS = 300.0  # for one whole transfer
 _WRONG_HASH = "wrong checksum: an error page, or a file that is cut off or edited"
+_BUSY = "107"  # OpenML's code for "try again"
+_ADVICE = {"153": "A task with a custom test set cannot be run. `openml` gives its table alone."}
 
 pooch.get_logger().setLevel("ERROR")  # It announces even a copy from a local mirror.
 
@@ -149,11 +153,25 @@ def _download(url: str) -> bytes:
     try:
         pooch.HTTPDownloader(progressbar=True, timeout=SILENCE_SECONDS)(url, buffer, None)
     except requests.HTTPError as error:
-        # OpenML answers 412 for a dataset that it does not have.
-        if error.response is not None and error.response.status_code in (401, 403, 404, 410, 412):
+        if error.response is not None and error.response.status_code == 412:
+            raise _api_error(error.response) from error
+        if error.response is not None and error.response.status_code in (401, 403, 404, 410):
             raise _FinalError(_cause(error)) from error
         raise
     return buffer.getvalue()
+
+
+def _api_error(response: requests.Response) -> Exception:
+    """Make the error for OpenML's status 412, whose body gives the cause as JSON or as text."""
+    body = next(response.iter_content(10_000), b"").decode(errors="replace")
+    try:
+        error = json.loads(body)["error"]
+        code, more = str(error["code"]), error.get("additional_information") or ""
+        body = f"code {code}, {error['message']}. {more} {_ADVICE.get(code, '')}"
+    except (ValueError, KeyError, TypeError):
+        code, body = "", re.sub("<[^<>]*>", " ", body)
+    cause = f"HTTP 412: {' '.join(body.split())[:300]}"
+    return ValueError(cause) if code == _BUSY else _FinalError(cause)
 
 
 def _copy(path: str) -> bytes:

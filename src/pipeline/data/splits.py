@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pipeline.data.table import Indices, Table
+from pipeline.data.table import TEST, TRAIN, Indices, Table
 from pipeline.errors import InputError
 from pipeline.record.schema import Splits
 from pipeline.seeds import generator, seed_from
@@ -43,7 +43,8 @@ def _sampled(side: Table, share: float, rng: np.random.Generator) -> Indices:
 
 def _sides(table: Table, splits: Splits, index: int) -> Partition:
     if table.tested is not None:
-        return np.flatnonzero(~table.tested), np.flatnonzero(table.tested)
+        sides = table.tested[:, index]
+        return np.flatnonzero(sides == TRAIN), np.flatnonzero(sides == TEST)
     if table.times is not None:
         shares = 1 - splits.test_fraction * np.arange(splits.count, 0, -1)
         return _forward(table.times, shares, f"`splits.count: {splits.count}`")[index]

@@ -14,6 +14,7 @@ Indices = NDArray[np.int64]
 Kind = Literal["number", "category", "date", "time", "duration"]
 Task = Literal["regression", "classification"]
 
+TRAIN, TEST, UNUSED = 0, 1, -1  # the sides of a given split
 _ARRAYS = ("x", "y", "groups", "truth", "times", "tested")  # in the order of a table's digest
 
 
@@ -49,7 +50,7 @@ class Table:
     y:      (row,) float64 for regression, or int64 codes into `classes`.
     groups: (row,) int64. Rows that share a value stay on one side of every split.
     times:  (row,) int64, the rank of each row's time, where splits go by time.
-    tested: (row,) bool, the test rows of a split that the user gave.
+    tested: (row, split) int8, where splits are given: TEST, TRAIN or UNUSED.
     truth:  (row,) float64, the noiseless target of synthetic rows.
     notes:  warnings and counts for the user.
     """
@@ -63,11 +64,12 @@ class Table:
     truth: Floats | None = None
     notes: tuple[str, ...] = ()
     times: Indices | None = None
-    tested: NDArray[np.bool_] | None = None
+    tested: NDArray[np.int8] | None = None
 
     def __post_init__(self) -> None:
         for name, array in self._arrays().items():
-            expected = (len(self.x), len(self.columns)) if name == "x" else (len(self.x),)
+            widths = {"x": (len(self.columns),), "tested": array.shape[-1:]}
+            expected = (len(self.x), *widths.get(name, ()))
             if array.shape != expected:
                 raise ValueError(f"{name}: expected shape {expected}, received {array.shape}")
 
@@ -109,6 +111,8 @@ class Table:
     def from_arrays(cls, meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> "Table":
         columns = tuple(Column.from_json(column) for column in meta["columns"])
         fields: dict[str, Any] = {name: arrays.get(name) for name in _ARRAYS}
+        if "tested" in arrays:  # A record may hold a single split as (row,) bool.
+            fields["tested"] = np.column_stack([arrays["tested"]]).astype(np.int8)
         fields |= {name: tuple(meta[name]) for name in ("classes", "notes")}
         return cls(columns=columns, target=meta["target"], **fields)
 

@@ -35,6 +35,7 @@ class SplitsKeys(Frozen):
     folds: Annotated[StrictInt, Field(ge=2)] | None = None
     initialisations: Count = 1
     column: StrictInt | str | None = None
+    file: Annotated[str, Field(min_length=1)] | None = None
     time: StrictInt | str | None = None
     sample: Count | None = None
 
@@ -127,6 +128,20 @@ class DatasetEntry(_Entry, extra="allow"):
     resampling: ResamplingKeys = ResamplingKeys()
 
 
+class SuiteEntry(Frozen, coerce_numbers_to_str=True):
+    name: Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]  # OpenML's alias or number
+    tasks: Annotated[list[str], Field(min_length=1)] | None = None  # by name or number
+
+    @field_validator("tasks", mode="before")
+    @classmethod
+    def _one_or_many(cls, tasks: Any) -> Any:
+        return tasks if isinstance(tasks, list) else [tasks]
+
+
+def _named(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"name": value}
+
+
 class MethodEntry(_Entry):
     label: str | None = None
     base: str | None = None
@@ -176,7 +191,8 @@ class Config(_Entry, coerce_numbers_to_str=True):
     seed: Whole = 1
     defaults: Annotated[Count, Field(le=NEWEST)] | None = None
     metric: Names | None = None
-    datasets: Annotated[dict[str, DatasetEntry], BeforeValidator(_by_name), Field(min_length=1)]
+    datasets: Annotated[dict[str, DatasetEntry], BeforeValidator(_by_name)] = {}
+    suite: Annotated[SuiteEntry | None, BeforeValidator(_named)] = None
     methods: Annotated[dict[str, MethodEntry], BeforeValidator(_by_name)] = {
         name: MethodEntry() for name in ("ncl", "bagging", "independent", "single")
     }
@@ -190,6 +206,12 @@ class Config(_Entry, coerce_numbers_to_str=True):
     published: str | None = None
     tracking: TrackingKeys = TrackingKeys()
     jobs: JobsKeys = JobsKeys()
+
+    @model_validator(mode="after")
+    def _has_data(self) -> "Config":
+        if not self.datasets and not self.suite:
+            raise ValueError("the key 'datasets' is missing or empty, and there is no `suite`")
+        return self
 
 
 MOST_KILOBYTES = 250

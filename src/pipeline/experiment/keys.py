@@ -36,7 +36,7 @@ def with_keys(arm: Arm, seed: int, dataset: Dataset, spec: MethodSpec) -> Arm:
     search = {name: _changed(dimension) for name, dimension in arm.search.items()}
     # More trials continue a search only where all of these stay, and so give what a new one would.
     tuning = [_changed(arm.tuning, "trials"), arm.exhaustive, arm.first_trials, arm.as_baseline]
-    splits = _changed(dataset.splits, "count", "initialisations")
+    splits = _changed(dataset.splits, "count", "initialisations", "given_by")
     if dataset.splits.time is not None:  # There the last split tests on the latest rows.
         splits["count"] = dataset.splits.count
     trials: list[Any] = [

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from pipeline.analysis.metrics import METRICS, metrics_of
 from pipeline.data.checks import as_split
-from pipeline.data.sources import describe_dataset
+from pipeline.data.sources import SOURCES, describe_dataset
 from pipeline.data.sources.source import Request
-from pipeline.data.table import Table
+from pipeline.data.table import TEST, UNUSED, Table
 from pipeline.errors import InputError, at, unknown
 from pipeline.experiment.arms import RESAMPLING_KEYS, Pairing, study_of
 from pipeline.experiment.code import UserCode
@@ -25,6 +27,7 @@ from pipeline.experiment.file import (
 )
 from pipeline.experiment.space import KNOWN_SETTINGS
 from pipeline.experiment.splits import make_split
+from pipeline.experiment.suite import Customs, with_suite
 from pipeline.methods import BUILT_IN, TABM, make_method
 from pipeline.methods.arguments import scales_target
 from pipeline.methods.defaults import NEWEST, TABLES, Defaults
@@ -44,7 +47,7 @@ from pipeline.record.store import Record
 from pipeline.shipped import SHIPPED
 from pipeline.validation import validated
 
-MOST_CHECKED = 50  # splits of a table with groups or times, whose sizes differ
+MOST_CHECKED = 50  # splits of a table with groups, times or given sides, whose sizes differ
 SPLITS_ALLOWED = 10_000
 
 
@@ -79,8 +82,9 @@ def load_experiment(
     defaults = config.defaults or _kept_defaults(record)
     with at(path):
         table, code, notes = TABLES[defaults], UserCode(folder), set[str]()
+        config, customs = with_suite(config)
         datasets, tables = _datasets(
-            config, folder, record if record and record.has_plan() else None
+            config, customs, folder, record if record and record.has_plan() else None
         )
         with code.workspace.entered():
             methods = _methods(config, table, code)
@@ -123,23 +127,46 @@ def _kept_defaults(record: Record | None) -> int:
 
 
 def _datasets(
-    config: Config, folder: Path, record: Record | None
+    config: Config, customs: dict[str, Customs], folder: Path, record: Record | None
 ) -> tuple[dict[str, Dataset], dict[str, Table]]:
     datasets, tables = {}, {}
     for name, entry in sorted(config.datasets.items()):
         with at(f"datasets.{name}"):
             splits, options = settled_splits(config, entry), entry.model_extra or {}
+            file = folder / Path(splits.given_by).expanduser() if splits.given_by else None
             request = Request(
-                name, entry.base, options, DatasetEntry.model_fields, splits, folder, record
+                name, entry.base, options, DatasetEntry.model_fields, splits, folder, record, file
             )
             dataset, table = describe_dataset(request)
+            usual = customs.get(name, Customs())
+            if table and table.tested is not None:
+                dataset = _first_splits(dataset, table.tested, config, entry, usual)
             if splits.sample and dataset.generated and not splits.folds:
                 raise InputError("splits.sample cuts a table. Here set n_train and n_test instead")
             metric = chosen_metric(entry.metric or config.metric, dataset.task)
+            metric = metric or usual.metric(dataset)
             datasets[name] = dataset.model_copy(update={"metric": metric} | _widths(table))
         if table is not None:
             tables[name] = table
     return datasets, tables
+
+
+def _first_splits(
+    dataset: Dataset, sides: np.ndarray, config: Config, entry: DatasetEntry, usual: Customs
+) -> Dataset:
+    """Settle how many of the given splits (row, split) are used, and their mean sizes."""
+    given = sides.shape[1]
+    asked = [one.splits.count for one in (entry, config) if "count" in one.splits.model_fields_set]
+    if "count" in entry.splits.model_fields_set and asked[0] > given:
+        raise InputError(
+            f"it gives {f'{given} splits' if given > 1 else 'one split'}, so splits.count cannot "
+            f"be {asked[0]}. splits.initialisations repeats a split's fit"
+        )
+    count = min(given, asked[0] if asked else usual.n_splits(dataset) or given)
+    test, unused = (float((sides[:, :count] == side).sum() / count) for side in (TEST, UNUSED))
+    splits = dataset.splits.model_copy(update={"count": count})
+    sizes = {"n_test_rows": test, "n_unused_rows": unused}
+    return dataset.model_copy(update={"splits": splits} | sizes)
 
 
 def _widths(table: Table | None) -> dict[str, int]:
@@ -152,7 +179,7 @@ def _widths(table: Table | None) -> dict[str, int]:
 def _check_rows(arm: Arm, dataset: Dataset, table: Table | None) -> None:
     """Refuse too few rows or groups for a split and its folds."""
     table = table and as_split(table, dataset.splits)
-    uneven = table and (table.groups is not None or table.times is not None)
+    uneven = table and (table.groups is not None or table.times is not None or dataset.splits.given)
     for index in range(min(dataset.splits.total, MOST_CHECKED) if uneven else 1):
         split = make_split(dataset, table, arm, index, seed=0)
         if len(split.train) < 2:
@@ -321,9 +348,14 @@ def _published(name: str | None, folder: Path, datasets: Iterable[str]) -> tuple
 
 
 def settled_splits(config: Config, entry: DatasetEntry) -> Splits:
-    """Merge and check the keys about splits. A given split overrides `count` and `folds`."""
+    """Merge and check the keys about splits. Given splits override those for random ones."""
     keys, options = merged(config.splits, entry.splits), entry.model_extra or {}
-    ways = {"test_path": options.get("test_path")}
+    file = keys.pop("file")
+    lists = {
+        source.key: options.get(source.key) for source in SOURCES.values() if source.gives_splits
+    }
+    lists["splits.file"] = file
+    ways = lists | {"test_path": options.get("test_path")}
     ways |= {f"splits.{name}": keys[name] for name in ("column", "time")}
     chosen = [name for name, value in ways.items() if value is not None]
     if chosen[1:]:
@@ -341,14 +373,13 @@ def settled_splits(config: Config, entry: DatasetEntry) -> Splits:
             )
         keys["folds"] = None
     elif chosen:
-        if "count" in entry.splits.model_fields_set and keys["count"] > 1:
-            raise InputError(
-                f"{chosen[0]} gives one split, so splits.count cannot be {keys['count']}. "
-                "splits.initialisations repeats its fit"
-            )
+        for layer in [entry.splits, *([config.splits] if file and not entry.splits.file else [])]:
+            if chosen[0] in lists and (layer.folds or "test_fraction" in layer.model_fields_set):
+                name = "folds" if layer.folds else "test_fraction"
+                raise InputError(f"{chosen[0]} gives the test rows, so leave out splits.{name}")
         kept = ["column", "initialisations", *(["sample", "seed"] if keys["sample"] else [])]
         keys = {name: keys[name] for name in kept}
-        keys |= {"given": True, "count": 1}
+        keys |= {"given": True, "given_by": file or ""}
     splits = Splits(**keys, group_duplicates=entry.group_duplicates)
     if splits.total > SPLITS_ALLOWED:
         raise InputError(f"splits.count gives more than {SPLITS_ALLOWED:,} splits")

@@ -37,7 +37,8 @@ class Splits(Frozen):
     seed: int = 1
     folds: int | None = None  # With folds, each of `count` partitions gives this many test sets.
     initialisations: int = 1
-    given: bool = False  # whether the table itself marks the test rows of its one split
+    given: bool = False  # whether the table itself marks the rows of each split
+    given_by: str = ""  # the file or the publisher that lists them
     column: str | int | None = None  # of the user's file, that marks them
     time: str | int | None = None  # the column by which test rows come after training rows
     group_duplicates: bool = False
@@ -119,7 +120,8 @@ class Dataset(Frozen):
     n_indicators: int = 0  # the inputs that one-hot coding adds to those
     n_categories: int = 0  # how many of the features are categories
     n_classes: int = 0
-    n_test_rows: int = 0  # of a given split
+    n_test_rows: float = 0  # of a given split, as a mean over those that are used
+    n_unused_rows: float = 0  # likewise, the rows on neither side
     splits: Splits
     metric: str = ""  # that names the winner; empty for the task's first
     title: str
@@ -150,12 +152,13 @@ class Dataset(Frozen):
 
     @property
     def overlap(self) -> float:
-        """A split's test rows over all the other rows where splits share rows, else 0."""
+        """A split's test rows over the others that it may train on, or 0 if splits share none."""
         splits = self.splits
         if self.generated and not splits.folds:
             return 0.0
-        fraction = self.n_test_rows / self.n_rows if splits.given else splits.test_fraction
-        kept = min(1, (splits.sample or self.n_rows) / self.n_rows)
+        used = self.n_rows - self.n_unused_rows
+        fraction = self.n_test_rows / used if splits.given else splits.test_fraction
+        kept = min(1, (splits.sample or used) / used)
         if splits.folds:
             return kept / (splits.folds - kept)
         return kept * fraction / (1 - kept * fraction)

@@ -304,9 +304,16 @@ def _splits(dataset: Dataset) -> str:
     if splits.group_duplicates:
         together.append("identical rows")
     kind = "grouped" if together else kind
-    if splits.given:
-        training = dataset.n_rows - dataset.n_test_rows
-        text = f"the given split into {training} training and {dataset.n_test_rows} test rows"
+    test = dataset.n_test_rows
+    train = dataset.n_rows - dataset.n_unused_rows - test
+    if splits.given_by:
+        first = f"{splits.count} splits" if splits.count > 1 else "split"
+        text = (
+            f"the first {first} given by {splits.given_by}, with about {train / dataset.n_rows:.0%}"
+            f" of the rows for training and {test / dataset.n_rows:.0%} for testing"
+        )
+    elif splits.given:
+        text = f"the given split into {train:.0f} training and {test:.0f} test rows"
     elif splits.time is not None:
         text = (
             f"{counted(splits.count, 'split')} by {splits.time}, each testing on the next "

@@ -40,9 +40,9 @@ def protocol(arm: Arm) -> dict[str, str]:
 
 
 def split_params(splits: Splits) -> dict[str, str]:
-    unused = {"given", "column", "time", "group_duplicates", "sample"} - set(
-        splits.model_dump(exclude_defaults=True)
-    )
+    unused = {"given", "given_by", "column", "time", "group_duplicates", "sample"}
+    unused |= {"test_fraction"} if splits.given else set()
+    unused -= set(splits.model_dump(exclude_defaults=True))
     return as_params(splits.model_dump(exclude=unused), "splits.")
 
 

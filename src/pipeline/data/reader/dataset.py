@@ -1,7 +1,8 @@
 """The reading of a file as a Table. What is ambiguous is refused, with the option to set."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from pipeline.data.checks import suspect_columns, suspect_values
 from pipeline.data.columns import encoded_width
 from pipeline.data.reader.cells import first_cell, is_missing, name_key, shorten, spelt
 from pipeline.data.reader.formats import open_file
+from pipeline.data.reader.given import marked_as_test, read_splits
 from pipeline.data.reader.grid import Grid, Named, check_rows, find_column, unique_names, with_zeros
 from pipeline.data.reader.kinds import (
     ColumnReader,
@@ -20,7 +22,7 @@ from pipeline.data.reader.kinds import (
     settle_task,
 )
 from pipeline.data.reader.options import FileOptions
-from pipeline.data.table import Column, Floats, Indices, Table
+from pipeline.data.table import TEST, TRAIN, UNUSED, Column, Floats, Indices, Table
 from pipeline.errors import InputError, at
 from pipeline.record.schema import Splits
 
@@ -37,26 +39,42 @@ class _Roles:
     date_formats: dict[int, str]
     side: int | None  # the column that marks the test rows
     time: int | None
+    withheld: list[int]  # the columns that only the publisher keeps from the inputs
 
 
-def read_table(options: FileOptions, splits: Splits | None = None) -> Table:
-    """Read a file of any format as a table, with warnings in its `notes`."""
+def read_table(
+    options: FileOptions,
+    splits: Splits | None = None,
+    splits_file: Path | None = None,
+    withheld: Collection[str] = (),
+) -> Table:
+    """Read a file of any format as a table, with warnings in its `notes`.
+
+    Columns named in `withheld` are no inputs, though they may have another role or be absent.
+    """
     (names, grid), tested = open_file(options), None
+    if splits_file:
+        rows = grid.cells.index.union(grid.emptied)
+        sides, notes = read_splits(splits_file, len(rows), options.max_megabytes)
+        tested, grid = sides[rows.isin(grid.cells.index)], grid.noting(*notes)
     test = options.test_path and open_file(options.model_copy(update={"path": options.test_path}))
     with at(options.path):
         if test and options.test_path:
-            tested = np.repeat([False, True], [len(grid), len(test[1])])
+            tested = np.repeat([[TRAIN], [TEST]], [len(grid), len(test[1])], axis=0)
             names, grid = joined((names, grid), test, options.test_path.name)
-        roles = _assign_roles(names, grid, options, splits or Splits())
+        roles = _assign_roles(names, grid, options, splits or Splits(), withheld)
         if roles.side is not None:
-            tested = marked_as_test(grid.cells[roles.side].rename(roles.names[roles.side]))
+            marks = marked_as_test(grid.cells[roles.side].rename(roles.names[roles.side]))
+            tested = np.where(marks, TEST, TRAIN)[:, None]
         check_rows(len(grid), options)
         table = _assemble(grid, roles, tested, options)
         _check_width(table, options)
     return replace(table, notes=(*table.notes, *suspect_columns(table)))
 
 
-def _assign_roles(names: list[str], grid: Grid, options: FileOptions, splits: Splits) -> _Roles:
+def _assign_roles(
+    names: list[str], grid: Grid, options: FileOptions, splits: Splits, withheld: Collection[str]
+) -> _Roles:
     keys = grid.cells.columns.tolist()
 
     def find(column: str | int, option: str) -> int:
@@ -80,18 +98,21 @@ def _assign_roles(names: list[str], grid: Grid, options: FileOptions, splits: Sp
     for option, columns in others.items():
         if target in columns:
             raise InputError(f"`{option}` names the target, {unique[keys.index(target)]!r}")
-    features = [
-        key
+    left = {
+        key: name_key(name)
         for key, name in zip(keys, names, strict=True)
         if key not in {target, group, side, *dropped}
         and (name or (spelt(grid.cells[key]) != "").any())
-    ]
+    }
+    barred = set(map(name_key, withheld))
+    features = [key for key in left if left[key] not in barred]
     if target in labels and options.task != "classification":
         raise InputError("`categorical` names the target. Set `task: classification` instead")
     formats = options.date_format if isinstance(options.date_format, dict) else {}
     dated = {find(column, "date_format"): form for column, form in formats.items()}
     named, labels = dict(zip(keys, unique, strict=True)), labels | grid.categories
-    return _Roles(named, target, group, features, labels - {target, *dated}, dated, side, time)
+    labels, unused = labels - {target, *dated}, [key for key in left if left[key] in barred]
+    return _Roles(named, target, group, features, labels, dated, side, time, unused)
 
 
 def _assemble(grid: Grid, roles: _Roles, tested: np.ndarray | None, options: FileOptions) -> Table:
@@ -109,7 +130,7 @@ def _assemble(grid: Grid, roles: _Roles, tested: np.ndarray | None, options: Fil
         )
         target, tested = target[~lacking], None if tested is None else tested[~lacking]
     if tested is not None:
-        require_both_sides(tested)
+        require_both_sides(tested := tested.astype(np.int8))
     if len(grid) < 2:
         raise InputError(f"it has {len(grid)} row(s) with a target, and a split needs at least 2")
 
@@ -135,6 +156,9 @@ def _assemble(grid: Grid, roles: _Roles, tested: np.ndarray | None, options: Fil
             "Check `target` and `task`"
         )
 
+    if roles.withheld:
+        listed = ", ".join(shorten(roles.names[key]) for key in roles.withheld)
+        notes.append(f"Left out what the publisher calls a target, an id or ignored: {listed}.")
     empty = [key for key in roles.features if reader.kinds[key] is None]
     if empty:
         listed = ", ".join(shorten(roles.names[key]) for key in empty)
@@ -150,8 +174,8 @@ def _assemble(grid: Grid, roles: _Roles, tested: np.ndarray | None, options: Fil
     groups, times = _groups(grid, roles, options, notes), None
     if roles.time is not None:
         times = time_ranks(*reader.read(roles.time), grid.cells[roles.time])
-    if groups is not None and tested is not None and np.isin(groups[tested], groups[~tested]).any():
-        notes.append("The given split has rows of one group on both sides.")
+    if tested is not None:
+        notes += _split_notes(tested, groups)
     return Table(
         x=np.column_stack([values for _, values in features.values()]),
         y=y,
@@ -190,21 +214,18 @@ def _check_width(table: Table, options: FileOptions) -> None:
         )
 
 
-def marked_as_test(cells: pd.Series) -> np.ndarray:
-    """Mark the test rows (row,), from a column that holds `train` and `test`."""
-    words = spelt(cells).str.lower()
-    if len(others := cells[~words.isin(["train", "test"])]):
-        raise InputError(
-            f"the split column {cells.name!r} should hold train and test alone, but "
-            f"{first_cell(others)}"
-        )
-    return (words == "test").to_numpy()
-
-
 def require_both_sides(tested: np.ndarray) -> None:
-    for side, rows in (("training", ~tested), ("test", tested)):
-        if not rows.any():
-            raise InputError(f"the given split has no {side} row with a target")
+    for word, side in (("training", TRAIN), ("test", TEST)):
+        for index in np.flatnonzero(~(tested == side).any(axis=0)):
+            raise InputError(f"the given split {index} has no {word} row with a target")
+
+
+def _split_notes(tested: np.ndarray, groups: Indices | None) -> Iterator[str]:
+    if count := (tested == UNUSED).all(axis=1).sum():
+        yield f"{count} row(s) are in none of the given splits. A rowid counts from 0."
+    for sides in tested.T:
+        if groups is not None and np.isin(groups[sides == TEST], groups[sides == TRAIN]).any():
+            yield "A given split has rows of one group on both sides."
 
 
 def time_ranks(column: Column, values: Floats, cells: pd.Series) -> Indices:

@@ -26,6 +26,7 @@ class Grid:
     typed:      whether the file gives each column a type and nulls of its own.
     categories: the columns that the file itself marks as categories.
     sparse:     whether a column that the file lacks is all zeros.
+    emptied:    the lines of the rows that were left out because all their cells are empty.
     """
 
     cells: pd.DataFrame
@@ -35,6 +36,7 @@ class Grid:
     categories: frozenset[int] = frozenset()
     sparse: bool = False
     notes: tuple[str, ...] = ()
+    emptied: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -44,8 +46,8 @@ class Grid:
             return self
         return replace(self, cells=self.cells.iloc[keep], widths=self.widths.iloc[keep])
 
-    def noting(self, note: str) -> "Grid":
-        return replace(self, notes=(*self.notes, note))
+    def noting(self, *notes: str) -> "Grid":
+        return replace(self, notes=(*self.notes, *notes))
 
     def place(self, position: int) -> str:
         """Name a row's line in the file, for a message."""
@@ -59,9 +61,12 @@ class Grid:
         return (self.cells != "").to_numpy()
 
     def without_empty_rows(self) -> "Grid":
-        if not len(grid := self.rows(np.asarray(self.filled.any(axis=1)))):
+        if not (used := np.asarray(self.filled.any(axis=1))).any():
             raise InputError("there is no data in it")
-        return grid
+        if used.all():
+            return self
+        lines = self.cells.index[~used & (self.widths > 1)]  # A blank line is no row.
+        return replace(self.rows(used), emptied=tuple(lines))
 
 
 Named = tuple[list[str], Grid]  # the columns' names, and the rows of data

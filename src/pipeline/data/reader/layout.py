@@ -27,6 +27,7 @@ def find_table(grid: Grid, options: FileOptions) -> Named:
     _check_widths(grid)
     grid = _without_empty_edges(grid)
     check_columns(grid.cells.shape[1], options)
+    grid = replace(grid, emptied=tuple(at for at in grid.emptied if at > grid.cells.index[0]))
     if _has_header(grid, options):
         names = grid.cells.iloc[0].tolist()
         grid = grid.rows(slice(1, None))

@@ -57,8 +57,9 @@ def _from_arrow(column: pa.ChunkedArray) -> pd.Series:
 def read_arff(content: bytes, options: FileOptions) -> Named:
     text, notes = decode(content, options.encoding)
     text = re.sub(r"(?im)^[ \t]*@relation\s.*", "@relation table", text, count=1)
+    lines = _ATTRIBUTE.sub(_plain_attribute, text).split("\n")
     try:
-        file = arff.loads(_ATTRIBUTE.sub(_plain_attribute, text).split("\n"))
+        file = arff.loads(lines)
     except arff.ArffException as error:
         cause = error.message.replace("%d", str(error.line))
         raise InputError(f"it cannot be read as ARFF: {cause}") from None
@@ -71,7 +72,17 @@ def read_arff(content: bytes, options: FileOptions) -> Named:
     )
     nominal = {name for name, kind in kinds.items() if isinstance(kind, list)}
     names, grid = _typed(list(kinds), columns, nominal)
-    return names, replace(grid, notes=notes)
+    filled = [at for at, line in enumerate(lines, 1) if line.lstrip()[:1] not in ("", "%")]
+    index = pd.Index(filled[-len(grid) :], name="line")
+    cells, widths = grid.cells.set_axis(index), grid.widths.set_axis(index)
+    return names, replace(grid, cells=cells, widths=widths, notes=notes)
+
+
+def string_attributes(content: bytes) -> list[str]:
+    """List the columns that an ARFF file declares as strings."""
+    header = re.split(rb"(?im)^[ \t]*@data\s", content, maxsplit=1)[0].decode(errors="replace")
+    declared = _ATTRIBUTE.findall(header)
+    return [name.strip("'\"") for name, kind in declared if kind.lower().startswith("string")]
 
 
 def _plain_attribute(line: re.Match[str]) -> str:

@@ -2,7 +2,7 @@
 
 from pipeline.data.sources.catalogue import UCI
 from pipeline.data.sources.file import FILE
-from pipeline.data.sources.openml import OPENML
+from pipeline.data.sources.openml import OPENML, OPENML_TASK
 from pipeline.data.sources.pmlb import PMLB
 from pipeline.data.sources.source import Request
 from pipeline.data.sources.synthetic import GENERATED
@@ -10,7 +10,7 @@ from pipeline.data.table import Table
 from pipeline.errors import InputError, unknown
 from pipeline.record.schema import Dataset
 
-SOURCES = {source.name: source for source in (FILE, GENERATED, UCI, PMLB, OPENML)}
+SOURCES = {source.name: source for source in (FILE, GENERATED, UCI, PMLB, OPENML, OPENML_TASK)}
 
 
 def describe_dataset(request: Request) -> tuple[Dataset, Table | None]:
@@ -26,6 +26,6 @@ def describe_dataset(request: Request) -> tuple[Dataset, Table | None]:
         advice = "A file of your own needs `path` and `target`"
         raise unknown("dataset", request.source_name, names, advice)
     source, splits = sources[0] if sources else FILE, request.splits
-    if not source.reads_splits and (splits.column, splits.time) != (None, None):
-        raise InputError("splits.column and splits.time are for a file of your own")
+    if not source.reads_splits and {splits.column, splits.time, request.splits_file} != {None}:
+        raise InputError("splits.column, splits.file and splits.time are for a file of your own")
     return source.describe(request)

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -15,33 +16,38 @@ from pipeline.record.schema import Dataset
 from pipeline.validation import Frozen, validated
 
 
-def describe_file(request: Request, options: FileOptions, **metadata: Any) -> tuple[Dataset, Table]:
+def describe_file(
+    request: Request, options: FileOptions, withheld: Sequence[str] = (), **metadata: Any
+) -> tuple[Dataset, Table]:
     """Read a file and describe its dataset. `metadata` holds further fields of Dataset."""
     paths = {name: getattr(options, name) for name in ("path", "test_path")}
     paths = {name: request.folder / path.expanduser() for name, path in paths.items() if path}
     given = options.model_dump(mode="json", exclude_unset=True)
-    hashes = {name: _sha256(path, options.max_megabytes) for name, path in paths.items()}
+    files = {given[name]: path for name, path in paths.items()}
+    splits, splits_file = request.splits, request.splits_file
+    if splits_file:
+        files[f"splits: {splits_file.name}"] = splits_file
+    hashes = {name: _sha256(path, options.max_megabytes) for name, path in files.items()}
     code = [_sha256(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
-    reading = digest([hashes, given, request.splits.column, request.splits.time, code])[:16]
+    reading = digest([hashes, given, withheld, splits.column, splits.time, code])[:16]
     table = _stored(request, reading)
     if table is None:
         from pipeline.data.reader.dataset import read_table
 
-        table = read_table(options.model_copy(update=paths), request.splits)
+        table = read_table(options.model_copy(update=paths), splits, splits_file, withheld)
     values, columns = table.digest(), [column.to_json() for column in table.columns]
     dataset = Dataset(
         name=request.name,
         options=given,
         digest=values,
         key=digest([values, columns, table.target])[:16],
-        file_hashes={given[name]: sha256 for name, sha256 in hashes.items()},
+        file_hashes=hashes,
         reading=reading,
         task=table.task,
         n_rows=len(table),
         n_features=len(table.columns),
         n_classes=len(table.classes),
-        n_test_rows=0 if table.tested is None else int(table.tested.sum()),
-        splits=request.splits,
+        splits=splits,
         target=table.target,
         unit=options.unit,
         notes=table.notes,
@@ -97,15 +103,19 @@ class Choices(Frozen):
 
 
 def describe_published(
-    request: Request, path: Path, choices: Choices, settled: dict[str, Any], **metadata: Any
+    request: Request,
+    path: Path,
+    choices: Choices,
+    settled: dict[str, Any],
+    withheld: Sequence[str],
+    **metadata: Any,
 ) -> tuple[Dataset, Table]:
     """Read a downloaded file with the publisher's `settled` options and the user's choices.
 
-    The record names the file, and not its place in the cache.
+    The `withheld` columns are no inputs. The record names the file, and not its place in the cache.
     """
     chosen = choices.model_dump(include=set(Choices.model_fields), exclude_unset=True)
+    if choices.target not in (None, settled["target"]):  # The publisher's task is its own target's.
+        settled = settled | {"task": None}
     options = validated(FileOptions, {"path": path.name, "header": True} | settled | chosen)
-    dropped = dict.fromkeys([*settled.get("drop", ()), *options.drop])
-    kept = (options.target, options.group)
-    options = options.model_copy(update={"drop": tuple(key for key in dropped if key not in kept)})
-    return describe_file(replace(request, folder=path.parent), options, **metadata)
+    return describe_file(replace(request, folder=path.parent), options, withheld, **metadata)

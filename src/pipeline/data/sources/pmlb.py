@@ -16,6 +16,13 @@ from pipeline.record.schema import Dataset
 from pipeline.validation import validated
 
 ADDRESS = "https://github.com/EpistasisLab/pmlb/raw/master/datasets/"
+# PMLB now keeps each of these as _deprecated_NAME.
+_RENAMED = """
+    195_auto_price 207_autoPrice australian auto breast breast_cancer_wisconsin breast_w buggyCrx
+    car cleve cleveland cleveland_nominal cmc colic contraceptive credit_a credit_g crx diabetes
+    flare german glass heart_c heart_h heart_statlog horse_colic house_votes_84 hungarian pima
+    prnn_fglass solar_flare_1 solar_flare_2 vote wdbc
+"""
 
 
 class _Choices(Choices):
@@ -26,7 +33,7 @@ def _describe(request: Request) -> tuple[Dataset, Table]:
     from pipeline.data.download import Shelf, cache_folder
 
     choices = validated(_Choices, request.options, also=request.other_keys)
-    name = choices.pmlb
+    name = f"_deprecated_{choices.pmlb}" if choices.pmlb in _RENAMED.split() else choices.pmlb
     shelf = Shelf(cache_folder(), f"pmlb/{name}")
     path = shelf.require(f"{name}.tsv.gz", f"{ADDRESS}{name}/{name}.tsv.gz", None, _features)
     with at(path):
@@ -35,17 +42,17 @@ def _describe(request: Request) -> tuple[Dataset, Table]:
     metadata = shelf.require("metadata.yaml", url, None, lambda text: _metadata(text, features))
     with at(metadata):
         settled = _metadata(metadata.read_bytes(), features)
-    if choices.target is not None:
-        del settled["task"]
     return describe_published(
         request,
         path,
         choices,
         settled | {"target": "target", "delimiter": "\t", "decimal": "."},
+        ["target"],
         kind=PMLB.name,
         source=f"pmlb-{name}",
         title=name,
-        description="It is from the Penn Machine Learning Benchmarks (PMLB).",
+        description="It is from the Penn Machine Learning Benchmarks (PMLB)."
+        + (" PMLB has deprecated it." if name.startswith("_deprecated_") else ""),
         reference="romano2022",
         credit="Romano et al.",
         year=2022,
@@ -76,7 +83,8 @@ def _metadata(content: bytes, features: list[str]) -> dict[str, Any]:
         task, types = None, {}
     if task is None or len(types) < len(features):
         raise InputError("not the table's metadata: an error page, or a file that is cut off")
-    labels = [name for name in features if types.get(name) in ("categorical", "nominal")]
+    # PMLB calls any few whole numbers categorical, pixels and ratings too, so that says nothing.
+    labels = [name for name in features if types.get(name) == "nominal"]
     return {"task": task, "categorical": labels}
 
 

@@ -31,6 +31,7 @@ class Request:
     splits: Splits
     folder: Path  # of the experiment file
     record: Record | None = None  # of an earlier run, which may hold the table already
+    splits_file: Path | None = None  # that lists the rows of each split
 
     @property
     def source_name(self) -> str:
@@ -44,7 +45,8 @@ class Source:
     name: str
     names: Collection[str] = ()  # of the datasets that it knows
     key: str = ""  # the option that asks for it, whatever the dataset's name
-    reads_splits: bool = False  # whether a column of its table can settle the splits
+    reads_splits: bool = False  # whether a column of its table, or a file, can settle the splits
+    gives_splits: bool = False  # whether its datasets come with their splits
     describe: Callable[[Request], tuple[Dataset, Table | None]]
     fetch: Callable[[Dataset], Table] | None = None
     at_hand: Callable[[Dataset], Table | None] = lambda dataset: None  # without a download

@@ -28,6 +28,8 @@ def overview(experiment: Experiment, folder: Path) -> Iterator[str]:
         line += f"{dataset.n_features} features, {dataset.splits.total} splits"
         if dataset.splits.sample:
             line += f" of at most {dataset.splits.sample} rows"
+        if dataset.splits.given_by:
+            line += f" from {dataset.splits.given_by}"
         yield f"{line}, decided by {dataset.metric}" if dataset.metric else line
         if name in experiment.tables:
             lines = describe(experiment.tables[name])
