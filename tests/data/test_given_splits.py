@@ -12,9 +12,11 @@ from running import numbers, run_here, write_experiment
 
 from pipeline.data.sources import openml
 from pipeline.data.splits import partition
+from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.experiment.plan import load_experiment
 from pipeline.experiment.suite import TABARENA
+from pipeline.record.schema import Splits
 from pipeline.report.protocol import protocol
 from pipeline.results.frames import Results
 from pipeline.stages.commands.check import overview
@@ -164,6 +166,13 @@ def test_the_key_holds_the_rows_of_the_splits_and_not_their_file(own, tmp_path):
     assert own(entry=OWN | {"splits": {"file": "copy.csv"}}).plan.arms[0].fit_key == key
     assert own(ARFF).plan.arms[0].fit_key == key
     assert own(CSV[:-1]).plan.arms[0].fit_key != key
+
+
+def test_a_single_split_that_a_release_stored_keeps_its_digest(own):
+    meta, arrays = own().tables["d"].to_arrays()
+    table = Table.from_arrays(meta, arrays | {"tested": np.arange(N) >= 20})
+    assert table.digest() == "96a831db4b9194590ab49de4601c61912e6183bd113cd7f9c5efe1518f99e54d"
+    assert partition(table, Splits(given=True), 0)[1].tolist() == [20, 21, 22, 23]
 
 
 def test_more_splits_continue_a_folder_that_needs_no_file(own, tmp_path):

@@ -91,8 +91,8 @@ def _by_name(names: list[str], cells: pd.DataFrame) -> pd.DataFrame:
 
 def _whole(cells: pd.Series) -> pd.Series:
     values = parse_numbers(cells, ".")
-    if values.hasnans:
-        values = values.fillna(parse_numbers(cells, ","))
+    if values.hasnans and not (with_commas := parse_numbers(cells, ",")).hasnans:
+        values = with_commas
     if len(wrong := cells[~(values >= 0) | (values % 1 != 0)]):
         raise InputError(f"{cells.name} should be a whole number from 0, but {first_cell(wrong)}")
     return values
