@@ -197,7 +197,12 @@ def _describe_task(request: Request) -> tuple[Dataset, Table]:
     # Others who run the task get its strings as labels, even those that we could read as dates.
     target, strings = task.data.target_feature, string_attributes(_table_file(about).read_bytes())
     labels = [name for name in strings if name != target]
-    settled = {"target": target, "task": _TASKS[task.task_type_id], "categorical": labels}
+    settled: dict[str, Any] = {
+        "target": target,
+        "task": _TASKS[task.task_type_id],
+        "categorical": labels,
+    }
+    settled["not_missing"] = ["nan"]  # It is a declared label there too, and needs no warning.
     request, more = replace(request, splits=splits, splits_file=path), f", in its task {task.id}"
     return _described(request, choices, about, settled, OPENML_TASK, more)
 
