@@ -79,7 +79,7 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], link
 
 
-@pytest.mark.parametrize("page", ["experiments.md", "variance.md", "baselines.md"])
+@pytest.mark.parametrize("page", ["experiments.md", "variance.md", "baselines.md", "blends.md"])
 def test_a_pages_experiment_file_is_valid(page, tmp_path):
     path = tmp_path / "example.yaml"
     path.write_text(re.search(r"```yaml\n(.*?)```", text_of(ROOT / "docs" / page), re.DOTALL)[1])

@@ -207,13 +207,14 @@ def table(
     datasets: Annotated[str | None, typer.Option(help="As A,B. [default: all]")] = None,
     metric: Annotated[str | None, typer.Option(help="[default: the deciding one]")] = None,
     against: Annotated[str | None, typer.Option(help="Give differences from this method.")] = None,
+    blends: Annotated[bool, typer.Option("--blends", help="List each blend's picks.")] = False,
     form: Annotated[str, typer.Option("--format", help="tex, md or csv.")] = "tex",
 ) -> None:
     """Print one table for a paper, with methods and datasets in the order given."""
     from pipeline.report.terminal import table_text
 
     chosen = {"methods": methods, "datasets": datasets, "metric": metric, "against": against}
-    print(table_text(folder, form=form, **chosen), end="")
+    print(table_text(folder, blends=blends, form=form, **chosen), end="")
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""Trials keep their held-out predictions, and a final predictor may weight several settings."""
+"""Trials keep their held-out predictions."""
 
 import numpy as np
 import pytest
@@ -10,11 +10,6 @@ from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from pipeline import load_predictions, load_results
-from pipeline.experiment.final import evaluate
-from pipeline.experiment.predictor import Predictor
-from pipeline.methods import make_method
-from pipeline.record.schema import Component
 from pipeline.stages.training import split_of
 
 RIDGE = {"ridge": {"estimator": "sklearn.linear_model.Ridge", "space": {"alpha": [0.1, 50.0]}}}
@@ -54,44 +49,3 @@ def test_a_classifiers_stored_logits_give_its_trials_scores(tmp_path, tuning, sp
                 rows = slice(held_out.fold_sizes[0])
                 chances = softmax(held_out.values[rows], axis=1)
                 assert log_loss(y[held_out.rows[rows]], chances) == pytest.approx(trial.folds[0])
-
-
-@pytest.mark.parametrize("dataset", ["friedman", "wine"])
-def test_a_list_of_settings_is_fitted_resampled_and_scored_by_its_weights(tmp_path, dataset):
-    record, _ = run_here(tmp_path, datasets=[dataset], splits={"count": 1})
-    (arm,) = record.plan.arms
-    split, methods = (
-        split_of(record, arm, 0),
-        {"ncl": make_method(record.plan.methods["ncl"], print, {})},
-    )
-    components = [
-        Component(method="ncl", settings={"n_members": members, "epochs": 20}, weight=weight)
-        for members, weight in ((2, 0.75), (3, 0.25))
-    ]
-    first, second = (evaluate(arm, split, Predictor([one], methods)) for one in components)
-    blend = evaluate(arm, split, Predictor(components, methods))
-    record.write_outcome(arm, 0, blend)
-    stored, predicted = record.read_outcome(arm, 0), load_predictions(record.folder)
-    tables = load_results(record.folder)
-    scores = tables["scores"].set_index("metric")["value"]
-    assert stored.metadata.predictor == tuple(components)
-    assert (
-        stored.metadata.n_parameters == first.metadata.n_parameters + second.metadata.n_parameters
-    )
-
-    def mixed(name, link):
-        one, other = (link(getattr(part, name).mean(axis=1)) for part in (first, second))
-        return 0.75 * one + 0.25 * other
-
-    if dataset == "wine":
-        (chances,) = mixed("final", lambda logits: softmax(logits, axis=-1))
-        assert_allclose(predicted.filter(like="probability"), chances)
-        assert scores["log_loss"] == pytest.approx(log_loss(stored.y, chances))
-    else:
-        (points,), resampled = mixed("final", np.asarray), mixed("resampled", np.asarray)
-        assert_allclose(stored.final_weights, [[0.375] * 2 + [0.25 / 3] * 3])
-        assert_allclose(predicted["prediction"], points)
-        assert scores["mse"] == pytest.approx(np.mean((points - stored.y) ** 2))
-        assert (predicted["sd"] > 0).all()
-        (variance,) = tables["decomposition"]["ensemble_variance"]
-        assert variance == pytest.approx(resampled.var(axis=0, ddof=1).mean())

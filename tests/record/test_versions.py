@@ -77,6 +77,11 @@ CASES = {
         "space": RANGES | {"activation": "relu"},
         "tuning": {"trials": 7, "startup": 3, "folds": 2, "pruning": "folds"},
     },
+    "blend": {
+        "datasets": ["friedman"],
+        "methods": RIDGE["methods"]
+        | {"svr": {"estimator": "sklearn.svm.SVR"}, "blend": {"blend": ["ridge", "svr"]}},
+    },
     "scaled target": {"methods": {"svr": {"estimator": "sklearn.svm.SVR"}}},
     **{
         name: {"methods": {name: {"space": baseline.first_trial | FEW_TREES[name == "linear"]}}}
@@ -92,7 +97,7 @@ def run_case(name, folder):
     case = {"datasets": {"plant": PLANT}, "splits": {"count": 1}, "resampling": {"repeats": 2}}
     case |= CASES[name] | {"space": SPACE | {"steps": 20} | CASES[name].get("space", {})}
     record, _ = run_here(folder, **case)
-    (arm,) = record.plan.arms
+    arm = record.plan.arms[-1]
     outcome, trials = record.read_outcome(arm, 0), record.read_trials(arm, 0)
     arrays = [array for _, array in sorted(outcome_arrays(outcome).items()) if array.size]
     # The first values find a change of order, and the root mean square a change anywhere.

@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pipeline.display.labels import plain
-from pipeline.methods import BUILT_IN
+from pipeline.methods import BUILT_IN, blend
 from pipeline.record.schema import Plan
 from pipeline.seeds import seed_from
 
@@ -75,10 +75,11 @@ class Look(NamedTuple):
 Looks = Mapping[str, Look]
 
 
-def looks(methods: Iterable[str]) -> Looks:
+def looks(methods: Iterable[str], blends: Iterable[str] = ()) -> Looks:
     """Choose each method's look by its name, avoiding those that other methods took."""
     names = sorted(methods)
     chosen = {name: Look(*_BUILT_IN[name]) for name in names if name in _BUILT_IN}
+    chosen |= {name: Look(*look) for name, look in zip(sorted(blends), blend.LOOKS, strict=False)}
     colours, markers = zip(*_BUILT_IN.values(), strict=True)
     for name in names:
         if name not in chosen:
@@ -102,7 +103,7 @@ def _crowding(used: list[Look]) -> Callable[[Look], tuple[int, int, int]]:
 
 def method_looks(plan: Plan) -> Looks:
     """Return the labelled looks of a plan's methods, in the order in which they are shown."""
-    chosen = looks(plan.methods)
+    chosen = looks(plan.methods, (name for name, spec in plan.methods.items() if spec.blend))
     return {
         name: chosen[name]._replace(label=plain(plan.methods[name].label) or name)
         for name in plan.in_order(plan.methods)

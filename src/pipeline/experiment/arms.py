@@ -58,6 +58,14 @@ def study_of(entry: SweepEntry) -> "Study | None":
     return STUDIES[entry.analysis]
 
 
+def with_scheme(keys: Params, dataset: Dataset) -> Params:
+    """Give the keys of `resampling` a definite scheme that suits the dataset."""
+    if keys["scheme"] == "fresh" and not dataset.generated:
+        raise InputError(f"the scheme `fresh` needs synthetic data, and {dataset.name} is real")
+    usual = "fresh" if dataset.generated else "bootstrap"
+    return keys | {"scheme": usual} if keys["scheme"] == "auto" else keys
+
+
 @dataclass(frozen=True)
 class Pairing:
     """One method and one dataset. What is left out is explained in `notes`."""
@@ -257,11 +265,7 @@ class Pairing:
 
     def _settled(self, keys: dict[str, Any], previews: list[Preview]) -> Resampling:
         """Choose a definite scheme, and leave out what this method or task cannot give."""
-        dataset = self.dataset
-        if keys["scheme"] == "fresh" and not dataset.generated:
-            raise InputError(f"the scheme `fresh` needs synthetic data, and {dataset.name} is real")
-        if keys["scheme"] == "auto":
-            keys["scheme"] = "fresh" if dataset.generated else "bootstrap"
+        keys = with_scheme(keys, self.dataset)
         for preview in previews:
             if preview.warning:
                 self.notes.add(f"{self.place} {preview.warning}")

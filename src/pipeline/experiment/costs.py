@@ -22,7 +22,11 @@ def tuning_fits(arm: Arm) -> int:
 
 
 def final_fits(plan: Plan, arm: Arm) -> int:
-    more = arm.resampling.repeats + arm.refits + _folds(arm) * (arm.calibrates and not arm.n_trials)
+    """Count an arm's fits outside its search. One fit of a blend is a fit of all its picks."""
+    validates = arm.calibrates and not arm.n_trials
+    if arm.sources:
+        validates = not all(source.n_trials for source in plan.sources(arm))
+    more = arm.resampling.repeats + arm.refits + _folds(arm) * validates
     return plan.datasets[arm.dataset].splits.initialisations + more
 
 
@@ -38,7 +42,8 @@ def gigabytes(plan: Plan, arm: Arm) -> float:
     # An estimator's fits are all kept until they have predicted.
     at_once = 1 if arm.cost.batched else max(_folds(arm), dataset.splits.initialisations, 2)
     fits = at_once * arm.cost.working_bytes
-    return LIBRARIES_GB + CUDA_GB * arm.cost.gpu + (predictions + data + fits) / 1e9
+    estimate = LIBRARIES_GB + CUDA_GB * arm.cost.gpu + (predictions + data + fits) / 1e9
+    return max([estimate, *(source.cost.memory_gb or 0 for source in plan.sources(arm))])
 
 
 def count_fits(plan: Plan) -> int:

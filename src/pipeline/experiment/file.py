@@ -148,6 +148,7 @@ class MethodEntry(_Entry):
     loss: str | None = None
     network: str | None = None
     estimator: str | None = None
+    blend: Names = []
     baseline: Any = {}  # another method's name, or the values at which a loss is plain
     inputs: Literal["scaled", "raw"] | None = None
     scale_target: StrictBool | None = None
@@ -212,6 +213,10 @@ class Config(_Entry, coerce_numbers_to_str=True):
         if not self.datasets and not self.suite:
             raise ValueError("the key 'datasets' is missing or empty, and there is no `suite`")
         return self
+
+    @property
+    def blends(self) -> dict[str, MethodEntry]:
+        return {name: entry for name, entry in self.methods.items() if entry.blend}
 
 
 MOST_KILOBYTES = 250

@@ -153,15 +153,16 @@ def evaluate(
         model = {"network": network, "encoder": Encoder.fit(split.train).to_json()}
         if calibration:
             model["calibration"] = calibration.model_dump()
-    single, *others = predictor.components
+    single = predictor.components[0]
     metadata = Metadata(
-        params={} if others else single.settings | first.chosen,
+        params={} if predictor.selection else single.settings | first.chosen,
         settings=first.settings,
         versions=oldest([current_versions(parts), *(trial.versions for trial in predictor.trials)]),
         prediction=final.kind,
         calibration=calibration,
-        best_trial=None if others else single.trial,
+        best_trial=None if predictor.selection else single.trial,
         predictor=tuple(predictor.components),
+        selection=predictor.selection,
         reads={name: sha for trial in predictor.trials for name, sha in trial.reads.items()},
         seed=split.seed,
         engine=first.engine,

@@ -47,6 +47,8 @@ def with_keys(arm: Arm, seed: int, dataset: Dataset, spec: MethodSpec) -> Arm:
     ]
     if arm.inherited:
         trials += [arm.inherited, arm.inherited_from]
+    if arm.sources:
+        trials += [arm.inherited_from, _changed(arm.tuning)]
     if LIMIT in arm.fixed | arm.search:
         trials += sorted(SIZES.keys() & arm.point.keys())
     fits: list[Any] = [arm.n_trials, dataset.splits.initialisations]

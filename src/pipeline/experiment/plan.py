@@ -15,6 +15,7 @@ from pipeline.data.sources.source import Request
 from pipeline.data.table import TEST, UNUSED, Table
 from pipeline.errors import InputError, at, unknown
 from pipeline.experiment.arms import RESAMPLING_KEYS, Pairing, study_of
+from pipeline.experiment.blend_plan import blend_arms, check_blends, with_code
 from pipeline.experiment.code import UserCode
 from pipeline.experiment.costs import refuse_excess
 from pipeline.experiment.file import (
@@ -90,13 +91,17 @@ def load_experiment(
             methods = _methods(config, table, code)
             arms = _arms(config, table, datasets, methods, code, notes)
             specs = {name: code.complete(method.spec) for name, method in methods.items()}
+        for blend, entry in config.blends.items():
+            with at(f"methods.{blend}"):
+                specs[blend] = with_code(_spec(blend, entry, config), specs)
+        arms += list(blend_arms(config, datasets, specs, arms, notes))
         plan = Plan(
             name=name,
             description=config.description.strip(),
             seed=config.seed,
             defaults=defaults,
             datasets=datasets,
-            methods=specs,
+            methods=dict(sorted(specs.items())),
             method_order=tuple(config.methods),
             sweeps={name: _sweep(name, entry) for name, entry in sorted(config.sweeps.items())},
             arms=tuple(arms),
@@ -106,7 +111,8 @@ def load_experiment(
             notes=tuple(sorted(notes)),
         )
         refuse_excess(plan)
-        for arm in {(a.dataset, a.tuning, a.holds_out, not a.search): a for a in arms}.values():
+        distinct = {(a.dataset, a.tuning, a.holds_out, not a.search, a.sources): a for a in arms}
+        for arm in distinct.values():
             if arm.dataset in tables or datasets[arm.dataset].generated:
                 with at(f"datasets.{arm.dataset}"):
                     _check_rows(arm, datasets[arm.dataset], tables.get(arm.dataset))
@@ -184,12 +190,13 @@ def _check_rows(arm: Arm, dataset: Dataset, table: Table | None) -> None:
         split = make_split(dataset, table, arm, index, seed=0)
         if len(split.train) < 2:
             raise InputError(f"a split leaves {len(split.train)} row for training")
-        if arm.n_trials:
+        if arm.n_trials or arm.sources:
             split.validation_rows(arm)
 
 
 def _methods(config: Config, table: Defaults, code: UserCode) -> dict[str, Method]:
-    """Build the methods, with the built-in ones that only a sweep names."""
+    """Build the methods that are no blends, with the built-in ones that only a sweep names."""
+    check_blends(config)
     entries = dict(config.methods)
     for name, sweep in config.sweeps.items():
         with at(f"sweeps.{name}"):
@@ -202,8 +209,9 @@ def _methods(config: Config, table: Defaults, code: UserCode) -> dict[str, Metho
         raise InputError(f"methods: two would be shown as {max(shown, key=shown.count)!r}")
     methods = {}
     for name, entry in sorted(entries.items()):
-        with at(f"methods.{name}"):
-            methods[name] = _method(name, entry, config, table, code)
+        if not entry.blend:
+            with at(f"methods.{name}"):
+                methods[name] = _method(name, entry, config, table, code)
     shared = KNOWN_SETTINGS.union(*(method.space.shared for method in methods.values()))
     spaces = {f"datasets.{name}.space": entry.space for name, entry in config.datasets.items()}
     for place, space in ({"space": config.space} | spaces).items():
@@ -244,6 +252,7 @@ def _spec(name: str, entry: MethodEntry, config: Config) -> MethodSpec:
             raise InputError(f"`{key}` goes with `estimator`: built-in methods prepare their data")
     keys = {"label", "base", "loss", "network", "estimator", "scale_target", "inputs"}
     given = entry.model_dump(include=keys, exclude_none=True)
+    given["blend"] = sorted(entry.blend)
     if not isinstance(entry.baseline, str):
         return MethodSpec(name=name, baseline_at=entry.baseline, **given)
     others = [other for other in config.methods if other != name]
@@ -271,7 +280,7 @@ def _arms(
                     notes.add(f"{name} is left out on {dataset.name}: it does no {dataset.task}.")
         return pairs
 
-    arms = [pair.headline for pair in pairings(datasets, config.methods)]
+    arms = [pair.headline for pair in pairings(datasets, config.methods.keys() & methods)]
     for name, entry in sorted(config.sweeps.items()):
         with at(f"sweeps.{name}"):
             _refuse_unknown("dataset", entry.datasets or (), datasets)
@@ -296,8 +305,8 @@ def _swept_methods(entry: SweepEntry, config: Config, methods: dict[str, Method]
     """List a sweep's methods: those named, or else those that its grid can apply to."""
     names = entry.methods or [
         name
-        for name in config.methods
-        if methods[name].space.shared or methods[name].space.open & set(entry.grid)
+        for name, method in methods.items()
+        if name in config.methods and (method.space.shared or method.space.open & set(entry.grid))
     ]
     settings = {key for name in names for key in methods[name].space.open}
     keys = [*entry.grid, *entry.fixed, *entry.tune]

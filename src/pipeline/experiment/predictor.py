@@ -17,8 +17,11 @@ from pipeline.analysis.prediction import Prediction
 from pipeline.errors import InputError
 from pipeline.methods.method import Method, Sample, Trained
 from pipeline.methods.spaces import LIMIT, SIZES
-from pipeline.record.schema import Arm, Calibration, Component, Dataset, Metadata, Trial
+from pipeline.record.files import digest
+from pipeline.record.schema import Arm, Calibration, Component, Dataset, Metadata, Selection, Trial
 from pipeline.record.store import Record
+
+_NEEDS_LOGITS = "it averages probabilities, and the decomposition needs averaged logits"
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Predictor:
     methods: Mapping[str, Method]  # those that the components name
     trials: Sequence[Trial] = ()  # that it was chosen from
     calibration: Calibration | None = None  # where its trials give one
+    selection: Selection | None = None  # of a blend, even one with a single pick
 
     @property
     def libraries(self) -> list[str]:
@@ -46,11 +50,10 @@ class Predictor:
             method = self.methods[component.method]
             return method.train(requests, checkpoints=checkpoints, threads=threads)
 
-        if len(self.components) == 1:
+        if not self.selection:
             return fits(self.components[0], samples)
-        weights = np.array([component.weight for component in self.components])
-        streams = map(fits, self.components, tee(samples, len(weights)))
-        return (_combined(parts, weights) for parts in zip(*streams, strict=True))
+        streams = map(fits, self.components, tee(samples, len(self.components)))
+        return (_combined(parts, self.components) for parts in zip(*streams, strict=True))
 
 
 def tuned_predictor(
@@ -99,8 +102,16 @@ def with_inherited(record: Record, arm: Arm, split: int) -> tuple[Arm, list[Tria
     return arm.model_copy(update={"fixed": fixed}), trials
 
 
+def candidates_digest(record: Record, arm: Arm, split: int) -> str:
+    """Digest the settings and scores of the stored trials that a blend picks from."""
+    searches = (record.read_trials(source, split) for source in record.plan.sources(arm))
+    return digest([[(one.params, one.chosen, one.folds) for one in trials] for trials in searches])
+
+
 def follows_search(record: Record, arm: Arm, split: int, metadata: Metadata) -> bool:
     """Tell whether a stored result is of the predictor that the stored trials choose."""
+    if metadata.selection:
+        return metadata.selection.candidates == candidates_digest(record, arm, split)
     try:
         arm, _ = with_inherited(record, arm, split)
     except InputError:
@@ -116,19 +127,31 @@ def follows_search(record: Record, arm: Arm, split: int, metadata: Metadata) -> 
     return all(metadata.params.get(name) == chosen[name] for name in chosen if name not in lowered)
 
 
-def _combined(fits: Sequence[Trained], weights: np.ndarray) -> Trained:
+def _combined(fits: Sequence[Trained], components: Sequence[Component]) -> Trained:
     """Join fits into one. Regressors keep their members, and classifiers average probabilities."""
+    weights = np.array([component.weight for component in components])
 
     def predict(rows: Any) -> Prediction:
         parts = [fit.predict(rows) for fit in fits]
         if parts[0].kind == "logits":
             chances = log_softmax(np.stack([part.ensemble for part in parts], axis=1), axis=-1)
-            return Prediction(
-                "logits", logsumexp(chances, 1, weights[:, None, None], keepdims=True)
-            )
+            mean = logsumexp(chances, 1, weights[:, None, None], keepdims=True)
+            return Prediction("logits", mean)
         shares = [weight * part.member_weights for weight, part in zip(weights, parts, strict=True)]
-        members = np.concatenate([part.values for part in parts], axis=1)
-        return Prediction("points", members, weights=np.concatenate(shares, axis=1))
+        values = np.concatenate([part.values for part in parts], axis=1)
+        if any(part.diverged[0] for part in parts):
+            values[:] = np.nan
+        return Prediction("points", values, weights=np.concatenate(shares, axis=1))
+
+    def members(rows: Any) -> tuple[int, str]:
+        if (whole := predict(rows)).kind != "logits":
+            return whole.values.shape[1], ""
+        counts = (fit.members(rows)[0] if fit.members else fit.n_members or 1 for fit in fits)
+        return sum(counts), _NEEDS_LOGITS
+
+    def variance(rows: Any) -> np.ndarray:
+        pairs = zip(components, fits, strict=True)
+        return weights @ [component.calibrate(fit.variance(rows)) for component, fit in pairs]
 
     def total(name: str) -> int | None:
         counts = [getattr(fit, name) for fit in fits]
@@ -136,11 +159,13 @@ def _combined(fits: Sequence[Trained], weights: np.ndarray) -> Trained:
 
     return Trained(
         predict=predict,
-        variance=lambda rows: weights @ [fit.variance(rows) for fit in fits],
+        plain_predict=lambda rows: [(fit.plain_predict or fit.predict)(rows) for fit in fits],
+        members=members,
+        variance=variance,
         engine=", ".join(sorted({fit.engine for fit in fits})),
-        parts=[part for fit in fits for part in fit.parts],
+        parts=["blend", *(part for fit in fits for part in fit.parts)],
         settings={},
-        n_members=total("n_members"),
+        warning=next((fit.warning for fit in fits if fit.warning), ""),
         n_parameters=total("n_parameters"),
         work=sum(fit.work for fit in fits),
         operations=total("operations"),

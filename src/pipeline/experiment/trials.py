@@ -33,7 +33,7 @@ class Search:
         self.arm, self.split, self.trials, self.shared = arm, split, list(finished), shared
         if not self.done:  # A block that was cut short is run again.
             del self.trials[len(finished) - len(finished) % block_size(arm) :]
-        self._unsaved: dict[int, HeldOut | None] = {}
+        self.unsaved: dict[int, HeldOut | None] = {}
 
     @property
     def done(self) -> bool:
@@ -61,7 +61,7 @@ class Search:
 
     def add(self, proposal: "Proposal", finished: Finished) -> None:
         own = {"number": len(self.trials), "params": proposal.params, "chosen": proposal.sizes}
-        self._unsaved[len(self.trials)] = finished[1]
+        self.unsaved[len(self.trials)] = finished[1]
         self.trials.append(finished[0].model_copy(update=own))
 
     def as_trial(self, result: Validation, seconds: float, cpu_seconds: float) -> Finished:
@@ -84,13 +84,13 @@ class Search:
 
     def save(self, record: Record, reads: Digests) -> None:
         """Store the new trials. Their predictions go first, so that no stored trial lacks them."""
-        for number, held_out in self._unsaved.items():
+        for number, held_out in self.unsaved.items():
             trial = self.trials[number]
             self.trials[number] = trial.model_copy(update={"reads": reads | trial.reads})
             if held_out:
                 record.write_held_out(self.arm, self.split.index, trial, held_out)
         record.write_trials(self.arm, self.split.index, self.trials)
-        self._unsaved.clear()
+        self.unsaved.clear()
 
 
 class Proposal(NamedTuple):

@@ -1,6 +1,7 @@
 """The built-in methods. To add one, write its file and list it here."""
 
 from pipeline.errors import at, unknown
+from pipeline.methods import blend
 from pipeline.methods.adaboost import ADABOOST
 from pipeline.methods.bagging import BAGGING
 from pipeline.methods.baseline import Baseline
@@ -59,12 +60,15 @@ def _base_of(spec: MethodSpec) -> str:
         names -= {ADABOOST.name, BAGGING.name}
         advice = "Gradient boosting is built in as lightgbm, xgboost and catboost"
     if not spec.base:
-        advice += ". A method of your own needs `base`, `loss`, `network` or `estimator`"
+        advice += ". A method of your own needs `base`, `loss`, `network`, `estimator` or `blend`"
     raise unknown("method", name, names, advice)
 
 
 def describe(method: MethodSpec) -> tuple[str, tuple[str, ...]]:
     """Return the clause that follows a method's name in a report, and the works to cite for it."""
+    if method.blend:
+        sources = " and ".join(filter(None, [", ".join(method.blend[:-1]), method.blend[-1]]))
+        return blend.DESCRIPTION.format(sources), blend.REFERENCES
     if not method.base:
         cited = ("pedregosa2011",) if method.estimator.startswith("sklearn.") else ()
         return f"is the estimator {method.estimator}", cited

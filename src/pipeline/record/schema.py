@@ -173,6 +173,7 @@ class MethodSpec(Frozen):
     loss: str = ""  # "file.py:function"
     network: str = ""  # "package.Class" or "file.py:Class"
     estimator: str = ""  # likewise, or the same as `base` for a built-in one
+    blend: tuple[str, ...] = ()  # the methods whose trials it picks from, by name
     baseline: str = ""  # the built-in method that it contains or stands in for
     baseline_method: str = ""  # the experiment's method that it names as its baseline instead
     baseline_at: Params = {}  # the values at which the user's loss is that baseline's
@@ -226,7 +227,8 @@ class Arm(Frozen):
     fixed: Params  # all that is set and not searched, the point included
     search: dict[str, Dimension]
     inherited: tuple[str, ...] = ()  # what each split takes from the headline arm's search
-    inherited_from: str = ""  # that search's key and length
+    sources: tuple[str, ...] = ()  # a blend's methods on this dataset, in the order that ends ties
+    inherited_from: str = ""  # the key and length of that search, or of the sources'
     # Every network setting that applies and is neither searched nor chosen, defaults included. It
     # is empty for an estimator, and has `lam` only where our own penalty has a known strength.
     settings: Params = {}
@@ -249,6 +251,11 @@ class Arm(Frozen):
     def exhaustive(self) -> bool:
         """Whether the search is a grid that the budget covers whole."""
         return grid_size(self.search) <= self.tuning.trials
+
+    @property
+    def n_candidates(self) -> int:
+        """How many settings it offers to a blend."""
+        return max(1, self.n_trials)
 
 
 class Published(Frozen):
@@ -294,10 +301,14 @@ class Plan(Frozen):
         listed = [name for name in self.method_order if name in names]
         return listed + sorted(names - set(listed))
 
-    def headline(self, arm: Arm) -> Arm:
-        """Find the arm of the same method on the same dataset, outside any sweep."""
-        place = arm.dataset, arm.method, ""
+    def headline(self, arm: Arm, method: str = "") -> Arm:
+        """Find the arm of the same method, or of this one, on the same dataset and in no sweep."""
+        place = arm.dataset, method or arm.method, ""
         return next(one for one in self.arms if (one.dataset, one.method, one.sweep) == place)
+
+    def sources(self, arm: Arm) -> list[Arm]:
+        """Find the arms whose trials a blend picks from. Any other arm has none."""
+        return [self.headline(arm, method) for method in arm.sources]
 
 
 class Calibration(Frozen):
@@ -347,6 +358,19 @@ class Component(Frozen):
     settings: Params
     weight: float = 1.0
     trial: int | None = None  # that proposed the settings
+    source: int | None = None  # a blend's: a position in `Arm.sources`, which outlasts a new name
+    calibration: Calibration | None = None  # a blend's: that of the trial
+
+    def calibrate(self, variances: np.ndarray) -> np.ndarray:
+        return self.calibration.apply(variances) if self.calibration else variances
+
+
+class Selection(Frozen):
+    """The trials that a blend picked from, and the time that they took."""
+
+    candidates: str  # a digest of those that are stored
+    seconds: float
+    cpu_seconds: float
 
 
 class Provenance(Frozen):
@@ -367,6 +391,7 @@ class Metadata(Frozen):
     calibration: Calibration | None = None
     best_trial: int | None
     predictor: tuple[Component, ...] = ()
+    selection: Selection | None = None  # of a blend
     reads: Digests = {}  # the user's files that it or its trials read in place
     seed: int
     engine: str

@@ -94,7 +94,7 @@ def score_text(comparison: Comparison, method: str) -> str:
     text = plus_minus(estimate.mean, estimate.se)
     if comparison.is_partial(method):
         text += "†"
-    if result.arm.n_trials < comparison.most_trials:
+    if comparison.had_fewer_trials(method):
         text += "‡"
     return text
 
@@ -119,7 +119,7 @@ def summary_table(comparisons: list[Comparison], order: Sequence[str] = ()) -> T
         if len(comparison.placed) > 1 and metric.ranks:
             marks |= {(row, 1 + methods.index(method)): "best" for method in comparison.best}
             marks |= {(row, 1 + methods.index(method)): "tied" for method in comparison.tied}
-    arms = (result.arm for comparison in comparisons for result in comparison.results.values())
+    arms = [result.arm for comparison in comparisons for result in comparison.results.values()]
     caption = f"Test {metric.label}: {over_splits_note(arm.n_splits for arm in arms)}."
     if marks:
         caption += f" Bold is the {direction(metric).best}."
@@ -138,6 +138,9 @@ def summary_table(comparisons: list[Comparison], order: Sequence[str] = ()) -> T
         caption += f" † Not every split has a score: {listed(partial)}."
     if any("‡" in text for row in rows for text in row[1:]):
         caption += f" ‡ {' '.join(smaller_budgets(comparisons))}"
+    for name in methods:
+        if sources := {source for arm in arms if arm.method == name for source in arm.sources}:
+            caption += f" {name} draws on all the trials of {listed(sorted(sources))}."
     return TableBlock(
         pd.DataFrame(rows, columns=["dataset", *methods]),
         caption,

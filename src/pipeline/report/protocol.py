@@ -11,6 +11,7 @@ from pipeline.display.labels import plain
 from pipeline.display.tables import latex_text, with_font_note
 from pipeline.display.text import counted, described, every, label, listed
 from pipeline.methods import describe
+from pipeline.methods.blend import STEPS
 from pipeline.record.schema import Arm, Dataset, MethodSpec, Plan, grid_size
 from pipeline.report import settings
 from pipeline.results.arms import ArmResult
@@ -137,6 +138,8 @@ def _training(results: Results, arms: list[Arm]) -> Iterator[Sentence]:
             "Predictive variances were calibrated, by a scale and a floor, on training rows "
             "that validation fits had not seen."
         )
+    if any(arm.sources and arm.calibrates for arm in arms):
+        yield Sentence("For a blend, those rows were predicted with weights chosen on other rows.")
     *rest, last = _grouped(arms, [_resampling(arm) for arm in arms])
     yield from map(Sentence, rest)
     yield Sentence(last, _decomposition_keys(plan, arms))
@@ -348,6 +351,15 @@ def _splits(dataset: Dataset) -> str:
 
 
 def _tuning(plan: Plan, arm: Arm) -> str:
+    if sources := plan.sources(arm):
+        trials = counted(sum(source.n_candidates for source in sources), "trial")
+        loss = "squared error"
+        if plan.datasets[arm.dataset].n_classes:
+            loss = "log loss of the mean probabilities"
+        return (
+            f"we made {STEPS} picks with replacement among its sources' {trials}, each to lower "
+            f"the {loss} on their held-out training rows"
+        )
     if not arm.n_trials:
         chooses = plan.methods[arm.method].chooses
         return "the method set itself from the training rows" if chooses else "nothing was tuned"

@@ -57,7 +57,7 @@ class Outline:
     def _introduction(self) -> Text:
         methods = (self.plan.methods[name] for name in self.plan.in_order(self.plan.methods))
         lines = "; ".join(protocol.explained(method)[0] for method in methods)
-        if all(method.estimator for method in self.plan.methods.values()):
+        if all(method.estimator or method.blend for method in self.plan.methods.values()):
             return Text(f"Here, {lines}.")
         return Text(f"{protocol.NCL} Here, {lines}.")
 
@@ -127,6 +127,7 @@ class Outline:
         blocks += errors.cost_figure(comparison, arms, self.looks)
         blocks += diagnostics.tuning_figure(arms, self.looks)
         blocks += self._edges("", name)
+        arms = [result for result in arms if not result.arm.sources]
         chosen = [settings.settings_table(arms), settings.given_table(arms)]
         blocks.append(Section("Settings", chosen, folded=True))
         return Section(name, blocks, folded, linked=True)

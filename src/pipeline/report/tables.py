@@ -37,7 +37,7 @@ from pipeline.results.settings import is_number, spread_params
 
 Tables = dict[str, pd.DataFrame]
 _NETWORK_SETTINGS = {*FIRST_VALUES, "gamma"}
-_NAMES = ("dataset", "method", "other", "baseline", "sweep")
+_NAMES = ("dataset", "method", "other", "baseline", "sweep", "source")
 
 
 def csv_tables(results: Results, studies: Sequence[Block]) -> Tables:
@@ -52,6 +52,7 @@ def csv_tables(results: Results, studies: Sequence[Block]) -> Tables:
         "diversity": headline(results.diversity),
         "best_params": spread_params(headline(results.best_params)),
         "fits": headline(results.fits),
+        "blends": headline(results.blends),
         "paired": _paired(results.comparisons),
         "ranks": _ranks(results.leaderboards),
         "rank_tests": _rank_tests(results.leaderboards),
@@ -65,7 +66,7 @@ def csv_tables(results: Results, studies: Sequence[Block]) -> Tables:
     for name, sweep in results.plan.sweeps.items():
         tables[sweep_stem(name)] = _sweep(results, sweep)
     blocks = (block for block in walk(studies) if isinstance(block, TableBlock))
-    tables |= {block.name: block.frame for block in blocks if block.name}
+    tables |= {block.name: block.numbers for block in blocks if block.name}
     return {name: _plain(frame) for name, frame in tables.items()}
 
 
@@ -196,7 +197,7 @@ class StoredTables:
         raise InputError(f"{path} has format {version}. Upgrade nclbench to open it")
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {path.stem: self._read(path.stem) for path in sorted(self.root.glob("*.csv"))}
+        return {path.stem: self.read(path.stem) for path in sorted(self.root.glob("*.csv"))}
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
@@ -230,7 +231,7 @@ class StoredTables:
         return leaderboards_of(self.comparisons)
 
     def _columns(self, name: str, columns: list[str]) -> pd.DataFrame:
-        frame = self._read(name)
+        frame = self.read(name)
         if absent := [column for column in columns if column not in frame]:
             raise InputError(f"{self.root / name}.csv has no column {absent[0]}")
         for column in {"split", "value", "mean", "n_diverged"}.intersection(columns):
@@ -238,7 +239,7 @@ class StoredTables:
                 raise InputError(f"{self.root / name}.csv has text in its column {column}")
         return frame[columns]
 
-    def _read(self, name: str) -> pd.DataFrame:
+    def read(self, name: str) -> pd.DataFrame:
         """Read one table, keeping names such as "NA", "007" and "=x" as the user wrote them."""
         path, plan = self.root / f"{name}.csv", self.plan
         try:

@@ -15,14 +15,14 @@ from pipeline.analysis.metrics import METRICS
 from pipeline.analysis.significance import Paired
 from pipeline.display.blocks import TableBlock, Text
 from pipeline.display.tables import column_groups, grid, to_csv, to_latex, to_markdown
-from pipeline.display.text import direction, listed
+from pipeline.display.text import direction, listed, number
 from pipeline.errors import InputError, at, unknown
 from pipeline.record.files import slug
 from pipeline.report.paper import difference_cells, difference_table, score_text, summary_table
-from pipeline.report.tables import open_results
+from pipeline.report.tables import StoredTables, open_results
 from pipeline.report.verdicts import lost_work, members_notes, verdicts, warnings
 from pipeline.results.arms import ArmScores, one_of, paired
-from pipeline.results.frames import Results
+from pipeline.results.frames import Results, headline
 from pipeline.results.leaderboard import Comparison, deciding_metric
 
 _WRITERS = {
@@ -84,12 +84,17 @@ def table_text(
     datasets: str | None = None,
     metric: str | None = None,
     against: str | None = None,
+    blends: bool = False,
     form: str = "tex",
 ) -> str:
     """Write the table of `nclbench table`. `methods` and `datasets` are comma-separated names."""
     if form not in _WRITERS:
         raise InputError(f"--format should be tex, md or csv, got {form!r}")
     results = open_results(folder)
+    if blends:
+        if metric or against:
+            raise InputError("--blends lists picks, so it goes with neither --metric nor --against")
+        return _WRITERS[form](_picks(results, methods, datasets))
     if not results.comparisons:
         raise InputError("this experiment has only sweeps. Their tables are in tables/sweep_*.csv")
     comparisons = _comparisons(results.comparisons, datasets, metric)
@@ -105,6 +110,24 @@ def table_text(
             raise InputError(f"--against {against} needs another method to compare with it")
         table = difference_table(comparisons, others, against)
     return _WRITERS[form](_with_stem(table, results.plan.name, comparisons[0].metric.name, against))
+
+
+def _picks(
+    results: Results | StoredTables, methods: str | None, datasets: str | None
+) -> TableBlock:
+    """Tabulate what these blends picked on these datasets."""
+    if not (arms := [arm for arm in results.plan.arms if arm.sources]):
+        raise InputError("--blends: this experiment has no blend")
+    frame = headline(results.blends) if isinstance(results, Results) else results.read("blends")
+    frame = frame.astype({"trial": "Int64"})
+    for kind, text in ("method", methods), ("dataset", datasets):
+        with at(f"--{kind}s"):
+            if names := _named(kind, text, [getattr(arm, kind) for arm in arms]):
+                frame = pd.concat(frame[frame[kind] == name] for name in names)
+    caption = "The trials that each blend picked, and their weights."
+    stem = f"{slug(results.plan.name)}-blends"
+    shown = frame.astype(object).map(number)
+    return TableBlock(shown, caption, n_keys=4, stem=stem, unrounded=frame)
 
 
 def _with_stem(table: TableBlock, name: str, metric: str, against: str | None) -> TableBlock:

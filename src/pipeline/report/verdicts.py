@@ -199,8 +199,8 @@ def _cannot_tell(comparison: Comparison, method: str, other: str) -> str:
 
 
 def _in_words(comparison: Comparison, method: str) -> str:
-    """Name a method in a sentence. A user's estimator may bear the name of a built-in recipe."""
-    if method in RECIPES and not comparison.results[method].method.estimator:
+    """Name a method in a sentence. An estimator or a blend may bear a built-in name."""
+    if method in RECIPES and comparison.results[method].method.base:
         return RECIPES[method].in_words or method
     return method
 
@@ -351,7 +351,7 @@ def smaller_budgets(comparisons: list[Comparison]) -> list[str]:
         trials, repeats = comparison.most_trials, max(arm.resampling.repeats for arm in arms)
         for arm in arms:
             parts = []
-            if arm.n_trials < trials:
+            if comparison.had_fewer_trials(arm.method):
                 whole = 0 < arm.n_trials < arm.tuning.trials
                 why = " (all of its choices)" if whole else ""
                 parts.append(f"{counted(arm.n_trials, 'tuning trial')}{why} against {trials}")

@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.analysis.metrics import METRICS, Metric, metrics_of
 from pipeline.analysis.significance import Estimate, Paired, mean_interval, paired_test
 from pipeline.errors import InputError, unknown
-from pipeline.record.schema import Arm, Dataset, MethodSpec, Params, Plan, Trial
+from pipeline.record.schema import Arm, Component, Dataset, MethodSpec, Params, Plan, Trial
 from pipeline.results.reduction import Reduction, SplitScores
 
 Scores = Mapping[int, float]  # by split
@@ -93,6 +93,15 @@ class ArmResult(ArmScores):
             name: value for name, value in stored.items() if (name, value) not in known.items()
         }
 
+    def picks(self, split: int) -> list[Component]:
+        """List what a blend picked on a split, under the names that its sources have today."""
+        components = self.splits[split].metadata.predictor
+        return [
+            one.model_copy(update={"method": self.arm.sources[one.source]})
+            for one in components
+            if one.source is not None
+        ]
+
     @property
     def tuning_metric(self) -> Metric:
         return METRICS[self.arm.tuning.metric(self.dataset.task)]
@@ -102,7 +111,12 @@ class ArmResult(ArmScores):
         return sum(reduction.n_diverged_resamples for reduction in self.splits.values())
 
     def tuning_times(self, split: int) -> dict[str, float]:
-        """Sum a split's trials' seconds. The CPU time is NaN unless every trial stored its own."""
+        """Sum a split's trials' seconds. The CPU time is NaN unless every trial stored its own.
+
+        A blend's trials are those of all its sources.
+        """
+        if split in self.splits and (picked := self.splits[split].metadata.selection):
+            return {"tune_seconds": picked.seconds, "tune_cpu_seconds": picked.cpu_seconds}
         trials = self.searches.get(split, [])
         cpu = (np.nan if trial.cpu_seconds is None else trial.cpu_seconds for trial in trials)
         return {

@@ -211,6 +211,18 @@ class Results:
         ).astype({"value": float})
 
     @cached_property
+    def blends(self) -> pd.DataFrame:
+        """Each blend's picks. A source that searches nothing has no `trial`."""
+        return self._by_arm(
+            ("split", "source", "trial", "weight"),
+            lambda result: [
+                (split, pick.method, pick.trial, pick.weight)
+                for split in result.splits
+                for pick in sorted(result.picks(split), key=lambda pick: pick.method)
+            ],
+        ).astype({"trial": "Int64"})
+
+    @cached_property
     def edges(self) -> pd.DataFrame:
         """The searched settings that were chosen at one end of their range on half the splits."""
         return self._by_arm(("setting", "edge", "bound", "n_at_edge", "n_splits"), edges)

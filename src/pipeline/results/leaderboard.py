@@ -130,6 +130,11 @@ class Comparison:
     def most_trials(self) -> int:
         return max((result.arm.n_trials for result in self.results.values()), default=0)
 
+    def had_fewer_trials(self, method: str) -> bool:
+        """Whether another search was longer. A blend has no search of its own to compare."""
+        arm = self.results[method].arm
+        return not arm.sources and arm.n_trials < self.most_trials
+
 
 @dataclass(frozen=True, eq=False)
 class Leaderboard:

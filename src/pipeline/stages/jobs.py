@@ -150,6 +150,8 @@ def work_jobs(record: Record) -> list[Job]:
                 needs = [*needs, jobs[-1].marker]
                 tuners |= {(dataset, method, split): jobs[-1].marker for _, split in pack}
             needs += sorted({tuners[dataset, method, at] for arm, at in pack if arm.inherited})
+            searched = [one.method for one in plan.sources(pack[0][0]) if one.n_trials]
+            needs += sorted({tuners[dataset, source, at] for source in searched for _, at in pack})
             jobs.append(_training_job(record, "sweep" if sweep else "resample", pack, needs))
     return jobs
 

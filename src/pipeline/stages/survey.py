@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from pipeline.errors import at
 from pipeline.experiment.keys import adopted_folders, new_aliases
 from pipeline.experiment.plan import Experiment
 from pipeline.experiment.search import require_proposals
@@ -16,6 +17,7 @@ from pipeline.record.store import KINDS, Record
 from pipeline.record.versions import outdated_parts
 
 _CARRIED = "their search began with trials from other ranges"
+_NO_PREDICTIONS = "a blend needs their trials' predictions, which earlier releases did not store"
 
 
 class Survey:
@@ -31,8 +33,12 @@ class Survey:
         self._changed = cache(lambda name, sha: changed_files(experiment.home, {name: sha}))
         self.older: dict[Path, Arm] = {}  # made by an earlier version of one of our parts
         self.stale: dict[Path, tuple[Arm, str]] = {}  # unlike what a new folder gets, and why
+        self.damaged: list[Arm] = []  # sources of blends, that have lost a trial's predictions
         for arm, split in record.pieces():
             self._inspect(arm, split)
+            for source in plan.sources(arm):
+                with at(f"methods.{arm.method}.blend: its sources' trials must have predictions"):
+                    self._inspect_source(source, split)
         self.replaced = {*self.stale, *(self.older if retrain else ())}
         for arm, split in record.pieces():
             short = len(record.read_trials(arm, split)) < arm.n_trials
@@ -50,9 +56,15 @@ class Survey:
         for arm, reason in self.stale.values():
             reasons[reason].append(arm)
         for reason, arms in reasons.items():
+            what = "Searches" if reason == _NO_PREDICTIONS else "Results"
             yield (
-                f"Results of {_places(arms)} will be moved to record/replaced and trained again, "
+                f"{what} of {_places(arms)} will be moved to record/replaced and trained again, "
                 f"since {reason}."
+            )
+        if self.damaged:
+            yield (
+                f"Searches of {_places(self.damaged)} will be run again from the first trial whose "
+                "predictions are missing or damaged, since a blend needs them."
             )
         unused = set(self.record.result_folders()) - self._named_before - _folders(self.record)
         parents = {(self.record.root / folder).parent for folder in unused}
@@ -67,6 +79,7 @@ class Survey:
         record = self.record
         trials = record.read_trials(arm, split, limited=False)
         behind = record.read_trials(record.plan.headline(arm), split) if arm.inherited else []
+        behind += [t for one in record.plan.sources(arm) for t in record.read_trials(one, split)]
         made: dict[Path, list[Trial | Metadata]] = {}
         if trials:
             made[record.trials_path(arm, split)] = [*trials]
@@ -81,6 +94,16 @@ class Survey:
             changed = sorted(name for name, sha in reads if self._changed(name, sha))
             if carried or changed:
                 self.stale[path] = arm, _CARRIED if carried else f"{changed[0]} has changed"
+
+    def _inspect_source(self, source: Arm, split: int) -> None:
+        """Find the trials that a blend needs and whose predictions are not there."""
+        record = self.record
+        trials = record.read_trials(source, split)
+        if any(trial.value is not None and not trial.has_predictions for trial in trials):
+            require_proposals(source)
+            self.stale.setdefault(record.trials_path(source, split), (source, _NO_PREDICTIONS))
+        elif len(record.whole_trials(source, split)) < len(trials):
+            self.damaged.append(source)
 
 
 def _folders(record: Record) -> set[str]:

@@ -14,10 +14,11 @@ from threadpoolctl import threadpool_limits
 from pipeline.data.checks import as_split
 from pipeline.data.table import Table
 from pipeline.errors import InputError, StopError
+from pipeline.experiment.blending import blended_predictor
 from pipeline.experiment.code import references, text_values
 from pipeline.experiment.costs import tuning_fits
 from pipeline.experiment.final import Repeats, evaluate, group_size
-from pipeline.experiment.predictor import tuned_predictor, with_inherited
+from pipeline.experiment.predictor import Predictor, tuned_predictor, with_inherited
 from pipeline.experiment.provenance import CODE_AT_START, code_digest
 from pipeline.experiment.splits import Split, make_split
 from pipeline.experiment.trials import Search, advance, shared_trials
@@ -48,12 +49,21 @@ class Bench:
         example = {name: extremes(value)[0] for name, value in (arm.fixed | arm.search).items()}
         return make_method(self.record.plan.methods[arm.method], self.load, example)
 
+    def predictor(self, arm: Arm, split: Split) -> Predictor:
+        """Choose an arm's final predictor from the stored trials."""
+        if arm.sources:
+            return blended_predictor(self.record, arm, split, self.method)
+        arm, behind = with_inherited(self.record, arm, split.index)
+        trials = self.record.read_trials(arm, split.index)
+        return tuned_predictor(arm, split.dataset, self.method(arm), trials, behind)
+
 
 @contextmanager
 def open_bench(record: Record, arms: list[Arm], name: str) -> Iterator[Bench]:
     """Enter a workspace for these arms of one method. What they write goes to `written/<name>`."""
-    spec = record.plan.methods[arms[0].method]
-    code = sorted({reference for arm in arms for reference in references(spec, arm)})
+    plan, spec = record.plan, record.plan.methods[arms[0].method]
+    trained = [(plan.methods[arm.method], arm) for arm in plan.sources(arms[0]) or arms]
+    code = sorted({reference for pair in trained for reference in references(*pair)})
     # Sums split over threads round differently. Threads take whole ensembles instead.
     with threadpool_limits(1), ExitStack() as stack:
         if not (code or spec.files):
@@ -61,7 +71,7 @@ def open_bench(record: Record, arms: list[Arm], name: str) -> Iterator[Bench]:
             return
         workspace = Workspace(record.home, record.read_code(spec))
         stack.enter_context(workspace.entered(record.folder / "written" / slug(spec.name) / name))
-        values = [text for arm in arms for text in text_values(spec, arm) if text.startswith("/")]
+        values = [text for pair in trained for text in text_values(*pair) if text.startswith("/")]
         if not (spec.files or spec.packages or values):  # A library alone reads no file of theirs.
             yield Bench(record, workspace.load, reads=dict)
             return
@@ -134,12 +144,13 @@ class Training:
 
     def _warm_up(self) -> None:
         """Compile the kernel, so that neither a time limit nor the time left counts that."""
-        arm, index = self.job.pieces[0]
-        if arm.cost.threaded:
-            with suppress(InputError):  # The piece itself will say so.
-                corner = {name: extremes(value)[0] for name, value in arm.search.items()}
-                sample = split_of(self.record, arm, index).final(0)
-                self.bench.method(arm).warm_up(arm.fixed | corner, sample)
+        first, index = self.job.pieces[0]
+        for arm in self.plan.sources(first) or [first]:
+            if arm.cost.threaded:
+                with suppress(InputError):  # The piece itself will say so.
+                    corner = {name: extremes(value)[0] for name, value in arm.search.items()}
+                    sample = split_of(self.record, arm, index).final(0)
+                    self.bench.method(arm).warm_up(arm.fixed | corner, sample)
 
     def _joint_searches(self) -> int:
         """Say how many searches advance together. On a CPU, torch's rounding allows only one."""
@@ -188,9 +199,8 @@ class Training:
         record, (arm, index) = self.record, self.job.pieces[piece]
         if not self.job.kind.evaluates or has_result(record, arm, index):
             return
-        arm, behind = with_inherited(record, arm, index)
-        split, trials = split_of(record, arm, index), record.read_trials(arm, index)
-        predictor = tuned_predictor(arm, split.dataset, self.bench.method(arm), trials, behind)
+        split = split_of(record, arm, index)
+        predictor = self.bench.predictor(arm, split)
         settings = [component.model_dump(mode="json") for component in predictor.components]
         repeats, reads = self._repeats(piece, settings)
         outcome = evaluate(arm, split, predictor, self.threads, repeats)

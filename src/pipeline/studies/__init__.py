@@ -11,6 +11,7 @@ from pipeline.results.frames import Results
 from pipeline.studies import (
     across,
     advantage,
+    blends,
     measures,
     published,
     stability,
@@ -34,6 +35,7 @@ class Study:
 
 # In the order of the page.
 STUDIES: dict[str, Study] = {
+    "blends": Study(blends.sections),
     "published": Study(published.sections),
     "across": Study(across.sections),
     "advantage": Study(advantage.sections),

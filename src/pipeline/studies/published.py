@@ -240,7 +240,7 @@ def draw_values(plan: Plan, table: pd.DataFrame) -> "figures.Figure":
     places = [*range(len(methods)), *(len(methods) + 0.7 + 1.8 * np.arange(len(sources)))]
     height = 0.75 + 0.16 * len(methods) + 0.3 * len(sources)
     figure, panels = figures.panels(len(groups), height=height, sharey=True)
-    look = figures.looks(plan.methods)
+    look = figures.method_looks(plan)
     for axes, ((dataset, metric), rows) in zip(panels, groups, strict=True):
         for row in rows.dropna(subset="ours").drop_duplicates("method").to_dict("records"):
             at, marks = methods.index(row["method"]), look[row["method"]]._asdict()

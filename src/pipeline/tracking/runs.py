@@ -1,7 +1,7 @@
 """The runs that a record should have in MLflow. Nothing here opens a store."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from hashlib import sha256
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.analysis.prediction import Prediction
-from pipeline.display.figures import looks
+from pipeline.display.figures import method_looks
 from pipeline.errors import InputError
 from pipeline.record.files import digest, slug
 from pipeline.record.schema import Arm, Params
@@ -76,7 +76,7 @@ def planned_runs(results: Results) -> list[PlannedRun]:
             parent, model = _method_run(arms), _model(record, arms[0], rows_of)
             files = parent.files | figure_files(figures, dataset, method)
             runs += [replace(parent, files=files, model=model), *children]
-    colours = {method: look.color for method, look in looks(results.plan.methods).items()}
+    colours = {method: look.color for method, look in method_looks(results.plan).items()}
     return [_coloured(run, colours[run.tags["method"]]) for run in runs]
 
 
@@ -113,6 +113,7 @@ def _method_run(arms: list[ArmResult]) -> PlannedRun:
     """Plan a method's run. If only sweeps use the method, the run just holds their points."""
     arm, dataset = arms[0].arm, arms[0].dataset
     about = arms[0].method.model_dump(include={"base", "loss", "network", "estimator"})
+    about["blend"] = ", ".join(sorted(arm.sources))
     tags = _tags(arm, "method") | {"task": dataset.task, "dataset_digest": dataset.digest}
     tags |= {name: value for name, value in about.items() if value}
     if arm.sweep:
@@ -160,6 +161,7 @@ def _over_splits(result: ArmResult, run: PlannedRun) -> PlannedRun:
         for split, reduction in result.splits.items()
     ]
     files = {"splits.json": values.table(rows)} if rows else {}
+    files |= _picks(result, result.splits)
     complete = {"complete": str(not result.absent).lower()}
     return replace(
         run,
@@ -180,6 +182,7 @@ def _split_run(result: ArmResult, split: int) -> PlannedRun:
         for trial in trials
     ]
     files = {"trials.json": values.table(rows)} if rows else {}
+    files |= _picks(result, result.splits.keys() & {split})
     tags = _tags(arm, "split") | {"split": str(split), "complete": "false"} | _tables(files)
     metrics, histories = dict[str, Any](), values.trial_histories(trials, result.tuning_metric)
     if reduction := result.splits.get(split):
@@ -201,6 +204,17 @@ def _split_run(result: ArmResult, split: int) -> PlannedRun:
         files=files,
         seconds=_seconds(result, split),
     )
+
+
+def _picks(result: ArmResult, splits: Iterable[int]) -> dict[str, bytes]:
+    """Return the table of what a blend picked on these splits, with each pick's settings."""
+    rows = [
+        {"split": split, "source": pick.method, "trial": pick.trial, "weight": pick.weight}
+        | {f"params.{name}": value for name, value in pick.settings.items()}
+        for split in splits
+        for pick in result.picks(split)
+    ]
+    return {"picks.json": values.table(rows)} if rows else {}
 
 
 def _trial_runs(result: ArmResult, split: int) -> Iterator[PlannedRun]:

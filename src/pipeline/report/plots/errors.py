@@ -105,7 +105,10 @@ def cost_figure(
     else:
         columns["fit_seconds"] = "seconds for one fit"
     engines = {
-        name: listed(sorted({fit["engine"] for fit in fits[name].values()})) for name in methods
+        name: listed(
+            sorted({one for fit in fits[name].values() for one in fit["engine"].split(", ")})
+        )
+        for name in methods
     }
     mixed = len(set(engines.values())) > 1
     columns = {name: text for name, text in columns.items() if any(row[name] for row in metadata)}

@@ -45,7 +45,7 @@ def overview(experiment: Experiment, folder: Path) -> Iterator[str]:
         budgets: dict[str, list[str]] = {}
         for arm in plan.arms:
             if arm.method == name and not arm.sweep:
-                budgets.setdefault(_budget(arm), []).append(arm.dataset)
+                budgets.setdefault(_budget(plan, arm), []).append(arm.dataset)
         yield from (f"Method {name} on {', '.join(on)}: {budget}" for budget, on in budgets.items())
         if (spec := plan.methods[name]).estimator and not spec.base:
             inputs = "the columns as they are" if spec.inputs == "raw" else "standardised inputs"
@@ -77,7 +77,13 @@ def _files(experiment: Experiment, spec: MethodSpec) -> Iterator[str]:
     )
 
 
-def _budget(arm: Arm) -> str:
+def _budget(plan: Plan, arm: Arm) -> str:
+    if sources := plan.sources(arm):
+        lines = [f"a blend with no search of its own, {arm.resampling.repeats} resamples"]
+        for one in sources:
+            offer = f"{one.n_trials} trials" if one.n_trials else "its one setting"
+            lines.append(f"  from {one.method}: {offer}")
+        return "\n".join(lines)
     lines = [f"{arm.n_trials} trials, {arm.resampling.repeats} resamples"]
     lines += [f"  {name}: {_range(dimension)}" for name, dimension in arm.search.items()]
     fixed = ", ".join(f"{name} = {value}" for name, value in arm.fixed.items())

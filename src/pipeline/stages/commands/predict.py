@@ -14,7 +14,7 @@ from pipeline.data.table import Table
 from pipeline.display.tables import to_csv
 from pipeline.errors import InputError
 from pipeline.experiment.final import evaluate
-from pipeline.experiment.predictor import tuned_predictor
+from pipeline.experiment.search import require_proposals
 from pipeline.experiment.splits import ALL_ROWS, Split
 from pipeline.experiment.trials import Search, advance
 from pipeline.plugins.files import changed_files
@@ -73,14 +73,30 @@ def _leader(record: Record, dataset: str) -> str:
 def _fitted(record: Record, arm: Arm, split: Split) -> Outcome:
     """Tune and fit on all rows. The search is stored like that of any split, so it runs once."""
     alone = {"resampling": Resampling(repeats=0), "calibrates": not split.dataset.n_classes}
-    arm, trials = arm.model_copy(update=alone), record.whole_trials(arm, ALL_ROWS)
-    reads = {name: sha for trial in trials for name, sha in trial.reads.items()}
-    if changed_files(record.home, reads) or any(outdated_parts(one.versions) for one in trials):
-        trials = []
+    arm = arm.model_copy(update=alone)
     require_files(record, arm)
+    for searched in record.plan.sources(arm) or [arm]:
+        _search(record, searched, split, for_blend=bool(arm.sources))
     with open_bench(record, [arm], "predict") as bench:
-        search, method = Search(arm, split, trials), bench.method(arm)
+        return evaluate(arm, split, bench.predictor(arm, split))
+
+
+def _search(record: Record, arm: Arm, split: Split, *, for_blend: bool) -> None:
+    """Finish an arm's search on all rows. Stored trials that cannot be used are set aside."""
+    trials = record.whole_trials(arm, ALL_ROWS)
+    reads = {name: sha for trial in trials for name, sha in trial.reads.items()}
+    if changed_files(record.home, reads) or any(
+        outdated_parts(one.versions)
+        or (for_blend and one.value is not None and not one.has_predictions)
+        for one in trials
+    ):
+        require_proposals(arm)
+        record.set_aside(record.trials_path(arm, ALL_ROWS))
+        trials = []
+    if (search := Search(arm, split, trials)).done:
+        return
+    with open_bench(record, [arm], "predict") as bench:
+        method = bench.method(arm)
         while not search.done:
             advance([search], method)
             search.save(record, bench.reads())
-        return evaluate(arm, split, tuned_predictor(arm, split.dataset, method, search.trials))

@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.experiment.final import evaluate
-from pipeline.experiment.predictor import tuned_predictor, with_inherited
+from pipeline.experiment.predictor import with_inherited
 from pipeline.experiment.provenance import provenance
 from pipeline.experiment.search import block_size
 from pipeline.experiment.validation import Candidate, validate
@@ -48,6 +48,8 @@ def check_files(record: Record) -> Iterator[str]:
                 yield f"{path} is missing"
             elif trials[arm.n_trials - 1 :] and not has_result(record, arm, split):
                 yield f"{path} is not of the best stored trial. Run the experiment again"
+            elif arm.sources and not has_result(record, arm, split):
+                yield f"{path} is no blend of the stored trials. Run the experiment again"
         except InputError as error:
             yield str(error)
 
@@ -70,11 +72,12 @@ def retrain(record: Record, arm: Arm, index: int) -> str | None:
     arm, _ = with_inherited(record, arm, index)
     split, block = split_of(record, arm, index), trials[: block_size(arm)]
     with open_bench(record, [arm], "verify") as bench:
-        method, folds = bench.method(arm), split.validations(arm) if block else []
+        folds = split.validations(arm) if block else []
         never = (lambda score: False) if arm.tuning.pruning == "folds" else None
         settings = (arm.fixed | trial.params | trial.chosen for trial in block)
-        again = validate(method, [Candidate(arm, one, folds, never) for one in settings], 1)
-        outcome = evaluate(arm, split, tuned_predictor(arm, split.dataset, method, trials))
+        candidates = [Candidate(arm, one, folds, never) for one in settings]
+        again = validate(bench.method(arm), candidates, 1) if block else []
+        outcome = evaluate(arm, split, bench.predictor(arm, split))
     for old, new in zip(block, again, strict=True):
         if old.folds != new.folds[: len(old.folds)]:
             since = _since(stored, libraries)
