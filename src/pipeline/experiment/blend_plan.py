@@ -84,7 +84,8 @@ def _arm(
             raise InputError(
                 f"{sources[0].method} and {source.method} hold out different rows "
                 f"({_in_words(tuning)}, and {_in_words(_validation(source))}), so their "
-                "predictions cannot be averaged. Give both the same `tuning`"
+                "predictions cannot be averaged. Under `tuning`, give both the same `folds`, or "
+                "`validation: holdout` with the same fraction"
             )
         if source.n_trials and source.tuning.pruning != "none":
             notes.add(
