@@ -4,6 +4,7 @@ import pytest
 
 from pipeline.display import figures
 from pipeline.display.figures import render
+from pipeline.methods import BUILT_IN
 
 
 @pytest.mark.parametrize(
@@ -26,3 +27,12 @@ def test_a_name_that_the_font_lacks_is_reported_and_others_are_drawn(recwarn):
 
     assert render(draw).unreadable == ["住宅"]
     assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
+
+
+@pytest.mark.parametrize("count", [1, 7, 40])
+def test_no_two_methods_or_series_share_a_colour(count):
+    names = [*BUILT_IN, *(f"mine {at}" for at in range(count))]
+    for chosen in (figures.looks(names, names[-min(count, 3) :]), figures.series_looks(names)):
+        colours = {look.color for look in chosen.values()}
+        assert len(colours) == len(names)
+        assert colours <= figures.PALETTE

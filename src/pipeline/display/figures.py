@@ -62,6 +62,10 @@ _BUILT_IN = {name: (recipe.colour, recipe.marker) for name, recipe in BUILT_IN.i
 # Paul Tol's muted colours.
 _SPARE_COLOURS = ("#332288", "#882255", "#999933", "#AA4499", "#44AA99", "#CC6677")
 _SPARE_MARKERS = ("<", ">", "p", "h", "*", "d")
+_COLOURS, _MARKERS = zip(*_BUILT_IN.values(), strict=True)
+_LEVELS = ("10", "34", "58", "7C", "A0", "C4")  # of red, green and blue, once the others are taken
+_MIXED_COLOURS = tuple("#" + "".join(rgb) for rgb in itertools.product(_LEVELS, repeat=3))
+PALETTE = frozenset((*_COLOURS, *_SPARE_COLOURS, *dict(blend.LOOKS), *_MIXED_COLOURS))
 
 
 class Look(NamedTuple):
@@ -76,19 +80,27 @@ Looks = Mapping[str, Look]
 
 
 def looks(methods: Iterable[str], blends: Iterable[str] = ()) -> Looks:
-    """Choose each method's look by its name, avoiding those that other methods took."""
+    """Choose each method's look by its name. No two get the same colour."""
     names = sorted(methods)
     chosen = {name: Look(*_BUILT_IN[name]) for name in names if name in _BUILT_IN}
     chosen |= {name: Look(*look) for name, look in zip(sorted(blends), blend.LOOKS, strict=False)}
-    colours, markers = zip(*_BUILT_IN.values(), strict=True)
     for name in names:
         if name not in chosen:
-            used = list(chosen.values())
-            options = itertools.product(
-                _turned(_SPARE_COLOURS, name) + colours, _turned(_SPARE_MARKERS, name) + markers
-            )
-            chosen[name] = min((Look(*option) for option in options), key=_crowding(used))
+            spare = _turned(_SPARE_COLOURS, name), _turned(_SPARE_MARKERS, name)
+            chosen[name] = _free_look(list(chosen.values()), *spare)
     return chosen
+
+
+def _free_look(used: list[Look], colours: Sequence[str] = (), markers: Sequence[str] = ()) -> Look:
+    """Return the first free colour, or else the one furthest from all, and the rarest marker."""
+    taken = {look.color: bytes.fromhex(look.color[1:]) for look in used}
+
+    def distance(colour: str) -> float:
+        return min(math.dist(bytes.fromhex(colour[1:]), other) for other in taken.values())
+
+    free = [colour for colour in (*colours, *_COLOURS) if colour not in taken]
+    marker = min((*markers, *_MARKERS), key=[look.marker for look in used].count)
+    return Look(free[0] if free else max(_MIXED_COLOURS, key=distance), marker)
 
 
 def _turned(options: tuple[str, ...], name: str) -> tuple[str, ...]:
@@ -96,14 +108,15 @@ def _turned(options: tuple[str, ...], name: str) -> tuple[str, ...]:
     return options[start:] + options[:start]
 
 
-def _crowding(used: list[Look]) -> Callable[[Look], tuple[int, int, int]]:
-    colours, markers = [look.color for look in used], [look.marker for look in used]
-    return lambda look: (used.count(look), colours.count(look.color), markers.count(look.marker))
+def joint_looks(plans: Iterable[Plan]) -> Looks:
+    """Choose looks for all the methods of plans that are shown together."""
+    specs = [item for plan in plans for item in plan.methods.items()]
+    return looks(dict(specs), {name for name, spec in specs if spec.blend})
 
 
 def method_looks(plan: Plan) -> Looks:
     """Return the labelled looks of a plan's methods, in the order in which they are shown."""
-    chosen = looks(plan.methods, (name for name, spec in plan.methods.items() if spec.blend))
+    chosen = joint_looks([plan])
     return {
         name: chosen[name]._replace(label=plain(plan.methods[name].label) or name)
         for name in plan.in_order(plan.methods)
@@ -112,11 +125,10 @@ def method_looks(plan: Plan) -> Looks:
 
 def series_looks(names: Iterable[str]) -> Looks:
     """Choose distinct looks, in the order given, for lines that are not methods."""
-    colours, markers = zip(*_BUILT_IN.values(), strict=True)
-    return {
-        name: Look(colours[at % len(colours)], markers[(at + at // len(colours)) % len(colours)])
-        for at, name in enumerate(dict.fromkeys(names))
-    }
+    chosen: dict[str, Look] = {}
+    for name in dict.fromkeys(names):
+        chosen[name] = _free_look(list(chosen.values()))
+    return chosen
 
 
 def short(name: str, width: int = 26) -> str:
