@@ -25,7 +25,7 @@ endif
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-# Needs Chromium.
+# Needs Chromium and PostgreSQL.
 test-browser: install
 	$(BIN)/pytest -n 2 --dist loadfile -m browser
 

@@ -193,6 +193,8 @@ def test_the_commands_and_mlflow_treat_it_as_a_method(tmp_path):
     runs = {run.key: run for run in planned_runs(Results(record))}
     logged = json.loads(runs["plant/stack/split/0"].files["picks.json"])["data"]
     assert sorted(row[3] for row in logged) == sorted(picks["weight"])
+    assert runs["plant/stack"].params["settings_of"] == "picks.json"
+    assert not runs["plant/stack/split/0"].params  # No one pick's settings are the blend's.
 
     options = {"dataset": None, "method": "stack", "level": 0.9}
     list(predict(record, tmp_path / "plant.csv", tmp_path / "new.csv", **options))

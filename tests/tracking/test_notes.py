@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import pytest
 from mlflow.entities import Metric
-from records import make_record, noted
+from records import dataset, make_record, noted
 from tracking.stores import SMALL, client_of, history, ids, runs_of, write_figures
 
+from pipeline.display.figures import looks
+from pipeline.methods import BUILT_IN
 from pipeline.results.frames import Results
 from pipeline.tracking import sync
 from pipeline.tracking.runs import planned_runs
@@ -52,6 +54,29 @@ def test_new_numbers_get_a_new_run_with_the_notes(record):
     assert runs[RUN].data.metrics["rmse"] != old
     assert runs[f"{RUN} · split 0"].data.tags["mlflow.parentRunId"] == runs[RUN].info.run_id
     assert has_notes(record.folder)
+    client = client_of(record.folder)
+    assert client.get_run(before[RUN]).info.run_name == f"OUTDATED: {RUN}"
+    # Release 2a9673e deleted a run and left its name.
+    client.restore_run(before[RUN])
+    client.set_tag(before[RUN], "mlflow.runName", RUN)
+    client.delete_run(before[RUN])
+    assert track(record.folder).endswith("runs: 5 unchanged")
+    info = client.get_run(before[RUN]).info
+    assert (info.run_name, info.lifecycle_stage) == (f"OUTDATED: {RUN}", "deleted")
+
+
+def test_a_colour_that_passes_to_another_method_is_given_up_unless_the_user_chose_it(folder):
+    options = {"datasets": [dataset("a", splits=1)], "trials": 0, "repeats": 0}
+    colour = looks(["mine"])["mine"].color
+    (rival,) = (name for name, method in BUILT_IN.items() if method.colour == colour)
+    make_record(folder, methods=["mine"], **options)
+    track(folder)
+    client_of(folder).set_tag(ids(folder)["a · mine · split 0"], "mlflow.runColor", "#ff0000")
+    make_record(folder, methods=["mine", rival], **options)
+    track(folder)
+    shown = {name: run.data.tags["mlflow.runColor"] for name, run in runs_of(folder).items()}
+    assert shown[f"a · {rival}"] == colour != shown["a · mine"]
+    assert shown["a · mine · split 0"] == "#ff0000"
 
 
 def test_a_curve_that_changes_midway_or_a_term_that_goes_replaces_the_run(record):

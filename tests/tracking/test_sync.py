@@ -126,10 +126,7 @@ def test_writing_in_bulk_gives_the_rows_that_mlflows_client_does(folder, tmp_pat
     record.write_trials(record.plan.arms[0], 0, [first, second.model_copy(update={"value": None})])
     slow = shutil.copytree(folder, tmp_path / "slow")
     track(folder)
-    monkeypatch.setattr(
-        "pipeline.tracking.sync.BulkWriter",
-        lambda uri, experiment: ClientWriter(MlflowClient(uri), experiment),
-    )
+    monkeypatch.setattr("pipeline.tracking.sync.BulkWriter", ClientWriter)
     track(slow)
     assert rows(folder) == rows(slow)
     assert any(row.get("is_nan") for row in rows(folder)["latest_metrics"])
@@ -155,6 +152,7 @@ def rows(folder):
         }
 
 
+@pytest.mark.browser
 def test_two_at_once_on_the_record_alone_make_one_store(record, tmp_path, afresh):
     copy = tmp_path / "copy"
     shutil.copytree(record.root, copy / "record")
@@ -239,17 +237,27 @@ def test_what_cannot_be_tracked_is_refused_with_its_cause(tmp_path):
         track(make_record(tmp_path / "why?", **SMALL).folder)
     damaged = make_record(tmp_path / "damaged", **SMALL).folder
     (damaged / "mlflow.db").write_text("not a database" * 100)
-    with pytest.raises(InputError, match=r"not a database.*Keep the file") as caught:
+    with pytest.raises(InputError, match=r"not a database.*Keep the database") as caught:
         track(damaged)
     assert "delete" not in str(caught.value)
     assert (damaged / "mlflow.db").read_text() == "not a database" * 100
 
 
-def test_a_store_that_another_mlflow_migrated_is_refused_and_kept(record):
+@pytest.mark.parametrize(
+    ("revision", "dropped", "message"),
+    [
+        ("fffffffffff0", "", "a newer MLflow than the installed .* has opened it.*Keep.*Install"),
+        ("fffffffffff0", "jobs", "a newer MLflow than the installed .* has opened it"),
+        ("1bd49d398cd23", "", "an older MLflow than the installed .* made it.*Keep.*db upgrade"),
+    ],
+)
+def test_a_store_of_another_mlflow_is_refused_and_kept(record, revision, dropped, message):
     with closing(sqlite3.connect(record.folder / "mlflow.db")) as database, database:
-        database.execute("UPDATE alembic_version SET version_num = 'fffffffffff0'")
+        database.execute("UPDATE alembic_version SET version_num = ?", [revision])
+        if dropped:  # MLflow then tries to migrate the store, and fails in another way.
+            database.execute(f"DROP TABLE {dropped}")
     before = (record.folder / "mlflow.db").read_bytes()
-    with pytest.raises(InputError, match=r"newer MLflow.*install that version.*Keep") as caught:
+    with pytest.raises(InputError, match=message) as caught:
         track(record.folder)
     assert "delete" not in str(caught.value)
     assert (record.folder / "mlflow.db").read_bytes() == before

@@ -135,6 +135,13 @@ def test_fixed_and_tuned_settings_have_the_same_names(tracked):
         ncl, single = (runs[f"curve · {name}{suffix}"].data.params for name in ("ncl", "single"))
         assert (float(ncl["lam"]), float(single["lam"])) == (chosen["lam"], 0)
         assert ncl.keys() ^ single.keys() == ranges
+    for suffix, scores, settings in (
+        ("", "mean of 2", "split 0"),
+        (" · sweep lam: lam=1", "mean of 2", "all splits"),
+        (" · split 1", "split 1", None),
+    ):
+        run = runs[f"curve · ncl{suffix}"].data
+        assert (run.tags["scores_of"], run.params.get("settings_of")) == (scores, settings)
     assert runs["curve · single · split 0 · trial 0"].data.params["lam"] == "0.0"
 
 
@@ -176,7 +183,7 @@ def test_diverged_and_missing_splits_are_counted(tmp_path):
     counts = ("n_splits", "n_diverged", "n_missing", "n_diverged_resamples")
     assert [parent.metrics[name] for name in counts] == [1, 1, 1, 1]
     assert parent.metrics["rmse"] == runs["a · ncl · split 0"].metrics["rmse"]
-    assert parent.tags["complete"] == "false"
+    assert (parent.tags["complete"], parent.tags["scores_of"]) == ("false", "mean of 1 of 3")
     assert "rmse" not in runs["a · ncl · split 1"].metrics
     assert "a · ncl · split 2" not in runs
 
@@ -193,6 +200,15 @@ def test_a_diverged_trial_is_a_gap_in_the_history(record):
     assert table_rows(record.folder, split, "trials.json")[1]["value"] is None
     assert (trial.data.tags["diverged"], trial.data.metrics) == ("true", {"trial": 1})
     assert track(record.folder).endswith("5 unchanged")
+
+
+def test_a_trial_shows_the_sizes_that_it_trained_with(record):
+    arm = record.plan.arms[0]
+    first, second = record.read_trials(arm, 0)
+    record.write_trials(arm, 0, [first, second.model_copy(update={"chosen": {"n_hidden": 1}})])
+    runs = planned(record)
+    assert runs["houses · ncl · split 0 · trial 1"].params["n_hidden"] == "1"
+    assert runs["houses · ncl · split 0"].histories["trials/params.n_hidden"][1] == (1, 1)
 
 
 def test_a_long_curve_is_thinned_and_an_infinity_is_a_gap(tmp_path):

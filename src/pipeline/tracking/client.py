@@ -11,21 +11,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
+from importlib.resources import files
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, TypeVar
 
+from alembic.script import ScriptDirectory
+from alembic.util import CommandError
 from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
 from mlflow.entities import Experiment, Metric, Param, RunInfo, ViewType
 from mlflow.store.entities import PagedList
-from mlflow.store.tracking.dbmodels.models import (
-    SqlLatestMetric,
-    SqlMetric,
-    SqlParam,
-    SqlRun,
-    SqlTag,
-)
+from mlflow.store.tracking.dbmodels import models as tables
 from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.mlflow_tags import MLFLOW_RUN_NAME
 from mlflow.utils.rest_utils import http_request
@@ -40,7 +37,10 @@ from pipeline.tracking.store import IDENTITY, Store, follow_move, sqlite_uri
 from pipeline.tracking.values import History
 
 _ANSWER_SECONDS = 5
+_FAILURES = MlflowException, CommandError, SQLAlchemyError, sqlite3.Error, OSError
+_KEEP = "Keep the database, which holds your notes and registered models."
 _Item = TypeVar("_Item")
+Draft = tuple[PlannedRun, dict[str, str]]  # with all of its tags
 
 
 @contextmanager
@@ -55,52 +55,47 @@ def connect(store: Store) -> Iterator[MlflowClient]:
                 host = get_default_host_creds(store.uri)
                 http_request(host, "/health", "GET", max_retries=0, timeout=_ANSWER_SECONDS)
             yield MlflowClient(store.uri)
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"cannot track to {store}: that needs the Python module {error.name}, which is not "
-            "installed. The results are safe in the record. Install the driver that provides "
-            "it, and run `nclbench track` on the folder"
-        ) from error
-    except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError) as error:
-        raise InputError(_refusal(store, _cause(error))) from error
+    except (*_FAILURES, ModuleNotFoundError) as error:
+        raise InputError(_refusal(store, error)) from error
 
 
-def _refusal(store: Store, cause: str) -> str:
+def _refusal(store: Store, error: BaseException) -> str:
     """Say why a store cannot be used, and what to do. Only the store has a user's notes."""
-    remedy = "Check the server,"
-    if "out-of-date database schema" in cause:
-        cause = f"its schema is not that of the installed MLflow {version('mlflow')}"
-        remedy = (
-            "If a newer MLflow has opened the store, install that version. If an older one made "
-            "it, take a copy and run `mlflow db upgrade` on it. Keep the store, which holds your "
-            "notes and registered models,"
-        )
+    cause, remedy = _cause(error), "Check the server"
+    if isinstance(error, ModuleNotFoundError):
+        cause = f"that needs the Python module {error.name}, which is not installed"
+        remedy = "Install the driver that provides it"
+    elif schema := re.search(r"(?:found version |No such revision or branch ')(\w+)", cause):
+        scripts = ScriptDirectory(str(files("mlflow.store.db_migrations"))).walk_revisions()
+        cause = f"a newer MLflow than the installed {version('mlflow')} has opened it"
+        remedy = f"{_KEEP} Install that version, as with `pip install --upgrade mlflow`"
+        if schema[1] in {"None", *(script.revision for script in scripts)}:
+            cause = f"an older MLflow than the installed {version('mlflow')} made it"
+            remedy = f"{_KEEP} Take a copy, run `mlflow db upgrade` on the store"
     elif store.database:
-        remedy = (
-            "Keep the file, which holds your notes and registered models. Put this right, or "
-            "rename the file if it is damaged,"
-        )
+        remedy = f"{_KEEP} Put this right, or rename the file if it is damaged"
     return (
         f"cannot track to {store}: {cause}. The results are safe in the record. "
-        f"{remedy} and run `nclbench track` on the folder later"
+        f"{remedy}, and run `nclbench track` on the folder later"
     )
 
 
-def find_experiment(client: MlflowClient, store: Store, name: str, identity: str) -> str:
+def find_experiment(
+    client: MlflowClient, store: Store, name: str, identity: str, *, rename: bool = False
+) -> str:
     """Find or create a record's experiment, and return its id. A taken name gets a number."""
-    existing = client.search_experiments(
-        filter_string=f"tags.`{IDENTITY}` = '{identity}'", order_by=["creation_time ASC"]
-    )
-    if existing:
-        return existing[0].experiment_id
     search = client.search_experiments
-    taken = {experiment.name for experiment in pages(search, view_type=ViewType.ALL)}
+    found = search(filter_string=f"tags.`{IDENTITY}` = '{identity}'", order_by=["creation_time"])
+    if found and not rename:
+        return found[0].experiment_id
+    taken = {one.name for one in pages(search, view_type=ViewType.ALL)} - {e.name for e in found}
     names = (name[:480] + (f" ({number})" if number > 1 else "") for number in count(1))
-    return client.create_experiment(
-        next(free for free in names if free not in taken),
-        (store.artifacts / identity).as_uri() if store.artifacts else None,
-        {IDENTITY: identity, "mlflow.experimentKind": "custom_model_development"},
-    )
+    name = next(free for free in names if free not in taken)
+    if found:
+        client.rename_experiment(found[0].experiment_id, name)
+        return found[0].experiment_id
+    tags = {IDENTITY: identity, "mlflow.experimentKind": "custom_model_development"}
+    return client.create_experiment(name, store.artifacts(identity), tags)
 
 
 def _create(database: Path) -> None:
@@ -142,19 +137,6 @@ def _cause(error: BaseException) -> str:
     return re.sub(r"//[^/\s]*@", "//", text.splitlines()[0])[:300].rstrip(".")
 
 
-class Draft(NamedTuple):
-    run: PlannedRun
-    tags: dict[str, str]  # all of them
-
-
-class Writer(Protocol):
-    def begin(self, drafts: Sequence[Draft]) -> list[RunInfo]:
-        """Create unfinished runs, with their tags, params and metrics."""
-
-    def finish(self, end_times: dict[str, int]) -> None:
-        """End the runs with these ids."""
-
-
 @dataclass(frozen=True)
 class ClientWriter:
     """A writer that goes through MLflow's client, and so works with any store."""
@@ -163,6 +145,7 @@ class ClientWriter:
     experiment: Experiment
 
     def begin(self, drafts: Sequence[Draft]) -> list[RunInfo]:
+        """Create unfinished runs, with their tags, params and metrics."""
         return [self._begin(*draft) for draft in drafts]
 
     def finish(self, end_times: dict[str, int]) -> None:
@@ -180,7 +163,7 @@ class ClientWriter:
 class BulkWriter:
     """A writer that fills MLflow's tables in one transaction. The client takes six a run."""
 
-    uri: str
+    client: MlflowClient
     experiment: Experiment
 
     def begin(self, drafts: Sequence[Draft]) -> list[RunInfo]:
@@ -200,7 +183,7 @@ class BulkWriter:
             for run_id, end_time in end_times.items()
         ]
         with self._transaction() as session:
-            session.execute(update(SqlRun), rows)
+            session.execute(update(tables.SqlRun), rows)
 
     def _info(self, run: PlannedRun, tags: dict[str, str]) -> RunInfo:
         run_id = uuid.uuid4().hex
@@ -218,7 +201,8 @@ class BulkWriter:
 
     @contextmanager
     def _transaction(self) -> Iterator[Session]:
-        engine = create_engine(self.uri, poolclass=NullPool, connect_args={"timeout": 30})
+        uri = self.client.tracking_uri
+        engine = create_engine(uri, poolclass=NullPool, connect_args={"timeout": 30})
         with Session(engine) as session, session.begin():
             yield session
 
@@ -243,8 +227,9 @@ def _rows(
     copied = ("user_id", "status", "start_time", "lifecycle_stage", "artifact_uri")
     row = {"name": info.run_name, "experiment_id": int(info.experiment_id)}
     row |= dict.fromkeys(("source_name", "entry_point_name", "source_version"), "")
-    yield SqlRun, row | {"source_type": "UNKNOWN"} | {name: getattr(info, name) for name in copied}
-    for table, texts in ((SqlTag, tags), (SqlParam, run.params)):
+    row |= {"source_type": "UNKNOWN"} | {name: getattr(info, name) for name in copied}
+    yield tables.SqlRun, row
+    for table, texts in ((tables.SqlTag, tags), (tables.SqlParam, run.params)):
         yield from ((table, {"key": name, "value": value}) for name, value in texts.items())
     now = end_time(info, run)
     for name, history in run.points.items():
@@ -253,5 +238,5 @@ def _rows(
             | {"value": 0.0 if math.isnan(value) else value}
             for step, value in dict(history).items()
         ]
-        yield from ((SqlMetric, point) for point in points)
-        yield SqlLatestMetric, max(points, key=lambda point: point["step"])
+        yield from ((tables.SqlMetric, point) for point in points)
+        yield tables.SqlLatestMetric, max(points, key=lambda point: point["step"])

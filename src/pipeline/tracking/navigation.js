@@ -5,45 +5,30 @@
   // The assistant, which is not served, would open by itself and cover a quarter of the page.
   localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = "true";
 
-  // The dashboard applies a saved view only while the address has none of these keys, and then
-  // adds them. So on Back or a reload they are taken out, and put back once it has done so.
-  const SEARCH_KEYS = [
-    "searchFilter", "orderByKey", "orderByAsc", "startTime",
-    "lifecycleFilter", "modelVersionFilter", "datasetsFilter",
-  ];
+  // The dashboard applies a saved view only while the address has no filter or order, and then
+  // adds the view's own. So on Back or a reload they are taken out, and put back once it has.
+  const KEPT = ["workflowType", "viewStateShareKey", "compareRunsMode", "experiments"];
   const replaceState = history.replaceState.bind(history);
   let wholeAddress = null;
-  let wantsCharts = false;
 
   function applyViewAgain() {
     const [page, query] = location.hash.split("?");
     const keys = new URLSearchParams(query);
     wholeAddress = keys.has("viewStateShareKey") && keys.has("orderByKey") ? location.hash : null;
     if (wholeAddress) {
-      SEARCH_KEYS.forEach((key) => keys.delete(key));
-      replaceState(history.state, "", `${page}?${keys}`);
+      const kept = new URLSearchParams([...keys].filter(([key]) => KEPT.includes(key)));
+      replaceState(history.state, "", `${page}?${kept}`);
     }
   }
 
   history.replaceState = (state, title, address) => {
     if (wholeAddress && String(address).includes("orderByKey=")) {
       [address, wholeAddress] = [wholeAddress, null];
-    }
-    if (wantsCharts && String(address).includes("orderByKey=")) {
-      [address, wantsCharts] = [`${address}&compareRunsMode=CHART`, false];
+      // The dashboard reads the address only on this event.
       setTimeout(() => dispatchEvent(new PopStateEvent("popstate", { state })));
     }
     replaceState(state, title, address);
   };
-  addEventListener("popstate", applyViewAgain);
+  addEventListener("popstate", (event) => event.isTrusted && applyViewAgain());
   applyViewAgain();
-
-  // The Views menu opens every view as a table, at an address that has no search keys yet. The
-  // dashboard reads the address only on a popstate, so one follows once it has applied the view.
-  const pushState = history.pushState.bind(history);
-  history.pushState = (state, title, address) => {
-    const charts = /viewStateShareKey=nclbench-\w+-charts/.test(address);
-    wantsCharts = charts && !/orderByKey=|compareRunsMode=/.test(address);
-    pushState(state, title, address);
-  };
 })();

@@ -5,17 +5,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from hashlib import sha256
+from math import inf
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+import pandas as pd
 
 from pipeline.analysis.prediction import Prediction
-from pipeline.display.figures import method_looks
+from pipeline.display.figures import joint_looks
 from pipeline.errors import InputError
 from pipeline.record.files import digest, slug
-from pipeline.record.schema import Arm, Params
+from pipeline.record.schema import Arm, Params, Plan
 from pipeline.record.store import Record
 from pipeline.results.arms import ArmResult
 from pipeline.results.frames import Results
+from pipeline.results.leaderboard import deciding_metric
 from pipeline.results.reduction import Reduction, Row
 from pipeline.tracking import values
 from pipeline.tracking.model import StoredModel, describe_code, describe_rows
@@ -24,6 +28,7 @@ from pipeline.tracking.values import History
 MODEL_PATH = "model"  # among a run's artifacts
 CAPTIONS = "figures/captions.txt"
 COLOUR, TABLES = "mlflow.runColor", "mlflow.loggedArtifacts"  # tags that the dashboard reads
+ORDER = "nclbench.order"  # the tag by which views sort
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,6 +44,7 @@ class PlannedRun:
     histories: dict[str, History] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)  # by path among the artifacts
     model: StoredModel | None = None
+    error: str = ""  # the metric by which it is judged
     seconds: float = 0.0  # of training, which MLflow shows as the duration
 
     @property
@@ -62,27 +68,23 @@ class PlannedRun:
         return digest([contents, files, self.model_digest])[:32]
 
 
-def planned_runs(results: Results) -> list[PlannedRun]:
-    """Plan a run for everything that has a result so far. Parents come before their children."""
-    record, figures = results.record, read_figures(results.record.folder)
+def planned_runs(results: Results, beside: Sequence[Plan] = ()) -> list[PlannedRun]:
+    """Plan a run for each result so far, parents first. Colours differ from those `beside` too."""
+    record, looks = results.record, joint_looks([results.plan, *beside])
     rows_of = cache(lambda dataset: describe_rows(record, results.plan.datasets[dataset]))
     pairs: dict[tuple[str, str], list[ArmResult]] = {}
     for result in results.arms:
         pairs.setdefault((result.arm.dataset, result.arm.method), []).append(result)
     runs: list[PlannedRun] = []
     for (dataset, method), arms in pairs.items():
-        trials = results.plan.tracking.trials
-        if children := [run for result in arms for run in _children(result, trials)]:
+        if children := list(_children(arms, results.plan.tracking.trials)):
             parent, model = _method_run(arms), _model(record, arms[0], rows_of)
-            files = parent.files | figure_files(figures, dataset, method)
-            runs += [replace(parent, files=files, model=model), *children]
-    colours = {method: look.color for method, look in method_looks(results.plan).items()}
-    return [_coloured(run, colours[run.tags["method"]]) for run in runs]
-
-
-def _coloured(run: PlannedRun, colour: str) -> PlannedRun:
-    """Give a run its method's colour. Trials are compared within a method, so they get none."""
-    return run if run.tags["kind"] == "trial" else replace(run, tags=run.tags | {COLOUR: colour})
+            files = parent.files | _figures(record.folder, dataset, method)
+            for run in (replace(parent, files=files, model=model), *children):
+                # Trials are compared within a method, so they have no colour of ours.
+                colour = {} if run.tags["kind"] == "trial" else {COLOUR: looks[method].color}
+                runs.append(replace(run, tags=run.tags | colour))
+    return runs
 
 
 def _model(record: Record, result: ArmResult, rows_of: Callable[[str], Row]) -> StoredModel | None:
@@ -97,16 +99,22 @@ def _model(record: Record, result: ArmResult, rows_of: Callable[[str], Row]) -> 
     return StoredModel(outcome.metadata.model | code | rows_of(arm.dataset), outcome.model)
 
 
-def _children(result: ArmResult, trials: str) -> Iterator[PlannedRun]:
-    if result.arm.sweep:
-        if result.splits:
-            yield _point_run(result)
-        return
-    for split in range(result.arm.n_splits):
-        if split in result.splits or result.searches.get(split):
-            yield _split_run(result, split)
-            if trials == "all" or (trials, split) == ("first", 0):
-                yield from _trial_runs(result, split)
+def _children(arms: list[ArmResult], trials: str) -> Iterator[PlannedRun]:
+    """Yield the runs under a method's: its splits with their trials, and its sweeps' points."""
+    for at, result in enumerate(sorted(arms, key=_place_in_sweep)):
+        if result.arm.sweep and result.splits:
+            yield _point_run(result, at)
+        for split in range(0 if result.arm.sweep else result.arm.n_splits):
+            if split in result.splits or result.searches.get(split):
+                yield _split_run(result, split)
+                if trials == "all" or (trials, split) == ("first", 0):
+                    yield from _trial_runs(result, split)
+
+
+def _place_in_sweep(result: ArmResult) -> tuple[str, list[tuple[float, str]]]:
+    """Return a key that sorts a sweep's points by their settings, with numbers before text."""
+    point = [value for _, value in sorted(result.arm.point.items())]
+    return result.arm.sweep, [(v if isinstance(v, int | float) else inf, str(v)) for v in point]
 
 
 def _method_run(arms: list[ArmResult]) -> PlannedRun:
@@ -115,24 +123,22 @@ def _method_run(arms: list[ArmResult]) -> PlannedRun:
     about = arms[0].method.model_dump(include={"base", "loss", "network", "estimator"})
     about["blend"] = ", ".join(sorted(arm.sources))
     tags = _tags(arm, "method") | {"task": dataset.task, "dataset_digest": dataset.digest}
-    tags |= {name: value for name, value in about.items() if value}
+    tags |= {name: value for name, value in about.items() if value} | {ORDER: _pair(arm)}
+    run = PlannedRun(key=_pair(arm), name=_title(arm), tags=tags)
     if arm.sweep:
-        tags |= _provenance([split for result in arms for split in result.splits.values()])
-        return PlannedRun(key=_pair(arm), name=_title(arm), tags=tags)
-    params = values.split_params(dataset.splits)
-    return _over_splits(
-        arms[0], PlannedRun(key=_pair(arm), name=_title(arm), tags=tags, params=params)
-    )
+        splits = [split for result in arms for split in result.splits.values()]
+        return replace(run, tags=tags | _provenance(splits))
+    return _over_splits(arms[0], replace(run, params=values.split_params(dataset.splits)))
 
 
-def _point_run(result: ArmResult) -> PlannedRun:
+def _point_run(result: ArmResult, at: int) -> PlannedRun:
     arm = result.arm
     tags = {"sweep": arm.sweep, "grid": f"{slug(arm.dataset)}/{slug(arm.sweep)}"}
     run = PlannedRun(
         key=f"{_pair(arm)}/sweep/{slug(arm.sweep)}/{digest(arm.point)[:16]}",
         parent=_pair(arm),
         name=f"{_title(arm)} · sweep {arm.sweep}" + (f": {result.point_text}" if arm.point else ""),
-        tags=_tags(arm, "sweep") | tags,
+        tags=_tags(arm, "sweep") | tags | {ORDER: f"{_pair(arm)} {at:06}"},
     )
     return _over_splits(result, run)
 
@@ -140,17 +146,19 @@ def _point_run(result: ArmResult) -> PlannedRun:
 def _over_splits(result: ArmResult, run: PlannedRun) -> PlannedRun:
     """Add an arm's settings and its means over splits to a method's run or a sweep point's."""
     arm, splits = result.arm, list(result.splits.values())
-    metrics = values.means(
-        values.terms(reduction) | _costs(result, split)
-        for split, reduction in result.splits.items()
-    )
+    terms = [values.terms(one) | _costs(result, split) for split, one in result.splits.items()]
+    metrics = pd.DataFrame(terms).mean().to_dict()
     for name, estimate in result.estimates.items():
         metrics |= {name: estimate.mean, f"{name}_se": estimate.se}
     metrics["n_splits"] = len(splits) - result.n_diverged
     metrics |= {"n_diverged": result.n_diverged, "n_missing": len(result.absent)}
     if arm.resampling.repeats:
         metrics["n_diverged_resamples"] = result.n_diverged_resamples
-    params = values.as_params(_settings(result, 0) | arm.point) | values.protocol(arm)
+    settings = _settings(result, 0)
+    params = values.as_params(settings | arm.point) | values.protocol(arm)
+    # Beside means over splits, one split's settings must say whose they are.
+    same = all(settings.items() <= _settings(result, at).items() for at in result.splits)
+    params["settings_of"] = "picks.json" if arm.sources else "all splits" if same else "split 0"
     histories = values.checkpoint_histories(splits)
     if first := result.splits.get(0):
         histories |= values.learning_curves(first, "first_split/")
@@ -160,16 +168,18 @@ def _over_splits(result: ArmResult, run: PlannedRun) -> PlannedRun:
         | {f"params.{name}": value for name, value in result.params[split].items()}
         for split, reduction in result.splits.items()
     ]
-    files = {"splits.json": values.table(rows)} if rows else {}
-    files |= _picks(result, result.splits)
-    complete = {"complete": str(not result.absent).lower()}
+    files = values.table("splits.json", rows) | _picks(result, result.splits)
+    scores_of = f"mean of {metrics['n_splits']}"
+    scores_of += f" of {arm.n_splits}" if metrics["n_splits"] < arm.n_splits else ""
+    tags = {"complete": str(not result.absent).lower(), "scores_of": scores_of}
     return replace(
         run,
-        tags=run.tags | complete | _provenance(splits) | _tables(files),
+        tags=run.tags | tags | _provenance(splits) | _tables(files),
         params=params | run.params,
         metrics=values.finite(metrics),
         histories=histories,
         files=files,
+        error=deciding_metric(result.dataset).name,
         seconds=sum(_seconds(result, split) for split in range(arm.n_splits)),
     )
 
@@ -178,12 +188,12 @@ def _split_run(result: ArmResult, split: int) -> PlannedRun:
     arm, trials = result.arm, result.searches.get(split, [])
     rows = [
         trial.model_dump(include={"number", "value", "work", "seconds"})
-        | {f"params.{name}": value for name, value in trial.params.items()}
+        | {f"params.{name}": value for name, value in (trial.params | trial.chosen).items()}
         for trial in trials
     ]
-    files = {"trials.json": values.table(rows)} if rows else {}
-    files |= _picks(result, result.splits.keys() & {split})
+    files = values.table("trials.json", rows) | _picks(result, result.splits.keys() & {split})
     tags = _tags(arm, "split") | {"split": str(split), "complete": "false"} | _tables(files)
+    tags |= {"scores_of": f"split {split}", ORDER: f"{_pair(arm)} {split:06}"}
     metrics, histories = dict[str, Any](), values.trial_histories(trials, result.tuning_metric)
     if reduction := result.splits.get(split):
         tags |= {"complete": "true", "seed": str(reduction.metadata.seed)}
@@ -202,6 +212,7 @@ def _split_run(result: ArmResult, split: int) -> PlannedRun:
         metrics=values.finite(metrics),
         histories=histories,
         files=files,
+        error=deciding_metric(result.dataset).name,
         seconds=_seconds(result, split),
     )
 
@@ -214,7 +225,7 @@ def _picks(result: ArmResult, splits: Iterable[int]) -> dict[str, bytes]:
         for split in splits
         for pick in result.picks(split)
     ]
-    return {"picks.json": values.table(rows)} if rows else {}
+    return values.table("picks.json", rows)
 
 
 def _trial_runs(result: ArmResult, split: int) -> Iterator[PlannedRun]:
@@ -230,8 +241,9 @@ def _trial_runs(result: ArmResult, split: int) -> Iterator[PlannedRun]:
             parent=f"{_pair(arm)}/split/{split}",
             name=f"{_title(arm)} · split {split} · trial {trial.number}",
             tags=_tags(arm, "trial") | state,
-            params=values.as_params(result.settings | trial.params),
+            params=values.as_params(result.settings | trial.params | trial.chosen),
             metrics=values.finite({metric: trial.value, "trial": trial.number}),
+            error=result.tuning_metric.name,
             seconds=trial.seconds,
         )
 
@@ -278,13 +290,9 @@ def _costs(result: ArmResult, split: int) -> dict[str, float]:
 def _provenance(splits: Sequence[Reduction]) -> dict[str, str]:
     """Return tags for the code that ran the splits. Each lists every version that took part."""
     fields = {"code_version": "version", "code_digest": "code", "commit": "commit"}
-    tags = {
-        tag: ", ".join(
-            sorted({getattr(split.metadata.provenance, name) for split in splits} - {""})
-        )
-        for tag, name in fields.items()
-    }
-    return {tag: value for tag, value in tags.items() if value}
+    ran = [split.metadata.provenance for split in splits]
+    found = {tag: {getattr(one, name) for one in ran} - {""} for tag, name in fields.items()}
+    return {tag: ", ".join(sorted(texts)) for tag, texts in found.items() if texts}
 
 
 def _tables(files: dict[str, bytes]) -> dict[str, str]:
@@ -293,31 +301,16 @@ def _tables(files: dict[str, bytes]) -> dict[str, str]:
     return {TABLES: json.dumps(listed)} if listed else {}
 
 
-class SavedFigure(NamedTuple):
-    name: str
-    caption: str
-    dataset: str  # empty if it is about all of them
-    methods: tuple[str, ...]  # likewise
-    content: bytes
-
-
-def read_figures(folder: Path) -> list[SavedFigure]:
-    """Read the PNG files that `figures/index.json` lists. There are none before a report."""
-    index, figures = folder / "figures" / "index.json", []
+def _figures(folder: Path, dataset: str, method: str) -> dict[str, bytes]:
+    """Return the report's figures that show a method on a dataset, and their captions, by path."""
+    index, files, captions = folder / "figures" / "index.json", {}, ""
     try:
-        for entry in json.loads(index.read_bytes()) if index.exists() else []:
-            if (path := index.with_name(f"{entry['stem']}.png")).exists():
-                about = entry["caption"], entry["dataset"] or "", tuple(entry["methods"] or ())
-                figures.append(SavedFigure(path.name, *about, path.read_bytes()))
+        entries = json.loads(index.read_bytes()) if index.exists() else []
+        for entry in sorted(entries, key=lambda entry: bool(entry["dataset"])):
+            path, methods = index.with_name(f"{entry['stem']}.png"), entry["methods"] or [method]
+            if (entry["dataset"] or dataset) == dataset and method in methods and path.exists():
+                files[f"figures/{path.name}"] = path.read_bytes()
+                captions += f"{path.name}\n{entry['caption']}\n\n"
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{index} is damaged. Run `nclbench report` to write it again") from error
-    return sorted(figures, key=lambda figure: figure.dataset)
-
-
-def figure_files(figures: Sequence[SavedFigure], dataset: str, method: str) -> dict[str, bytes]:
-    """Return the figures and captions for a dataset and method's run, by artifact path."""
-    shown = [figure for figure in figures if figure.dataset in ("", dataset)]
-    shown = [figure for figure in shown if not figure.methods or method in figure.methods]
-    files = {f"figures/{figure.name}": figure.content for figure in shown}
-    captions = "".join(f"{figure.name}\n{figure.caption}\n\n" for figure in shown)
-    return files | {CAPTIONS: captions.encode()} if shown else {}
+    return files | {CAPTIONS: captions.encode()} if files else {}

@@ -52,9 +52,10 @@ class Store:
     def __str__(self) -> str:
         return str(self.database or re.sub(r"//[^/]*@", "//", self.uri))
 
-    @property
-    def artifacts(self) -> Path | None:
-        return self.database and artifacts_of(self.database)
+    def artifacts(self, identity: str = "") -> str | None:
+        """Return the address of an experiment's files, or None where a server chooses it."""
+        folder = self.database and self.database.with_name(f"{self.database.stem}-artifacts")
+        return (folder / identity).as_uri() if folder else None
 
 
 def sqlite_uri(database: Path) -> str:
@@ -69,10 +70,6 @@ def sqlite_uri(database: Path) -> str:
     return uri
 
 
-def artifacts_of(database: Path) -> Path:
-    return database.with_name(f"{database.stem}-artifacts")
-
-
 def follow_move(database: Path) -> None:
     """Update the artifact paths of a moved store. They are absolute, and MLflow cannot do it."""
     with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
@@ -82,7 +79,7 @@ def follow_move(database: Path) -> None:
             [IDENTITY],
         )
         for old, identity in tracked.fetchall():
-            new = (artifacts_of(database.resolve()) / identity).as_uri()
+            new = Store.at(database).artifacts(identity)
             # A server that shares the database chooses its own place for artifacts.
             if new == old or not (old.startswith("file:") and old.endswith(f"/{identity}")):
                 continue

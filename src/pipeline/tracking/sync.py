@@ -9,13 +9,14 @@ import math
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from zlib import crc32
 
 from mlflow import MlflowClient
 from mlflow.entities import (
+    Experiment,
     LoggedModel,
     LoggedModelOutput,
     Param,
@@ -33,13 +34,13 @@ from mlflow.utils.mlflow_tags import (
     MLFLOW_SOURCE_NAME,
 )
 
+from pipeline.display.figures import PALETTE
+from pipeline.record.schema import Plan
 from pipeline.record.store import Record
 from pipeline.results.frames import Results
 from pipeline.tracking.client import (
     BulkWriter,
     ClientWriter,
-    Draft,
-    Writer,
     connect,
     end_time,
     find_experiment,
@@ -57,6 +58,7 @@ KEY, DIGEST = "nclbench.key", "nclbench.digest"
 _LOGGED = "mlflow.nclbench.logged"
 _EDITABLE = (MLFLOW_RUN_NOTE, MLFLOW_RUN_NAME, COLOUR)  # in the dashboard
 _NAME_LENGTH = 250
+_OUTDATED = "OUTDATED: "  # before a deleted run's name, as its page does not say that it is deleted
 _MODEL_TAGS = ("dataset", "method", "pair")  # that a model takes from its run
 # The first release kept no list of names. These were its tags, on every run and on each kind.
 _FIRST_TAGS = "kind dataset method pair complete code_version code_digest commit "
@@ -80,76 +82,77 @@ _NO_MODEL_LIST = (
 
 @dataclass(frozen=True)
 class Tracked:
-    """A tracked experiment, its views, and a line that says what changed."""
+    """A tracked experiment, its runs and views, and a line that says what changed."""
 
     experiment: str  # its id
+    runs: list[PlannedRun]
     views: list[View]
     account: str
 
 
 def track(folder: Path) -> str:
     """Track a results folder, finished or not, and say in one line what changed."""
-    identity = Record(folder).identity
-    return synchronise(folder, Store.of(folder), identity).account
+    return synchronise(folder, Store.of(folder), Record(folder).identity).account
 
 
-def synchronise(folder: Path, store: Store, identity: str) -> Tracked:
-    """Update the runs and views of the experiment with this identity from a results folder."""
+def synchronise(
+    folder: Path, store: Store, identity: str, name: str = "", beside: Sequence[Plan] = ()
+) -> Tracked:
+    """Update the experiment with this identity from a results folder. A `name` renames it."""
     with connect(store) as client:
         record = Record(folder)  # Read only now: the wait for the lock may have been long.
-        runs = planned_runs(Results(record))
+        runs = planned_runs(Results(record), beside)
         experiment = client.get_experiment(
-            find_experiment(client, store, record.plan.name, identity)
+            find_experiment(client, store, name or record.plan.name, identity, rename=bool(name))
         )
-        writer: Writer = (
-            BulkWriter(store.uri, experiment)
-            if store.database
-            else ClientWriter(client, experiment)
-        )
-        update = _Update(client, store, experiment.experiment_id, writer)
+        update = _Update(client, store, experiment)
         update.carry_out(runs)
         views = planned_views(record.plan, runs)
-        save_views(client, experiment, views)
+        save_views(client, experiment.experiment_id, views)
     changes = ", ".join(f"{update.counts[what]} {what}" for what in _CHANGES if update.counts[what])
     account = f"MLflow experiment {experiment.name!r} in {store} has {len(runs)} runs: "
     account += changes or "there are no results yet"
     if any(run.model for run in runs) and not update.artifacts.lists_models:
         account += _NO_MODEL_LIST
-    return Tracked(experiment.experiment_id, views, account)
+    return Tracked(experiment.experiment_id, runs, views, account)
 
 
 class _Update:
     """One pass over an experiment's runs."""
 
-    def __init__(self, client: MlflowClient, store: Store, experiment: str, writer: Writer) -> None:
+    def __init__(self, client: MlflowClient, store: Store, experiment: Experiment) -> None:
         self.counts: Counter[str] = Counter()
-        self.artifacts = Artifacts(client, experiment)
-        self._client, self._store, self._writer = client, store, writer
+        self.artifacts = Artifacts(client, experiment.experiment_id)
+        self._client, self._store = client, store
+        self._writer = (BulkWriter if store.database else ClientWriter)(client, experiment)
         self._ids: dict[str, str] = {}  # of the runs that are up to date, by key
-        self._logged: dict[str, list[Run]] = {}  # by key: active runs first, and then the newest
-        logged = pages(client.search_runs, [experiment], "", ViewType.ALL, _RUNS_A_PAGE)
-        logged.sort(key=lambda run: (_is_active(run), run.info.end_time or 0), reverse=True)
-        for run in logged:
-            # A user may start a run with a copy of our tags. MLflow then notes their script.
-            if KEY in run.data.tags and MLFLOW_SOURCE_NAME not in run.data.tags:
-                self._logged.setdefault(run.data.tags[KEY], []).append(run)
+        self._logged = our_runs(client, experiment.experiment_id, view=ViewType.ALL)
 
     def carry_out(self, runs: Sequence[PlannedRun]) -> None:
         """Add and amend runs, and only then delete old ones, so an interruption loses no note."""
-        for depth in sorted({_depth(run) for run in runs}):
-            new = [run for run in runs if _depth(run) == depth and not self._keep(run)]
+        for depth in sorted({run.key.count("/") for run in runs}):  # A key extends its parent's.
+            new = [run for run in runs if run.key.count("/") == depth and not self._keep(run)]
             for start in range(0, len(new), _RUNS_A_BATCH):
                 self._add(new[start : start + _RUNS_A_BATCH])
         for key, namesakes in self._logged.items():
-            for logged in filter(_is_active, namesakes):
+            for logged in namesakes:
                 if logged.info.run_id != self._ids.get(key):
-                    self._client.delete_run(logged.info.run_id)
-                    if key not in self._ids:
-                        self.counts["removed"] += 1
+                    self._retire(logged)
+                    self.counts["removed"] += _is_active(logged) and key not in self._ids
         digests = dict.fromkeys(old.info.run_id for group in self._logged.values() for old in group)
         self.artifacts.prune_models(
             digests | {self._ids[run.key]: run.model_digest for run in runs}
         )
+
+    def _retire(self, logged: Run) -> None:
+        """Delete a run, with a name that says so. MLflow renames only an active run."""
+        run_id, name = logged.info.run_id, logged.info.run_name
+        if unmarked := not name.startswith(_OUTDATED):
+            if not _is_active(logged):
+                self._client.restore_run(run_id)
+            self._client.set_tag(run_id, MLFLOW_RUN_NAME, (_OUTDATED + name)[:_NAME_LENGTH])
+        if unmarked or _is_active(logged):
+            self._client.delete_run(run_id)
 
     def _keep(self, run: PlannedRun) -> bool:
         """Update a logged run whose numbers still stand, and return whether there was one."""
@@ -159,9 +162,9 @@ class _Update:
                 parent = self._ids.get(run.parent)
                 if parent and logged.data.tags.get(MLFLOW_PARENT_RUN_ID) != parent:
                     self._client.set_tag(logged.info.run_id, MLFLOW_PARENT_RUN_ID, parent)
-            elif lacking := amendment(self._client, logged, run):
+            elif (lacking := _lacking(self._client, logged, run)) is not None:
                 self.counts["updated"] += 1
-                self._amend(lacking, run)
+                self._amend(logged, run, lacking)
             else:
                 continue
             self._ids[run.key] = logged.info.run_id
@@ -170,21 +173,29 @@ class _Update:
 
     def _is_current(self, logged: Run, run: PlannedRun) -> bool:
         whole = logged.info.status == "FINISHED" and logged.data.tags.get(DIGEST) == run.digest
-        return whole and _is_active(logged) and not (self._store.database and are_lost(logged, run))
+        in_use = _is_active(logged) and not logged.info.run_name.startswith(_OUTDATED)
+        return whole and in_use and not (self._store.database and are_lost(logged, run))
 
-    def _amend(self, lacking: "Amendment", run: PlannedRun) -> None:
-        info = lacking.logged.info
-        if not _is_active(lacking.logged):
-            self._client.restore_run(info.run_id)
-        self._client.update_run(info.run_id, "RUNNING")
-        self.artifacts.remove_stale(lacking.logged, run)
-        lacking.apply(self._client, run, self._tags(run))
-        self.artifacts.write(info, run)
-        self._writer.finish({info.run_id: end_time(info, run)})
+    def _amend(self, logged: Run, run: PlannedRun, points: dict[str, History]) -> None:
+        """Update a run in place. MLflow can add params and metrics, but change none."""
+        client, run_id, stored = self._client, logged.info.run_id, logged.data
+        if not _is_active(logged):
+            client.restore_run(run_id)
+        client.update_run(run_id, "RUNNING")
+        self.artifacts.remove_stale(logged, run)
+        tags = _with_added_tables(logged, self._tags(run))
+        for name in stored.tags.keys() - tags.keys():
+            if logged_by_us(logged, "tag", name):
+                client.delete_tag(run_id, name)
+        params = [Param(*item) for item in run.params.items() if item[0] not in stored.params]
+        changed = [RunTag(*item) for item in tags.items() - stored.tags.items()]
+        client.log_batch(run_id, metrics(points), params, changed, synchronous=True)
+        self.artifacts.write(logged.info, run)
+        self._writer.finish({run_id: end_time(logged.info, run)})
 
     def _add(self, runs: Sequence[PlannedRun]) -> None:
         end_times = {}
-        infos = self._writer.begin([Draft(run, self._tags(run)) for run in runs])
+        infos = self._writer.begin([(run, self._tags(run)) for run in runs])
         for info, run in zip(infos, runs, strict=True):
             self.artifacts.write(info, run)
             self._ids[run.key], end_times[info.run_id] = info.run_id, end_time(info, run)
@@ -194,7 +205,10 @@ class _Update:
 
     def _tags(self, run: PlannedRun) -> dict[str, str]:
         """Return our tags for a run, with the notes on the version that the user last saw."""
-        tags = own_tags(run)
+        names = {"tag": [*run.tags], "metric": [*run.points], "file": run.paths}
+        listed = " ".join(sorted(_checksum(kind, name) for kind in names for name in names[kind]))
+        tags = run.tags | {KEY: run.key, DIGEST: run.digest, _LOGGED: listed}
+        tags[MLFLOW_RUN_NAME] = run.name[:_NAME_LENGTH]
         if run.parent:
             tags[MLFLOW_PARENT_RUN_ID] = self._ids[run.parent]
         for logged in self._logged.get(run.key, [])[:1]:
@@ -206,17 +220,17 @@ def _is_active(run: Run) -> bool:
     return run.info.lifecycle_stage == "active"
 
 
-def _depth(run: PlannedRun) -> int:
-    """Return a run's depth among its parents. A child's key extends its parent's."""
-    return run.key.count("/")
-
-
-def own_tags(run: PlannedRun) -> dict[str, str]:
-    """Return every tag that we give a run, except its parent's id."""
-    names: dict[str, Iterable[str]] = {"tag": run.tags, "metric": run.points, "file": run.paths}
-    logged = " ".join(sorted(_checksum(kind, name) for kind in names for name in names[kind]))
-    marks = {KEY: run.key, DIGEST: run.digest, _LOGGED: logged}
-    return run.tags | marks | {MLFLOW_RUN_NAME: run.name[:_NAME_LENGTH]}
+def our_runs(
+    client: MlflowClient, experiment: str, search: str = "", view: int = ViewType.ACTIVE_ONLY
+) -> dict[str, list[Run]]:
+    """Return the runs that tracking wrote, by key: active runs first, and then the newest."""
+    by_key: dict[str, list[Run]] = {}
+    logged = pages(client.search_runs, [experiment], search, view, _RUNS_A_PAGE)
+    for run in sorted(logged, key=lambda r: (_is_active(r), r.info.end_time or 0), reverse=True):
+        # A user may start a run with a copy of our tags. MLflow then notes their script.
+        if KEY in run.data.tags and MLFLOW_SOURCE_NAME not in run.data.tags:
+            by_key.setdefault(run.data.tags[KEY], []).append(run)
+    return by_key
 
 
 def logged_by_us(logged: Run, kind: str, name: str) -> bool:
@@ -232,9 +246,9 @@ def logged_by_us(logged: Run, kind: str, name: str) -> bool:
 def notes(logged: Run) -> dict[str, str]:
     """Return the description, name, colour and tags that a user may have given a run."""
     return {
-        name: value
+        name: value.removeprefix(_OUTDATED) if name == MLFLOW_RUN_NAME else value
         for name, value in logged.data.tags.items()
-        if name in _EDITABLE
+        if (name in _EDITABLE and not (name == COLOUR and value in PALETTE))
         or not (name.startswith(("mlflow.", "nclbench.")) or logged_by_us(logged, "tag", name))
     }
 
@@ -243,30 +257,8 @@ def _checksum(kind: str, name: str) -> str:
     return f"{crc32(f'{kind} {name}'.encode()):08x}"
 
 
-@dataclass(frozen=True)
-class Amendment:
-    """An update of a logged run in place. MLflow can add params and metrics, but change none."""
-
-    logged: Run
-    points: dict[str, History]  # those that it lacks
-
-    def apply(self, client: MlflowClient, run: PlannedRun, tags: dict[str, str]) -> None:
-        run_id, stored = self.logged.info.run_id, self.logged.data
-        tags = tags | _with_added_tables(self.logged, tags)
-        for name in stored.tags.keys() - tags.keys():
-            if logged_by_us(self.logged, "tag", name):
-                client.delete_tag(run_id, name)
-        client.log_batch(
-            run_id,
-            metrics(self.points),
-            [Param(name, value) for name, value in run.params.items() if name not in stored.params],
-            [RunTag(name, value) for name, value in tags.items() if stored.tags.get(name) != value],
-            synchronous=True,
-        )
-
-
-def amendment(client: MlflowClient, logged: Run, run: PlannedRun) -> Amendment | None:
-    """Return what a logged run lacks, or None if one of its numbers or settings has changed."""
+def _lacking(client: MlflowClient, logged: Run, run: PlannedRun) -> dict[str, History] | None:
+    """Return the points that a logged run lacks, or None if a number or setting has changed."""
     stored, points = logged.data, run.points
     if any(run.params.get(name, value) != value for name, value in stored.params.items()):
         return None
@@ -283,18 +275,18 @@ def amendment(client: MlflowClient, logged: Run, run: PlannedRun) -> Amendment |
             return None
         steps = {point.step for point in history}
         points[name] = [(step, value) for step, value in points[name] if step not in steps]
-    return Amendment(logged, points)
+    return points
 
 
 def _with_added_tables(logged: Run, tags: dict[str, str]) -> dict[str, str]:
-    """Return the tag that lists a run's tables, if a user's `log_table` has added any to it."""
+    """Return these tags, with the tables that a user's `log_table` has listed kept in the list."""
     planned = json.loads(tags.get(TABLES, "[]"))
     added = [
         table
         for table in json.loads(logged.data.tags.get(TABLES, "[]"))
         if table not in planned and not logged_by_us(logged, "file", table["path"])
     ]
-    return {TABLES: json.dumps(planned + added)} if added else {}
+    return tags | {TABLES: json.dumps(planned + added)} if added else tags
 
 
 def _same(first: float, second: float) -> bool:

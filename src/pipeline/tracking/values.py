@@ -16,13 +16,11 @@ from pipeline.results.reduction import ENDS, TERMS, Reduction, Row
 History = list[tuple[int, float]]  # (step, value)
 
 CURVE_POINTS = 250
-# Tuning options are not logged at these values, as in the runs that are already stored.
-_UNLOGGED = {"regression_metric": "mse", "search": 1, "pruning": "none"}
 _TEXT_LENGTH = 6000  # the longest value that MLflow stores
 
 
 def as_params(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    return {prefix + _key(name): _text(value) for name, value in values.items()}
+    return {prefix + _key(name): str(value)[:_TEXT_LENGTH] for name, value in values.items()}
 
 
 def protocol(arm: Arm) -> dict[str, str]:
@@ -31,8 +29,7 @@ def protocol(arm: Arm) -> dict[str, str]:
         {name: _span(dimension) for name, dimension in arm.search.items()}, "search."
     )
     if arm.n_trials:
-        tuning = {name: value for name, value in arm.tuning if value != _UNLOGGED.get(name)}
-        params |= as_params(tuning | {"trials": arm.n_trials}, "tuning.")
+        params |= as_params(dict(arm.tuning) | {"trials": arm.n_trials}, "tuning.")
     resampling = arm.resampling.model_dump(include={"repeats", "scheme", "checkpoints"})
     if arm.resampling.scheme == "subsample":
         resampling["share"] = arm.resampling.share
@@ -66,15 +63,6 @@ def terms(reduction: Reduction, *, intervals: bool = False) -> dict[str, float]:
     return finite(squared | others | {"variance_estimate": reduction.variance_estimate})
 
 
-def means(rows: Iterable[Mapping[str, float]]) -> dict[str, float]:
-    """Average each name over the rows that have it."""
-    by_name: dict[str, list[float]] = {}
-    for row in rows:
-        for name, value in row.items():
-            by_name.setdefault(name, []).append(value)
-    return finite({name: sum(values) / len(values) for name, values in by_name.items()})
-
-
 def learning_curves(reduction: Reduction, prefix: str = "") -> dict[str, History]:
     """Return the training and validation losses at up to `CURVE_POINTS` evenly spaced checks."""
     count = len(reduction.history)
@@ -105,18 +93,18 @@ def trial_histories(trials: Sequence[Trial], metric: Metric) -> dict[str, Histor
     better = np.fmax if metric.higher_is_better else np.fmin
     for trial, value, best in zip(trials, values, better.accumulate(values), strict=True):
         points += [("trials/value", trial.number, value), ("trials/best", trial.number, best)]
-        for name, setting in trial.params.items():
+        for name, setting in (trial.params | trial.chosen).items():
             if isinstance(setting, int | float):
                 points.append((f"trials/params.{_key(name)}", trial.number, setting))
     return _histories(points)
 
 
-def table(rows: Sequence[Row]) -> bytes:
-    """Write the format of `mlflow.log_table`, which would itself round the numbers."""
+def table(path: str, rows: Sequence[Row]) -> dict[str, bytes]:
+    """Return any rows as a file of `mlflow.log_table`, which would itself round the numbers."""
     columns = list(dict.fromkeys(name for row in rows for name in row))
     data = [[row.get(name) for name in columns] for row in rows]
     plain = json.loads(json.dumps(data), parse_constant=lambda _: None)
-    return json.dumps({"columns": columns, "data": plain}).encode()
+    return {path: json.dumps({"columns": columns, "data": plain}).encode()} if rows else {}
 
 
 def _histories(points: Iterable[tuple[str, float, float]]) -> dict[str, History]:
@@ -139,9 +127,5 @@ def _term_name(term: str) -> str:
 
 def _span(dimension: Dimension) -> str:
     if dimension.choices:
-        return "one of " + ", ".join(map(_text, dimension.choices))
+        return "one of " + ", ".join(map(str, dimension.choices))
     return f"{dimension.low:g} to {dimension.high:g}, {dimension.scale}"
-
-
-def _text(value: Any) -> str:
-    return str(value)[:_TEXT_LENGTH]

@@ -1,28 +1,32 @@
 """The dashboard's saved views of an experiment. Without one it hides every metric and setting."""
 
 import json
+import re
 import zlib
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import inf
 from typing import Any
 from urllib.parse import quote, urlencode
 
+import numpy as np
 from mlflow import MlflowClient
-from mlflow.entities import Experiment
 
 from pipeline.analysis.metrics import METRICS
 from pipeline.record.files import digest
 from pipeline.record.schema import Plan
-from pipeline.results.leaderboard import deciding_metric
 from pipeline.tracking.client import if_supported
-from pipeline.tracking.runs import PlannedRun
+from pipeline.tracking.runs import ORDER, PlannedRun
 from pipeline.tracking.values import as_params
 
+METHODS = "One row a dataset and method"
 _TAG = "mlflow.sharedViewState."
 _KEY_PREFIX = "nclbench-"
 _TAG_LENGTH = 5000  # the most that servers up to MLflow 3.12 take
 _NAME, _DATE = "attributes.`Run Name`", "runDateAndNestInfo"
+_METHOD, _EXPERIMENT = "tags.`method`", "attributes.`Experiment Name`"  # only beside others
 _DATE_WIDTH = 50  # The dashboard cannot hide this column.
 
 Chart = dict[str, Any]
@@ -35,31 +39,33 @@ _TERMS = (
 )
 _COUNTS = ("n_splits", "n_diverged", "n_missing")
 _LEADING_SETTINGS = ("lam", "n_members", "n_hidden")
-_MOST_SETTINGS = 12  # in a chart or a table
+_MOST_SETTINGS, _MOST_COLUMNS = 12, 40  # of settings in a chart, and in a table
 _LINK_WIDTH = 70  # of a name that only opens its run, as other columns say what that is
-_BY_PAIR = "tags.`pair`"
+_USUAL_WIDTH = 100  # of a column that a user adds
 
 
 @dataclass(frozen=True)
 class View:
     """A filter, order, columns and charts of runs. The dashboard keeps it in an experiment tag."""
 
-    topic: str  # views of one topic are alike, and only the first few are linked
     title: str
-    search: str
-    order: str  # any order but the date's shows runs as a flat list, without their parents
-    name_width: int
-    columns: dict[str, int]  # in order, with their widths in pixels
+    runs: Runs
+    tags: Sequence[str]  # those that select its runs
+    columns: Sequence[str]
     charts: dict[str, list[Chart]] = field(default_factory=dict)  # by section
+    order: str = f"tags.`{ORDER}`"  # any but the date's shows runs flat, and not under parents
+    ascending: bool = True
+
+    @property
+    def search(self) -> str:
+        kinds = {run.tags["kind"] for run in self.runs}
+        terms = [f"= '{kinds.pop()}'"] if len(kinds) == 1 else ["!= 'trial'", "!= 'sweep'"]
+        tags = [f"tags.{tag} = '{self.runs[0].tags[tag]}'" for tag in self.tags]
+        return " and ".join([*(f"tags.kind {term}" for term in terms), *tags])
 
     @property
     def key(self) -> str:
-        """The view's id, whose ending `navigation.js` reads."""
-        return (
-            _KEY_PREFIX
-            + digest([self.topic, self.search])[:12]
-            + ("-charts" if self.charts else "")
-        )
+        return _KEY_PREFIX + digest(self.search)[:12]
 
     @property
     def saved(self) -> str:
@@ -73,7 +79,7 @@ class View:
         fewer = dict(others) | ({section: charts[:-1]} if charts[1:] else {})
         return replace(self, charts=fewer).saved
 
-    def link(self, address: str, experiments: Sequence[str]) -> str:
+    def link(self, address: str, *experiments: str) -> str:
         query = {"workflowType": "machine_learning", "viewStateShareKey": self.key}
         query |= {"compareRunsMode": "CHART"} if self.charts else {}
         page = f"experiments/{experiments[0]}/runs"
@@ -81,16 +87,29 @@ class View:
             page, query["experiments"] = "compare-experiments/s", json.dumps(experiments)
         return f"{address}/#/{page}?{urlencode(query, quote_via=quote)}"
 
+    @cached_property
+    def _widths(self) -> dict[str, int]:
+        """Widths at which no value misleads, also for the columns that a user may add."""
+        widths = {key: min(28 + 7 * len(key.split("`")[1]), 220) for key in self.columns}
+        for run in self.runs:
+            for group in ("metrics", "params", "tags"):
+                for name, value in getattr(run, group).items():
+                    key, width = f"{group}.`{name}`", _width(value)
+                    if width > widths.get(key, inf if group == "tags" else _USUAL_WIDTH):
+                        widths[key] = width
+        return widths
+
     @property
     def _state(self) -> dict[str, Any]:
-        widths = {_NAME: self.name_width, _DATE: _DATE_WIDTH} | self.columns
+        longest = max((len(run.name) for run in self.runs), default=0)
+        name_width = _LINK_WIDTH if _METHOD in self.columns else min(60 + 7 * longest, 450)
         state = {
             "searchFilter": self.search,
             "orderByKey": self.order,
-            "orderByAsc": True,
-            "selectedColumns": list(self.columns),
-            "columnOrder": list(widths),
-            "columnWidths": widths,
+            "orderByAsc": self.ascending,
+            "selectedColumns": self.columns,
+            "columnOrder": [_NAME, _DATE, *self.columns],
+            "columnWidths": {_NAME: name_width, _DATE: _DATE_WIDTH} | self._widths,
             "runsHiddenMode": "SHOW_ALL",
         }
         if not self.charts:
@@ -110,73 +129,48 @@ class View:
         }
 
 
-def save_views(client: MlflowClient, experiment: Experiment, views: Sequence[View]) -> None:
+def save_views(client: MlflowClient, experiment: str, views: Sequence[View]) -> None:
     """Replace our views of an experiment with these, and leave a user's own."""
-    for view in views:
-        if experiment.tags.get(_TAG + view.key) != view.saved:
-            save_view(client, experiment.experiment_id, view)
+    tags, wanted = client.get_experiment(experiment).tags, {_TAG + v.key: v.saved for v in views}
+    for tag, saved in wanted.items():
+        if tags.get(tag) != saved:
+            client.set_experiment_tag(experiment, tag, saved)
     with if_supported():
-        for tag in experiment.tags.keys() - {_TAG + view.key for view in views}:
+        for tag in tags.keys() - wanted.keys():
             if tag.startswith(_TAG + _KEY_PREFIX):
-                client.delete_experiment_tag(experiment.experiment_id, tag)
-
-
-def save_view(client: MlflowClient, experiment: str, view: View) -> None:
-    client.set_experiment_tag(experiment, _TAG + view.key, view.saved)
+                client.delete_experiment_tag(experiment, tag)
 
 
 def planned_views(plan: Plan, runs: Runs) -> list[View]:
     """Plan views of all methods, all splits, each dataset, each sweep and each study."""
     return [
-        *(_table(plan, group, "One row a dataset and method") for group in _groups(runs, "method")),
-        *(_table(plan, group, "One row a split") for group in _groups(runs, "split")),
-        *(_dataset(plan, group) for group in _groups(runs, "method", "data")),
+        *(table_view(group, METHODS) for group in _groups(runs, "method")),
+        *(table_view(group, "One row a split") for group in _groups(runs, "split")),
+        *(_dataset(plan, group) for group in _groups(runs, "method split", "data")),
         *(_sweep(plan, group) for group in _groups(runs, "sweep", "grid")),
         *(_study(plan, group) for group in _groups(runs, "trial", "pair", "split")),
     ]
 
 
-def joint_view(tables: Sequence[View]) -> View:
-    """Join several experiments' first views. Each column keeps its best place among them."""
-    places = sorted(
-        (at, column, width)
-        for table in tables
-        for at, (column, width) in enumerate(table.columns.items())
-    )
-    columns = {"attributes.`Experiment Name`": 150} | {column: width for _, column, width in places}
-    return replace(
-        tables[0],
-        topic="experiments",
-        title="Every experiment's methods in one table",
-        name_width=max(table.name_width for table in tables),
-        columns=columns,
-    )
-
-
-def _groups(runs: Runs, kind: str, *tags: str) -> list[list[PlannedRun]]:
+def _groups(runs: Runs, kinds: str, *tags: str) -> list[list[PlannedRun]]:
     groups: dict[tuple[str, ...], list[PlannedRun]] = {}
     for run in runs:
-        if run.tags["kind"] == kind:
+        if run.tags["kind"] in kinds.split():
             groups.setdefault(tuple(run.tags[tag] for tag in tags), []).append(run)
     return list(groups.values())
 
 
-def _search(runs: Runs, *tags: str) -> str:
-    return " and ".join(f"tags.{tag} = '{runs[0].tags[tag]}'" for tag in ("kind", *tags))
-
-
-def _table(plan: Plan, runs: Runs, title: str) -> View:
+def table_view(runs: Runs, title: str) -> View:
     """Plan a table of runs. A run's name gives its dataset and method, so errors come next."""
-    errors = _errors(plan, runs)
+    errors = _errors(runs)
     others = ["log_loss", *_DECOMPOSED, *_TERMS, "ambiguity", *_COUNTS]
-    metrics = _present(runs, [*errors, *(f"{name}_se" for name in errors), *others])
-    columns = _columns("metrics", metrics)
-    return View(runs[0].tags["kind"], title, _search(runs), _BY_PAIR, _name_width(runs), columns)
+    metrics = [*errors, *(f"{name}_se" for name in errors), *others]
+    return View(title, runs, [], [_EXPERIMENT, *_columns(runs, "metrics", metrics)])
 
 
 def _dataset(plan: Plan, runs: Runs) -> View:
-    """Plan a dataset's view: error, main settings, terms, and other settings that differ."""
-    dataset, errors = runs[0].tags["dataset"], _errors(plan, runs)
+    """Plan a dataset's view: each method's mean, and under it each split with its own settings."""
+    dataset = runs[0].tags["dataset"]
     differing = {
         name
         for arm in plan.arms
@@ -184,81 +178,70 @@ def _dataset(plan: Plan, runs: Runs) -> View:
         for name in as_params(arm.fixed | arm.search)
         if len({run.params.get(name) for run in runs}) > 1 or name in as_params(arm.search)
     }
-    leading = [name for name in _LEADING_SETTINGS if any(name in run.params for run in runs)]
-    columns = (
-        {"tags.`method`": min(_width(max((run.tags["method"] for run in runs), key=len)), 150)}
-        | _columns("metrics", _present(runs, errors))
-        | _columns("params", leading)
-        | _columns("metrics", _present(runs, _TERMS), widest=125)
-        | _columns("metrics", _present(runs, _DECOMPOSED))
-        | _columns("params", sorted(differing - {*leading})[:_MOST_SETTINGS])
-    )
-    title = f"Methods on {dataset}"
-    return View("datasets", title, _search(runs, "data"), _BY_PAIR, _LINK_WIDTH, columns)
+    columns = [
+        *_columns(runs, "tags", ["method", "scores_of"]),
+        *_columns(runs, "metrics", _errors(runs)),
+        *_columns(runs, "params", ["settings_of", *_LEADING_SETTINGS]),
+        *_columns(runs, "metrics", [*_TERMS, *_DECOMPOSED]),
+        *_columns(runs, "params", sorted(differing - {*_LEADING_SETTINGS})[:_MOST_COLUMNS]),
+    ]
+    return View(f"Methods on {dataset}", runs, ["data"], columns)
 
 
 def _sweep(plan: Plan, runs: Runs) -> View:
     """Plan a sweep's view: the decomposed error, its terms and the final fits' error."""
     dataset, sweep = runs[0].tags["dataset"], runs[0].tags["sweep"]
-    grid = as_params(plan.sweeps[sweep].grid)
-    settings = [name for name in grid if any(name in run.params for run in runs)][:_MOST_SETTINGS]
-    metrics = _present(runs, [*_DECOMPOSED, *_TERMS, *_errors(plan, runs)])
+    settings = _present(runs, "params", as_params(plan.sweeps[sweep].grid))[:_MOST_SETTINGS]
+    metrics = _present(runs, "metrics", [*_DECOMPOSED, *_TERMS, *_errors(runs)])
     charts = {f"Against {setting}": _scatters([setting], metrics) for setting in settings}
     if len(settings) > 1:
         charts["All settings"] = _parallel(settings, metrics)
-    return View(
-        "sweeps",
-        f"Sweep {sweep} on {dataset}",
-        _search(runs, "grid"),
-        _BY_PAIR,
-        _name_width(runs),
-        _columns("params", settings) | _columns("metrics", metrics),
-        charts if metrics else {},
-    )
+    columns = _columns(runs, "params", settings) + _columns(runs, "metrics", metrics)
+    title = f"Sweep {sweep} on {dataset}"
+    return View(title, runs, ["grid"], columns, charts if metrics else {})
 
 
 def _study(plan: Plan, runs: Runs) -> View:
+    """Plan the view of one split's trials, with the best first."""
     dataset, method, split = (runs[0].tags[tag] for tag in ("dataset", "method", "split"))
     place = dataset, method, ""
     search = next(arm.search for arm in plan.arms if (arm.dataset, arm.method, arm.sweep) == place)
-    settings = list(as_params(search))[:_MOST_SETTINGS]
-    metrics = sorted({name for run in runs for name in run.metrics} - {"trial"})
+    settings, score = list(as_params(search))[:_MOST_SETTINGS], f"validation_{runs[0].error}"
     charts = {
-        "All settings": _parallel(settings, metrics),
-        "Each setting": _scatters(settings, metrics),
+        "All settings": _parallel(settings, [score]),
+        "Each setting": _scatters(settings, [score]),
     }
     return View(
-        "studies",
         f"Trials of {method} on {dataset}" + ("" if split == "0" else f", split {split}"),
-        _search(runs, "pair", "split"),
-        f"metrics.`{metrics[0] if metrics else 'trial'}`",
-        _name_width(runs),
-        _columns("metrics", metrics) | _columns("params", settings),
-        charts if settings and metrics else {},
+        runs,
+        ["pair", "split"],
+        _columns(runs, "metrics", [score]) + _columns(runs, "params", settings),
+        charts if settings and _present(runs, "metrics", [score]) else {},
+        f"metrics.`{score}`",
+        not METRICS[runs[0].error].higher_is_better,
     )
 
 
-def _errors(plan: Plan, runs: Runs) -> list[str]:
+def _errors(runs: Runs) -> list[str]:
     """Return the metrics that name the winners on these runs' datasets."""
-    deciding = {deciding_metric(plan.datasets[run.tags["dataset"]]).name for run in runs}
-    return [name for name in METRICS if name in deciding]
+    return [name for name in METRICS if any(run.error == name for run in runs)]
 
 
-def _present(runs: Runs, metrics: Iterable[str]) -> list[str]:
-    return [name for name in dict.fromkeys(metrics) if any(name in run.metrics for run in runs)]
+def _present(runs: Runs, group: str, names: Iterable[str]) -> list[str]:
+    """Return the names that some run has among its "metrics", "params" or "tags"."""
+    return [name for name in dict.fromkeys(names) if any(name in getattr(r, group) for r in runs)]
 
 
-def _name_width(runs: Runs) -> int:
-    return min(60 + 7 * max(len(run.name) for run in runs), 450)
+def _columns(runs: Runs, group: str, names: Iterable[str]) -> list[str]:
+    return [f"{group}.`{name}`" for name in _present(runs, group, names)]
 
 
-def _columns(group: str, names: Iterable[str], widest: int = 220) -> dict[str, int]:
-    """Return these columns' keys and widths. Each is as wide as its heading."""
-    return {f"{group}.`{name}`": min(_width(name), widest) for name in names}
-
-
-def _width(text: str) -> int:
-    return max(28 + 7 * len(text), 75)
+def _width(value: float | str) -> int:
+    """Return the pixels that a cell needs. The dashboard cuts a value's end, exponent and all."""
+    positional = isinstance(value, float) and 1e-6 <= abs(value) < 1e21  # as JavaScript prints it
+    text = np.format_float_positional(float(value), trim="-") if positional else str(value)
+    leading = re.fullmatch(r"(-?(?:0\.0*\d{3}|\d+\.\d{2}))\d+", text)
+    return min(max(round(26 + 8.5 * len(leading[1] + "…" if leading else text)), 75), 260)
 
 
 def _parallel(settings: Sequence[str], metrics: Sequence[str]) -> list[Chart]:
