@@ -225,7 +225,7 @@ def test_a_number_is_never_cut_before_its_exponent(opened):
     expect_rows(page, ["houses · <b>mine</b>", "houses · single"])
     page.get_by_role("button", name="Columns").click()
     page.get_by_placeholder("Search columns").fill("mae")
-    page.get_by_role("tree").get_by_text("mae", exact=True).click()
+    page.get_by_role("dialog").get_by_text("mae", exact=True).first.click()
     page.keyboard.press("Escape")
     page.set_viewport_size({"width": 2600, "height": 800})
     for metric in ("rmse", "rmse_se", "mae"):  # The last is not among the view's own columns.
@@ -260,7 +260,7 @@ def test_each_study_has_a_view_and_back_returns_from_one_to_another(opened):
     expect(page.locator(".parcoords .dimension")).to_have_count(5)
     page.go_forward()
     expect(page.get_by_role("link", name="houses · bagging · split 1 · trial")).to_have_count(2)
-    page.get_by_test_id("experiment-runs-mode-switch-chart").click()
+    page.locator('label:has(input[value="CHART"])').click()
     expect(page.locator(".parcoords .dimension")).to_have_count(4)
 
 

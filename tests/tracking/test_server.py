@@ -185,7 +185,7 @@ def test_a_server_keeps_notes_and_offers_the_views_in_its_menu(tmp_path, served,
     assert figures == ["figures/captions.txt", "figures/new.png"]
     store_models(tmp_path, {"curve": curve()}, seed=1)
     assert track(tmp_path).endswith("2 replaced")
-    run = runs_of(served)["curve · ncl"]
+    replaced, run = run.info.run_id, runs_of(served)["curve · ncl"]
     with browser_page(served) as page:
         experiment = run.info.experiment_id
         page.goto(f"{served}/#/experiments/{experiment}/runs?workflowType=machine_learning")
@@ -195,6 +195,8 @@ def test_a_server_keeps_notes_and_offers_the_views_in_its_menu(tmp_path, served,
         expect(page.get_by_text(str(run.data.metrics["rmse"])).first).to_be_visible()
         page.get_by_role("link", name="curve · ncl", exact=True).click()
         expect(page.get_by_text("For the paper")).to_be_visible()
+        page.goto(f"{served}/#/experiments/{experiment}/runs/{replaced}")
+        expect(page.get_by_role("heading", name="OUTDATED: curve · ncl")).to_be_visible()
 
 
 @pytest.fixture
@@ -232,7 +234,7 @@ def test_a_server_on_postgresql_holds_what_a_local_store_does(
     with mlflow_server(tmp_path, port := free_port(), postgresql):
         monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"http://127.0.0.1:{port}")
         assert track(folder).endswith("13 added")
-        assert contents(uri) == contents(folder)
+        assert_equal(contents(uri), contents(folder))  # with NaN for the diverged trial
         client, split = client_of(uri), "houses · ncl · split 0"
         assert_equal(*(history(at, runs_of(at)[split], "trials/value") for at in (uri, folder)))
         experiment = runs_of(uri)[split].info.experiment_id
