@@ -44,7 +44,6 @@ from pipeline.tracking.runs import planned_runs
 from pipeline.tracking.sync import track
 from pipeline.tracking.views import planned_views
 
-
 # Debian keeps PostgreSQL's programs off PATH.
 INITDB = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default="")
 
