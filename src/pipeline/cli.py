@@ -202,19 +202,36 @@ def verify(
 
 @app.command()
 def table(
-    folder: Folder,
+    folders: Folders,
     methods: Annotated[str | None, typer.Option(help="As A,B. [default: all]")] = None,
     datasets: Annotated[str | None, typer.Option(help="As A,B. [default: all]")] = None,
     metric: Annotated[str | None, typer.Option(help="[default: the deciding one]")] = None,
     against: Annotated[str | None, typer.Option(help="Give differences from this method.")] = None,
+    leaderboard: Annotated[
+        bool, typer.Option("--leaderboard", help="Give relative errors and ranks across datasets.")
+    ] = False,
+    beside: Annotated[
+        Path | None, typer.Option(help="A CSV file of dataset, fold, method and metric_error.")
+    ] = None,
     blends: Annotated[bool, typer.Option("--blends", help="List each blend's picks.")] = False,
     form: Annotated[str, typer.Option("--format", help="tex, md or csv.")] = "tex",
 ) -> None:
     """Print one table for a paper, with methods and datasets in the order given."""
-    from pipeline.report.terminal import table_text
+    from pipeline.report.table_command import table_text
 
-    chosen = {"methods": methods, "datasets": datasets, "metric": metric, "against": against}
-    print(table_text(folder, blends=blends, form=form, **chosen), end="")
+    text = table_text(
+        *folders,
+        methods=methods,
+        datasets=datasets,
+        metric=metric,
+        against=against,
+        leaderboard=leaderboard,
+        beside=beside,
+        blends=blends,
+        form=form,
+        tell=lambda note: print(note, file=sys.stderr),
+    )
+    print(text, end="")
 
 
 @app.command()
@@ -223,7 +240,7 @@ def predict(
     file: Annotated[Path, typer.Argument(help="New rows, with the dataset's input columns.")],
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
     dataset: Annotated[str | None, typer.Option(help="Needed if there are several.")] = None,
-    method: Annotated[str | None, typer.Option(help="[default: the report's winner]")] = None,
+    method: Annotated[str | None, typer.Option(help="[default: the best mean]")] = None,
     level: Annotated[float, typer.Option(help="The share that an interval should cover.")] = 0.9,
 ) -> None:
     """Tune and fit one method on all rows, and predict new ones. This runs the record's code."""

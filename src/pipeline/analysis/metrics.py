@@ -27,14 +27,33 @@ class Metric:
     unit: str = ""  # "target", "target²", or the name of a unit
     higher_is_better: bool = False
     ranks: bool = True  # False where neither direction is better, so that it can name no winner
-    has_zero: bool = (
-        True  # False where its zero moves with the units, so that a ratio means nothing
-    )
+    bounds: tuple[float, float] = (0.0, np.inf)  # of the scores that are possible
     needs_probabilities: bool = False  # whether a classifier's bare labels would do it injustice
 
     @property
     def needs_more_than_points(self) -> bool:
         return "points" not in self.accepts
+
+    @property
+    def has_zero(self) -> bool:
+        """Whether there is a perfect score. A log-likelihood has none, and moves with the units."""
+        return bool(np.isfinite(self.bounds[self.higher_is_better]))
+
+    def shortfall(self, score: float) -> float:
+        """Return an error of which ratios can be taken, such as the RMSE, 1 − AUC or exp(NLL)."""
+        if self.has_zero:
+            return abs(score - self.bounds[self.higher_is_better])
+        with np.errstate(over="ignore"):
+            return float(np.exp(self.as_error(score)))
+
+    def tolerance(self, score: float, margin: float) -> float:
+        """Return the change in a score that raises its shortfall by the share `margin`."""
+        return margin * self.shortfall(score) if self.has_zero else float(np.log1p(margin))
+
+    def possible(self, low: float, high: float, score: float) -> tuple[float, float]:
+        """Cut an interval of differences from `score` to those that lead to a possible score."""
+        low, high = np.clip([low, high], *np.subtract(self.bounds, score))
+        return float(low), float(high)
 
     def as_error(self, score: float) -> float:
         """Put a score on a scale where lower is better."""
@@ -214,15 +233,16 @@ def calibration_error(fit: Prediction, y: ArrayLike) -> float:
 _POINTS: Final = ("regression", ("points", "gaussians"))
 _GAUSSIANS: Final = ("regression", ("gaussians",))
 _LOGITS: Final = ("classification", ("logits",))
+_SHARE = (0.0, 1.0)
 METRICS = {
     metric.name: metric
     for metric in (
         Metric("rmse", "RMSE", *_POINTS, rmse, "target"),
         Metric("mse", "MSE", *_POINTS, mse, "target²"),
         Metric("mae", "MAE", *_POINTS, mae, "target"),
-        Metric("nll", "NLL", *_GAUSSIANS, nll, "nats", has_zero=False),
+        Metric("nll", "NLL", *_GAUSSIANS, nll, "nats", bounds=(-np.inf, np.inf)),
         Metric("crps", "CRPS", *_GAUSSIANS, crps, "target"),
-        Metric("coverage", "90% coverage", *_GAUSSIANS, coverage, ranks=False),
+        Metric("coverage", "90% coverage", *_GAUSSIANS, coverage, ranks=False, bounds=_SHARE),
         Metric(
             "interval_width",
             "90% interval width",
@@ -231,18 +251,33 @@ METRICS = {
             "target",
             ranks=False,
         ),
-        Metric("error_rate", "error rate", *_LOGITS, error_rate),
-        Metric("vote_error_rate", "vote error rate", *_LOGITS, vote_error_rate),
+        Metric("error_rate", "error rate", *_LOGITS, error_rate, bounds=_SHARE),
+        Metric("vote_error_rate", "vote error rate", *_LOGITS, vote_error_rate, bounds=_SHARE),
         Metric("log_loss", "log loss", *_LOGITS, log_loss, "nats", needs_probabilities=True),
-        Metric("brier", "Brier score", *_LOGITS, brier, needs_probabilities=True),
+        Metric("brier", "Brier score", *_LOGITS, brier, bounds=(0, 2), needs_probabilities=True),
         Metric(
             "calibration_error",
             "calibration error",
             *_LOGITS,
             calibration_error,
+            bounds=_SHARE,
             needs_probabilities=True,
         ),
-        Metric("balanced_error_rate", "balanced error rate", *_LOGITS, balanced_error_rate),
-        Metric("auc", "AUC", *_LOGITS, auc, higher_is_better=True, needs_probabilities=True),
+        Metric(
+            "balanced_error_rate",
+            "balanced error rate",
+            *_LOGITS,
+            balanced_error_rate,
+            bounds=_SHARE,
+        ),
+        Metric(
+            "auc",
+            "AUC",
+            *_LOGITS,
+            auc,
+            higher_is_better=True,
+            bounds=_SHARE,
+            needs_probabilities=True,
+        ),
     )
 }

@@ -16,8 +16,6 @@ from pipeline.analysis.checks import (
 )
 from pipeline.errors import InputError
 
-MOST_SPLITS = 1000
-
 
 class Estimate(NamedTuple):
     """A mean of `n` values. `se` is always sd/√n; only `low` and `high` allow for overlap."""
@@ -106,22 +104,6 @@ def paired_test(
         return Paired(mean, np.nan, np.nan, 2.0 ** (1 - count), count)
     statistic = mean / (error * np.sqrt(1 + count * overlap))
     return Paired(mean, low, high, float(2 * stdtr(count - 1, -abs(statistic))), count)
-
-
-def splits_needed(
-    difference: float, half_width: float, n: int, *, overlap: float = 0.0, level: float = 0.95
-) -> float:
-    """Return the fewest splits whose interval would exclude 0, at the same mean and spread.
-
-    `half_width` is that of the interval over `n` splits. Splits that overlap cannot narrow it
-    without end, so the result may be infinite, as it is past `MOST_SPLITS`.
-    """
-    from scipy.special import stdtrit
-
-    counts = np.arange(n, max(n, MOST_SPLITS) + 1)
-    widths = stdtrit(counts - 1, (1 + level) / 2) * np.sqrt(1 / counts + overlap)
-    enough = counts[half_width * widths / widths[0] < abs(difference)]
-    return float(enough[0]) if len(enough) else np.inf
 
 
 def holm(p_values: ArrayLike) -> Floats:

@@ -10,10 +10,11 @@ import pandas as pd
 from pipeline.errors import InputError
 from pipeline.record.files import write_whole
 from pipeline.record.store import Record
-from pipeline.report.tables import StoredTables, csv_tables, open_results
+from pipeline.report.tables import csv_tables
 from pipeline.results.arms import headline_arms
 from pipeline.results.predictions import predictions
 from pipeline.results.searches import as_study, quiet_optuna
+from pipeline.results.stored import StoredTables, open_results
 from pipeline.studies import study_sections
 
 if TYPE_CHECKING:

@@ -194,6 +194,16 @@ def as_split(table: Table, splits: Splits) -> Table:
     return replace(table, groups=groups.astype(np.int64))
 
 
+def copied_rows(table: Table, splits: Splits, count: int) -> list[Indices]:
+    """List the test rows of the first `count` splits that have a copy among their training rows."""
+    rows = originals(table)
+    if rows.max() + 1 == len(table):
+        return [np.arange(0)] * count
+    table = as_split(table, splits)
+    sides = (partition(table, splits, index) for index in range(count))
+    return [test[np.isin(rows[test], rows[train])] for train, test in sides]
+
+
 def copied_share(table: Table, splits: Splits) -> float:
     """Return the share of test rows that have a copy among their split's training rows."""
     rows = originals(table)

@@ -1,15 +1,16 @@
 """The blocks of a report. Every string here is plain text, and is escaped where it is shown."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import pandas as pd
 
 from pipeline.display import figures
 
+METHOD_COLUMNS = ("method", "other", "against", "baseline", "blend", "source")
 Cell = tuple[int, int]
-Mark = Literal["best", "tied", "clear"]
+Mark = Literal["bold", "italic"]
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,10 @@ class TableBlock:
     caption: str = ""
     name: str = ""
     n_keys: int = 1  # the leading columns that say what a row is about
-    # Both are keyed by the positions of a cell's row and column. The header is row −1.
-    marks: Mapping[Cell, Mark] = field(default_factory=dict)
-    labels: Mapping[Cell, str] = field(default_factory=dict)  # shown in place of a method's name
+    marks: Mapping[Cell, Mark] = field(default_factory=dict)  # by a cell's row and column
+    # By a method's name, what is shown for it in METHOD_COLUMNS and, if `by_method`, the header.
+    labels: Mapping[str, str] = field(default_factory=dict)
+    by_method: bool = False  # whether the columns after the keys are named after methods
     stem: str = ""  # names its downloads and its LaTeX label, if `name` does not; safe in a path
     unrounded: pd.DataFrame | None = None  # where `frame` holds rounded text
     # Columns that are shown together as the one key, where it takes many to tell the rows apart.
@@ -77,6 +79,16 @@ class Section:
 
 
 Block = Text | Listing | FigureBlock | TableBlock | Section
+
+
+def labelled(blocks: Sequence[Block], labels: Mapping[str, str]) -> list[Block]:
+    """Give every table, at any depth, the methods' labels."""
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Section):
+            block = replace(block, blocks=labelled(block.blocks, labels))
+        result.append(replace(block, labels=labels) if isinstance(block, TableBlock) else block)
+    return result
 
 
 def walk(blocks: Sequence[Block]) -> Iterator[Block]:

@@ -220,7 +220,7 @@ def lambda_axis(axes: "Axes", values: Iterable[float]) -> None:
         apart = np.abs(forward(np.array(ticks)) - forward(np.array(tick))) > 0.125 * span
         if given[0] <= tick <= given[-1] and apart.all():
             ticks.append(tick)
-    axes.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
+    axes.set_xticks(ticks, [f"{tick:.6g}" for tick in ticks])
     axes.set_xlim(*inverse(np.array([low - 0.04 * span, high + 0.04 * span])))
 
 

@@ -4,29 +4,33 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from pipeline.display import labels
-from pipeline.display.blocks import TableBlock
+from pipeline.display.blocks import METHOD_COLUMNS, TableBlock
 from pipeline.display.labels import plain
 from pipeline.display.text import described, joined, number
+from pipeline.results.stored import inert
 
 LONG_CELL = 30  # characters, beyond which a cell's text is wrapped
 
 
 def grid(table: TableBlock) -> list[list[str]]:
     """Format the header and then the rows, as a reader sees them."""
-    frame = table.frame.drop(columns=list(table.described_by))
-    rows = [[str(name) for name in frame.columns]]
-    rows += [[number(value) for value in row] for row in frame.itertuples(index=False)]
+    shown = {name: plain(label) for name, label in table.labels.items()}
+    methods = (name for name in METHOD_COLUMNS if name in table.frame and shown)
+    frame = table.frame.replace(dict.fromkeys(methods, shown))
+    values = frame.drop(columns=list(table.described_by))
+    rows = [[str(name) for name in values.columns]]
+    if table.by_method:
+        rows[0][table.n_keys :] = [shown.get(name, name) for name in rows[0][table.n_keys :]]
+    rows += [[number(value) for value in row] for row in values.itertuples(index=False)]
     if table.described_by:
-        keys = _descriptions(table.frame[list(table.described_by)])
+        keys = _descriptions(frame[list(table.described_by)])
         rows = [[key, *row] for key, row in zip(keys, rows, strict=True)]
-    for (row, column), label in table.labels.items():
-        rows[row + 1][column] = plain(label)
     return rows
 
 
@@ -59,23 +63,13 @@ def _csv_cells(column: pd.Series) -> list[Any]:
     return ["" if cell is pd.NA or cell != cell else inert(cell) for cell in column.tolist()]
 
 
-def inert(value: Any) -> Any:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if not isinstance(value, str):
-        return value
-    # A spreadsheet that splits at semicolons or tabs starts a cell after each.
-    text = re.sub(r"([;\t\n]\s*)(?=[=+@-])", r"\1'", value.replace("\r", " "))
-    risky = re.match(r"\s*[=+@-]|\t", text) and not re.fullmatch(r"-[\d.]+(e[+-]?\d+)?", text)
-    return f"'{text}" if risky else text
-
-
 def markdown_text(text: str) -> str:
     line = " ".join(text.split())
     return re.sub(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
 
 
 def to_markdown(table: TableBlock) -> str:
-    styles = {"best": "**{}**", "clear": "**{}**", "tied": "*{}*", "": "{}"}
+    styles = {"bold": "**{}**", "italic": "*{}*", "": "{}"}
     header, *rows = (
         [
             styles[table.marks.get((row, column), "")].format(markdown_text(text))
@@ -106,13 +100,9 @@ def column_groups(
 
 
 _PAGE_CHARACTERS, _PAGE_LINES = 86, 40  # what fits on a page of the article class
+_LINE_CHARACTERS = 26  # what fits on a line of a wrapped cell, on average
 _COLUMN_POINTS = 232  # The article class has 229.5, and `_width` errs on the high side.
-_STYLES = {
-    "best": r"{{\bfseries\boldmath {}}}",
-    "clear": r"{{\bfseries\boldmath {}}}",
-    "tied": r"\textit{{{}}}",
-    "": "{}",
-}
+_STYLES = {"bold": r"{{\bfseries\boldmath {}}}", "italic": r"\textit{{{}}}", "": "{}"}
 _IN_MATHEMATICS = {sign: f"\\{name}" for name, sign in labels.SYMBOLS.items()} | {"−": "-"}
 _ESCAPES = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
@@ -149,8 +139,18 @@ _NARROW = (
 )
 
 
-def latex_text(text: str) -> str:
-    return _escaped(" ".join(text.split()))
+def latex_text(text: str, method_labels: Iterable[str] = ()) -> str:
+    """Escape text, but for the labels in it, which get their mathematics back.
+
+    A long word, such as a class's name, may be broken after a sign or before a capital.
+    """
+    sources = {plain(label): latex_label(label) for label in method_labels if "$" in label}
+    names = "|".join(map(re.escape, sorted(sources, key=len, reverse=True))) or "(?!)"
+    pieces = re.split(rf"((?<![\w.])(?:{names})(?!\w)|\S{{21,}})", " ".join(text.split()))
+    for at, piece in enumerate(pieces):
+        parts = re.split(r"(?<=[._:/])(?=\w)|(?<=[a-z])(?=[A-Z])", piece) if at % 2 else [piece]
+        pieces[at] = (at % 2 and sources.get(piece)) or r"\allowbreak{}".join(map(_escaped, parts))
+    return "".join(pieces)
 
 
 def latex_label(label: str) -> str:
@@ -183,18 +183,22 @@ def to_latex(table: TableBlock, *, one_column: bool = False) -> str:
         else:
             environment = "table*"
     header, *body = _sources(table, rows, layout)
-    tallest = max(1 + layout.stacked, *(1 + len(text) // LONG_CELL for row in rows for text in row))
-    per_page = max(1, _PAGE_LINES // tallest)
-    floats: list[list[str]] = []
-    for start in range(0, len(body), per_page):
-        shown = body[start : start + per_page]
-        for position, columns in enumerate(groups):
-            if position == 0 or len(groups) * len(shown) > per_page:
-                floats.append([])
-            floats[-1] += _tabular(header, shown, columns, table.n_keys)
+    pages: list[list[list[str]]] = []
+    room = 0
+    for texts, sources in zip(rows[1:], body, strict=True):
+        height = max(1 + layout.stacked, *(1 + len(text) // _LINE_CHARACTERS for text in texts))
+        if len(groups) * height > room:
+            room = _PAGE_LINES - 3 * (len(groups) - 1)  # Each group has a header.
+            pages.append([])
+        room -= len(groups) * height
+        pages[-1].append(sources)
+    floats = [
+        [line for columns in groups for line in _tabular(header, page, columns, table.n_keys)]
+        for page in pages
+    ]
     lines = []
     for position, tabulars in enumerate(floats):
-        caption = "Continued." if position else latex_text(table.caption)
+        caption = "Continued." if position else latex_text(table.caption, table.labels.values())
         lines += [rf"\begin{{{environment}}}[htbp]", r"\centering", rf"\caption{{{caption}}}"]
         if (stem := table.stem or table.name) and not position:
             lines.append(rf"\label{{tab:{stem}}}")
@@ -217,10 +221,8 @@ def _lines(text: str, layout: _Layout, *, is_value: bool) -> list[str]:
 
 def _sources(table: TableBlock, rows: list[list[str]], layout: _Layout) -> list[list[str]]:
     def source(row: int, column: int, text: str) -> str:
-        if label := table.labels.get((row, column)):
-            return latex_label(label)
         lines = _lines(text, layout, is_value=row >= 0 and column >= table.n_keys)
-        cell = r"\\".join(map(latex_text, lines))
+        cell = r"\\".join(latex_text(line, table.labels.values()) for line in lines)
         if lines[1:]:
             cell = rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{cell}\end{{tabular}}"
         elif len(text) > LONG_CELL:
@@ -247,7 +249,7 @@ def _width(table: TableBlock, layout: _Layout) -> float:
 
     def digits(row: int, column: int, text: str) -> float:
         lines = _lines(text, layout, is_value=row >= 0 and column >= table.n_keys)
-        bold = table.marks.get((row, column)) in ("best", "clear")
+        bold = table.marks.get((row, column)) == "bold"
         return max(sum(map(_sign_width, line)) for line in lines) * (1.16 if bold else 1.03)
 
     widths = [

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pipeline.analysis.metrics import METRICS, Metric
-from pipeline.record.schema import Dataset
-from pipeline.results.settings import is_number
+from pipeline.display.labels import plain
+from pipeline.record.schema import Dataset, MethodSpec, Plan
 
 ABSENT = "–"
 EFFECTIVE_MEMBERS = "For members with weights c, M is their effective number, 1/Σc²."
@@ -36,16 +36,14 @@ class Direction(NamedTuple):
     """The words that compare two scores of one metric."""
 
     best: str
-    better: str
-    worse: str
     ahead: str
     behind: str
 
 
 def direction(metric: Metric) -> Direction:
     if metric.higher_is_better:
-        return Direction("highest", "higher", "lower", "above", "below")
-    return Direction("lowest", "lower", "higher", "below", "above")
+        return Direction("highest", "above", "below")
+    return Direction("lowest", "below", "above")
 
 
 def label(name: str, dataset: Dataset | None = None) -> str:
@@ -82,6 +80,33 @@ def number(value: Any) -> str:
     if isinstance(value, float | np.floating):
         return format(value, ".0f" if 1e3 <= math.fabs(value) < 1e7 else ".4g").replace("-", "−")
     return str(value)
+
+
+def exact(value: Any) -> str:
+    """Format a setting with every digit, so that the run can be repeated."""
+    if isinstance(value, float):
+        return repr(float(value)).removesuffix(".0")
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def brief(value: float, digits: int = 3) -> str:
+    """Round to a few digits, but never in the whole part: 1024 stays 1024."""
+    return format(value, ".0f" if 10 ** (digits - 1) <= abs(value) < 1e15 else f".{digits}g")
+
+
+def shown(method: MethodSpec) -> str:
+    """Name a method for a reader: by its label, if it has one."""
+    return plain(method.label) or method.name
+
+
+def with_labels(frame: pd.DataFrame, plan: Plan) -> pd.DataFrame:
+    """Replace the names in the columns `method` and `baseline`, for sentences and figures."""
+    names = {name: shown(method) for name, method in plan.methods.items()}
+    return frame.replace({column: names for column in ("method", "baseline") if column in frame})
+
+
+def labels_of(methods: Iterable[MethodSpec]) -> dict[str, str]:
+    return {method.name: method.label for method in methods if method.label}
 
 
 def rounded(value: float, uncertainty: float) -> str:
@@ -148,10 +173,10 @@ def joined(*parts: str) -> str:
     return ", ".join(filter(None, parts))
 
 
-def span(values: Iterable[float], form: str = ".4g") -> str:
+def span(values: Iterable[float], form: str = "") -> str:
     """Format a range as "1 to 2", or as "1" if its ends read the same. NaN is left out."""
     known = [value for value in values if not np.isnan(value)]
-    low, high = format(min(known), form), format(max(known), form)
+    low, high = (format(end, form) if form else brief(end, 4) for end in (min(known), max(known)))
     return low if low == high else f"{low} to {high}"
 
 
@@ -163,8 +188,7 @@ def with_interval(value: float, low: float, high: float, form: str = ".2f") -> s
 def described(settings: Mapping[str, Any]) -> str:
     """Format settings as in "M = 4, λ = 0.5"."""
     return ", ".join(
-        f"{'M' if name == 'n_members' else label(name)} = "
-        f"{format(value, 'g') if is_number(value) else value}"
+        f"{'M' if name == 'n_members' else label(name)} = {exact(value)}"
         for name, value in settings.items()
     )
 

@@ -192,6 +192,7 @@ class Config(_Entry, coerce_numbers_to_str=True):
     seed: Whole = 1
     defaults: Annotated[Count, Field(le=NEWEST)] | None = None
     metric: Names | None = None
+    margin: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.01
     datasets: Annotated[dict[str, DatasetEntry], BeforeValidator(_by_name)] = {}
     suite: Annotated[SuiteEntry | None, BeforeValidator(_named)] = None
     methods: Annotated[dict[str, MethodEntry], BeforeValidator(_by_name)] = {

@@ -100,6 +100,7 @@ def load_experiment(
             description=config.description.strip(),
             seed=config.seed,
             defaults=defaults,
+            margin=config.margin,
             datasets=datasets,
             methods=dict(sorted(specs.items())),
             method_order=tuple(config.methods),

@@ -4,7 +4,6 @@ from pipeline.methods.recipe import PENALTY_SETTINGS, Recipe
 
 INDEPENDENT = Recipe(
     name="independent",
-    in_words="the independent ensemble",
     description="trains its members apart on the same rows, from different weights",
     colour="#009E73",
     marker="^",

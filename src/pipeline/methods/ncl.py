@@ -4,7 +4,6 @@ from pipeline.methods.recipe import NO_PENALTY, REGRESSION, Recipe
 
 NCL = Recipe(
     name="ncl",
-    in_words="NCL",
     description="trains its members together by negative correlation learning",
     references=("liu1999", "brown2005"),
     colour="#D55E00",

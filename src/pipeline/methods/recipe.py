@@ -27,7 +27,6 @@ class OwnFitting:
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     name: str
-    in_words: str = ""  # what a sentence calls it, in place of its name
     description: str  # a clause that follows the name
     references: tuple[str, ...] = ()  # keys in report/references.bib
     colour: str  # from Okabe and Ito's palette, or Paul Tol's muted one

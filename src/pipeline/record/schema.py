@@ -280,6 +280,7 @@ class Plan(Frozen):
     description: str = ""
     seed: int
     defaults: int = 1  # the number of its default space and search
+    margin: float = 0.01  # the share of the error within which two methods count as equal
     datasets: dict[str, Dataset]
     methods: dict[str, MethodSpec]
     method_order: tuple[str, ...] = ()  # as the file lists them, for display

@@ -2,21 +2,24 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pipeline.analysis.metrics import METRICS
 from pipeline.display.blocks import FigureBlock, TableBlock, walk
 from pipeline.display.figures import Drawing, render_all
-from pipeline.display.tables import markdown_text, to_csv, to_latex, to_markdown
+from pipeline.display.tables import to_csv, to_latex, to_markdown
+from pipeline.display.text import labels_of
 from pipeline.record.files import write_whole
 from pipeline.record.store import Record
-from pipeline.report import paper, protocol
+from pipeline.report import findings, protocol, scores, terms
 from pipeline.report.manifest import replace_files
 from pipeline.report.page import render_page
 from pipeline.report.provenance import provenance
 from pipeline.report.sections import Outline
 from pipeline.report.tables import Tables, csv_tables
+from pipeline.results.comparisons import by_metric
 from pipeline.results.frames import Results
 from pipeline.studies import study_sections
 
@@ -54,12 +57,13 @@ def _figure_files(figures: list[FigureBlock], drawings: Mapping[str, Drawing]) -
 
 def _table_files(results: Results, frames: Tables) -> dict[str, bytes]:
     files = {f"{name}.csv": to_csv(frame) for name, frame in frames.items()}
+    labels = labels_of(results.plan.methods.values())
     for stem, tables in _paper_tables(results).items():
-        if tables := [table for table in tables if not table.frame.empty]:
+        if tables := [replace(table, labels=labels) for table in tables if len(table.frame)]:
             files[f"{stem}.tex"] = "\n".join(map(to_latex, tables))
             files[f"{stem}.md"] = "\n".join(map(to_markdown, tables))
     files["protocol.tex"] = protocol.protocol_latex(results)
-    files["protocol.md"] = markdown_text(protocol.protocol(results)) + "\n"
+    files["protocol.md"] = protocol.protocol_markdown(results)
     files |= protocol.bibliographies(results)
     files["provenance.json"] = _json(provenance(results))
     return {name: text.encode() for name, text in files.items()}
@@ -67,18 +71,17 @@ def _table_files(results: Results, frames: Tables) -> dict[str, bytes]:
 
 def _paper_tables(results: Results) -> dict[str, list[TableBlock]]:
     """Return the rounded tables by the stem of the file that holds them."""
-    plan, boards = results.plan, results.leaderboards
-    others = [paper.other_metrics(results, board) for board in boards]
+    plan, groups = results.plan, by_metric(results.deciding)
+    others = [scores.other_metrics(results, group) for group in groups]
     resampled = results.decomposition.query("sweep == ''")
     by_loss = results.diversity.query("sweep == ''").groupby(["dataset", "loss"])
     tables = {
-        "summary": [paper.summary_table(board.comparisons, plan.method_order) for board in boards],
-        "paired": [paper.paired_table(board) for board in boards],
-        "ranks": [
-            paper.ranks_table(board) for board in boards if board.ranking and board.methods[1:]
-        ],
-        "decomposition": [paper.decomposition_table(plan, resampled)] if len(resampled) else [],
-        "diversity": [paper.terms_table(plan, rows) for _, rows in by_loss],
+        "leaderboard": [findings.leaderboard_table(results.leaderboard)],
+        "summary": [scores.summary_table(group.comparisons, plan.method_order) for group in groups],
+        "paired": [findings.verdict_table(one) for one in results.deciding if one.results],
+        "ranks": [scores.ranks_table(one) for one in groups if one.ranking and one.methods[1:]],
+        "decomposition": [terms.decomposition_table(plan, resampled)] if len(resampled) else [],
+        "diversity": [terms.terms_table(plan, rows) for _, rows in by_loss],
     }
     for metric in METRICS:
         tables[f"summary_{metric}"] = [other[metric] for other in others if metric in other]

@@ -13,7 +13,8 @@ from pathlib import Path
 from pipeline.analysis.metrics import METRICS
 from pipeline.errors import InputError
 from pipeline.record.files import content_digest, seal, unseal, write_whole
-from pipeline.report.tables import StoredTables, sweep_stem
+from pipeline.report.tables import sweep_stem
+from pipeline.results.stored import StoredTables
 
 MANIFEST = ".report-files.json"
 

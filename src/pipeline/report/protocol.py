@@ -1,4 +1,4 @@
-"""How the results were made: the protocol's paragraph, its citations and the provenance."""
+"""How the results were made: the protocol's paragraph, its tables and its citations."""
 
 import re
 from collections import defaultdict
@@ -7,19 +7,23 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.display.labels import plain
-from pipeline.display.tables import latex_text, with_font_note
-from pipeline.display.text import counted, described, every, label, listed
+import pandas as pd
+
+from pipeline.display.blocks import TableBlock
+from pipeline.display.tables import latex_text, markdown_text, to_latex, to_markdown, with_font_note
+from pipeline.display.text import counted, described, every, exact, label, labels_of, listed, shown
 from pipeline.methods import describe
 from pipeline.methods.blend import STEPS
-from pipeline.record.schema import Arm, Dataset, MethodSpec, Plan, grid_size
+from pipeline.record.files import slug
+from pipeline.record.schema import Arm, Dataset, Plan, grid_size
 from pipeline.report import settings
-from pipeline.results.arms import ArmResult
+from pipeline.results.arms import ArmResult, is_ncl
+from pipeline.results.comparisons import by_metric
 from pipeline.results.frames import Results
 from pipeline.results.reduction import package_versions
 
 _PRUNED = (
-    ", and ended a trial after its first fold unless that score was in the best quarter of the "
+    ", ending a trial after its first fold unless that score was in the best quarter of the "
     "finished trials'"
 )
 NCL = (
@@ -42,18 +46,31 @@ class Sentence(NamedTuple):
     references: tuple[str, ...] = ()  # BibTeX keys
 
 
-def protocol(results: Results) -> str:
-    """Write a paragraph for a paper that says enough to repeat the run."""
+def paragraph(results: Results) -> str:
+    """Write the protocol's paragraph. With `tables` it says enough to repeat the run."""
     return " ".join(sentence.text for sentence in _sentences(results))
+
+
+def tables(results: Results) -> list[TableBlock]:
+    """Tabulate the methods, and their settings outside any sweep and then in each."""
+    sweeps = (name for name in results.sweeps if results.sweeps[name])
+    return [methods_table(results.plan), *(settings_table(results.plan, name) for name in sweeps)]
+
+
+def protocol_markdown(results: Results) -> str:
+    return "\n".join([f"{markdown_text(paragraph(results))}\n", *map(to_markdown, tables(results))])
 
 
 def protocol_latex(results: Results) -> str:
     """Write the protocol as LaTeX, a sentence a line, citing the entries of `bibliographies`."""
+    labels = labels_of(results.plan.methods.values()).values()
     lines = [
-        latex_text(text.removesuffix(".")) + (rf"~\cite{{{','.join(keys)}}}" if keys else "") + "."
+        latex_text(text.removesuffix("."), labels)
+        + (rf"~\cite{{{','.join(keys)}}}." if keys else ".")
         for text, keys in _sentences(results)
     ]
-    return with_font_note("".join(f"{line}\n" for line in lines))
+    text = "\n".join([r"\begin{sloppypar}", *lines, r"\end{sloppypar}", ""])
+    return with_font_note(text) + "".join(map(to_latex, tables(results)))
 
 
 def bibliographies(results: Results) -> dict[str, str]:
@@ -63,75 +80,26 @@ def bibliographies(results: Results) -> dict[str, str]:
     return {"datasets.bib": bibliography(datasets), "methods.bib": bibliography(cited - datasets)}
 
 
+def has_ncl(plan: Plan) -> bool:
+    return any(is_ncl(method) or "lam" in method.chooses for method in plan.methods.values())
+
+
 def _sentences(results: Results) -> Iterator[Sentence]:
-    plan = results.plan
-    arms = _in_order(plan, [result.arm for result in results.arms])
-    main, methods = [arm for arm in arms if not arm.sweep], plan.in_order(plan.methods)
+    plan, arms = results.plan, list(results.plan.arms)
+    methods = [plan.methods[name] for name in plan.in_order(plan.methods)]
     used = [plan.datasets[name] for name in sorted({arm.dataset for arm in arms})]
     versions = sorted({reduction.metadata.provenance.version for reduction in results.reductions})
-    yield Sentence(
-        f"We ran {every(methods)} on {every(dataset.name for dataset in used)} with nclbench "
-        f"{every(versions)}".rstrip()
-        + f", defaults {plan.defaults} and seed {plan.seed}.",
-        dataset_keys(used),
-    )
-    for text, references in (explained(plan.methods[name]) for name in methods):
-        yield Sentence(f"The method {text}.", references)
-    yield from map(Sentence, _scaling(plan, arms))
-    packages = package_versions(results.reductions)
-    if packages and any(method.estimator or method.libraries for method in plan.methods.values()):
-        libraries = (f"{name} {' or '.join(numbers)}" for name, numbers in packages.items())
-        yield Sentence(f"The software was {every(libraries)}.")
+    cited = dict.fromkeys(key for method in methods for key in describe(method)[1])
+    yield Sentence(f"We ran {every(map(shown, methods))}.", tuple(cited))
+    yield Sentence(f"The data were {every(dataset.name for dataset in used)}.", dataset_keys(used))
     splits = defaultdict(list)
     for dataset in used:
         splits[_splits(dataset)].append(dataset.name)
     yield from (Sentence(f"For {every(names)} we used {text}.") for text, names in splits.items())
-    if main:
-        yield from _training(results, main)
-        yield from _statistics(results, main)
-    said = set(_keys(plan, main))
-    for name in sorted(plan.sweeps):
-        if swept := [arm for arm in arms if arm.sweep == name]:
-            cited = _keys(plan, swept)
-            yield Sentence(sweep_text(results, name), tuple(k for k in cited if k not in said))
-            said.update(cited)
-    yield from map(Sentence, _losses(results))
-
-
-def _scaling(plan: Plan, arms: list[Arm]) -> Iterator[str]:
-    """Say what each estimator was fitted to. A built-in one's inputs are part of its recipe."""
-    regressors = {arm.method for arm in arms if plan.datasets[arm.dataset].task == "regression"}
-    inputs = {"scaled": "encoded and standardised inputs", "raw": "the raw inputs"}
-    methods = defaultdict(list)
-    for name in plan.in_order(arm.method for arm in arms):
-        method, parts = plan.methods[name], []
-        if method.estimator and not method.base:
-            parts.append(inputs[method.inputs])
-        if name in regressors and method.scale_target:
-            parts.append("a standardised numeric target")
-        elif name in regressors and parts:
-            parts.append("the target in its own units")
-        if parts:
-            methods[", and ".join(parts)].append(name)
-    return (f"We gave {every(names)} {text}." for text, names in methods.items())
-
-
-def _training(results: Results, arms: list[Arm]) -> Iterator[Sentence]:
-    plan = results.plan
-    if networks := [arm for arm in arms if arm.settings]:
-        first, *rest = _settings(networks, "Where they apply, the networks' settings were")
-        yield Sentence(first, _settings_keys(networks))
-        yield from map(Sentence, rest)
-    estimators = settings.notable(arm for arm in arms if not arm.settings)
-    yield from map(_sentence, settings.departures(estimators, defaultdict(dict)))
-    yield from map(Sentence, _grouped(arms, [_tuning(plan, arm) for arm in arms]))
-    if sampled := [arm for arm in arms if _is_sampled(arm)]:
-        *rest, last = _grouped(sampled, [_sampler(arm) for arm in sampled], among=arms)
-        yield from map(Sentence, rest)
-        yield Sentence(last, _search_keys(arms))
     yield Sentence(
-        "The resulting setting was fitted on each split's training rows and scored on its test "
-        "rows."
+        "Each method was tuned and fitted on a split's training rows alone, as the tables of "
+        "settings say, and scored on its test rows.",
+        _settings_keys(arms) + _search_keys(arms),
     )
     if any(reduction.metadata.calibration for reduction in results.reductions):
         yield Sentence(
@@ -140,41 +108,45 @@ def _training(results: Results, arms: list[Arm]) -> Iterator[Sentence]:
         )
     if any(arm.sources and arm.calibrates for arm in arms):
         yield Sentence("For a blend, those rows were predicted with weights chosen on other rows.")
-    *rest, last = _grouped(arms, [_resampling(arm) for arm in arms])
-    yield from map(Sentence, rest)
-    yield Sentence(last, _decomposition_keys(plan, arms))
+    if keys := _decomposition_keys(plan, arms):
+        yield Sentence("We analysed the test error through the members' predictions.", keys)
+    yield from _statistics(results)
+    yield from map(Sentence, _losses(results))
+    packages = package_versions(results.reductions)
+    packages = {"nclbench": versions} | packages
+    software = every(f"{name} {' or '.join(numbers)}".strip() for name, numbers in packages.items())
+    yield Sentence(f"We used {software}, with defaults {plan.defaults} and seed {plan.seed}.")
 
 
-def _statistics(results: Results, arms: list[Arm]) -> Iterator[Sentence]:
-    if max(arm.n_splits for arm in arms) == 1:
+def _statistics(results: Results) -> Iterator[Sentence]:
+    if not any(one.splits[1:] and list(one.results)[1:] for one in results.deciding):
         return
-    yield Sentence("We report means and standard errors over splits.")
-    if len({arm.method for arm in arms}) == 1:
-        return
-    text = "Methods share their splits and are compared by paired t-tests"
-    if any(results.plan.datasets[arm.dataset].overlap for arm in arms):
-        text += ", with Nadeau and Bengio's corrected variance where splits share rows."
-        yield Sentence(text, ("nadeau2003",))
-    else:
-        yield Sentence(f"{text}.")
     yield Sentence(
-        "A difference is called clear where its 95% interval excludes 0, and Holm's correction "
-        "within each dataset is reported beside it.",
-        ("holm1979",),
+        "Methods share their splits, and a method is called behind if it leaves the 95% model "
+        "confidence set, which we find by paired t-tests with Bonferroni's bound.",
+        ("hansen2011",),
     )
-    if any(
-        leaderboard.ranking and not leaderboard.ranking.reason
-        for leaderboard in results.leaderboards
-    ):
+    if any(one.dataset.overlap for one in results.deciding):
+        yield Sentence("Where splits share rows, the variance is corrected.", ("nadeau2003",))
+    yield Sentence(
+        "A method is equal to the leader if the interval of their difference lies within "
+        f"{100 * results.plan.margin:g}% of the leader's error."
+    )
+    if copied := [one.dataset.name for one in results.deciding if one.without_copies]:
+        yield Sentence(
+            f"On {every(copied)}, a finding must also hold on the test rows that have no copy in "
+            "training."
+        )
+    if any(group.ranking and not group.ranking.reason for group in by_metric(results.deciding)):
         yield Sentence(
             "Across datasets we compare ranks by Friedman's test, and pairs of methods by "
             "Wilcoxon's signed-rank test with Holm's correction.",
-            ("friedman1937", "wilcoxon1945", "demsar2006"),
+            ("friedman1937", "wilcoxon1945", "holm1979", "demsar2006"),
         )
 
 
 def _losses(results: Results) -> Iterator[str]:
-    if carried := sorted({r.arm.method for r in results.arms if _has_carried(r)}):
+    if carried := {shown(result.method): None for result in results.arms if _has_carried(result)}:
         yield f"The searches of {every(carried)} began with trials from earlier ranges."
     planned = sum(result.arm.n_splits for result in results.arms)
     if absent := planned - len(results.reductions):
@@ -185,70 +157,80 @@ def _losses(results: Results) -> Iterator[str]:
         yield f"The decompositions leave out {counted(lost, 'fit')} that diverged or failed."
 
 
-def sweep_text(results: Results, name: str) -> str:
-    """Describe a sweep's grid, and each setting that differs from the method's own outside it."""
-    plan, sweep = results.plan, results.plan.sweeps[name]
-    arms = _in_order(plan, [arm for arm in plan.arms if arm.sweep == name])
-    grid = (
-        f"{label(setting)} over {every(map(settings.exact, values))}"
-        for setting, values in sorted(sweep.grid.items())
+def methods_table(plan: Plan) -> TableBlock:
+    rows = [(name, describe(plan.methods[name])[0]) for name in plan.in_order(plan.methods)]
+    frame, labels = pd.DataFrame(rows, columns=["method", "description"]), labels_of(plan.methods.values())
+    renamed = (f"{shown(plan.methods[name])} is {name}" for name in labels)
+    caption = "The methods." + (f" In the CSV files, {every(renamed)}." if labels else "")
+    return TableBlock(frame, caption, n_keys=2, labels=labels, stem="methods")
+
+
+def settings_table(plan: Plan, sweep: str) -> TableBlock:
+    """Tabulate each value of each setting, and where it applies, in one sweep or outside any."""
+    order = plan.in_order(plan.methods)
+    arms = [arm for arm in plan.arms if arm.sweep == sweep]
+    arms.sort(key=lambda arm: (order.index(arm.method), arm.dataset))
+    places: dict[str, dict[str, list[Arm]]] = defaultdict(lambda: defaultdict(list))
+    for arm, given in zip(arms, settings.notable(arms), strict=True):
+        if not has_ncl(plan) and arm.settings and given.get("λ") == "0":
+            del given["λ"]
+        for name, text in [*_procedure(plan, arm).items(), *given.items()]:
+            if text:
+                places[name][text].append(arm)
+    rows = [
+        (name, text, _scope(plan, chosen, arms))
+        for name, by_text in places.items()
+        for text, chosen in by_text.items()
+    ]
+    return TableBlock(
+        pd.DataFrame(rows, columns=["setting", "value", "for"]),
+        f"The settings{f' of the sweep {sweep}' if sweep else ''}. Any other has its default.",
+        n_keys=3,
+        labels=labels_of(plan.methods.values()),
+        stem="-".join(["settings", *([slug(sweep)] if sweep else [])]),
     )
-    counts = " or ".join(map(str, sorted({arm.n_splits for arm in arms})))
-    text = (
-        f"The sweep {sweep.name} varied {', and '.join(grid)}, for "
-        f"{every(plan.in_order(arm.method for arm in arms))} on {counts} "
-        f"split{'' if counts == '1' else 's'} of {every(sorted({arm.dataset for arm in arms}))}"
-    )
-    if sweep.inherits:
-        text += ", holding the other settings where each split's own search put them"
-    sentences = [f"{text}."]
-    main = [arm for arm in plan.arms if not arm.sweep]
-    outside = settings.notable(main, beside=arms)
-    inside = settings.notable(arms, beside=main)
-    if inside.keys() <= outside.keys():
-        if clauses := settings.departures(inside, outside):
-            sentences.append(f"It kept the methods' own settings, except: {clauses[0]}.")
-            sentences += [_sentence(clause).text for clause in clauses[1:]]
-    else:
-        sentences += _settings(arms, "Where they apply, its other settings were")
-    if tuned := [arm for arm in arms if arm.n_trials]:
-        texts = [f"at each point {_tuning(plan, arm)}" for arm in tuned]
-        sentences += _grouped(tuned, texts, among=arms)
-    if resampled := [arm for arm in arms if arm.resampling.repeats]:
-        # A grid may vary the resampling itself.
-        ways: dict[settings.Place, set[str]] = defaultdict(set)
-        for arm in resampled:
-            ways[arm.dataset, arm.method].add(_resamples(arm))
-        texts = [" or ".join(sorted(ways[arm.dataset, arm.method])) for arm in resampled]
-        texts = [f"each point was refitted on {text}" for text in texts]
-        sentences += _grouped(resampled, texts, among=arms)
-    if held_out := sorted({arm.tuning.holdout_fraction for arm in arms if arm.holds_out}):
-        shares = " or ".join(f"{100 * share:.3g}%" for share in held_out)
-        sentences.append(f"Its fits left out {shares} of the training rows, for validation.")
-    return " ".join(sentences)
 
 
-def _settings(arms: list[Arm], opening: str) -> list[str]:
-    """State the settings that most of the arms share, and then the exceptions."""
-    places = settings.notable(arms)
-    usual = settings.usual(places)
-    exceptions = settings.departures(places, dict.fromkeys(places, usual))
-    first = f"{opening}: {settings.phrases(usual) or 'the defaults'}."
-    return [first, *(_sentence(clause).text for clause in exceptions)]
+def _procedure(plan: Plan, arm: Arm) -> dict[str, str]:
+    """Describe how an arm was run. A text is empty where it does not apply."""
+    method, texts = plan.methods[arm.method], {}
+    if arm.sweep:
+        grid = plan.sweeps[arm.sweep].grid
+        texts = {f"grid of {label(name)}": every(map(exact, grid[name])) for name in arm.point}
+        texts["splits"] = f"the first {arm.n_splits}"
+    if method.estimator and not method.base:  # A built-in one's inputs are part of its recipe.
+        texts["inputs"] = "raw" if method.inputs == "raw" else "encoded and standardised"
+    if method.estimator and not plan.datasets[arm.dataset].n_classes:
+        texts["target"] = "standardised" if method.scale_target else "in its own units"
+    if arm.holds_out:
+        texts["left out"] = f"{100 * arm.tuning.holdout_fraction:.3g}% of the training rows"
+    return texts | {
+        "tuning": _tuning(plan, arm),
+        "search": _sampler(arm) if _is_sampled(arm) else "",
+        "resampling": _resamples(arm) if arm.resampling.repeats else "",
+    }
 
 
-def _sentence(clause: str) -> Sentence:
-    start = clause[0].upper() if clause.startswith(("for ", "on ")) else f"Also, {clause[0]}"
-    return Sentence(f"{start}{clause[1:]}.")
+def _scope(plan: Plan, chosen: list[Arm], arms: list[Arm]) -> str:
+    """Name some of the arms by their methods, and by their datasets unless it is all of those."""
+    methods = defaultdict(list)
+    for method in dict.fromkeys(arm.method for arm in chosen):
+        some, each = ({a.dataset for a in part if a.method == method} for part in (chosen, arms))
+        task = plan.datasets[min(some)].task
+        where = "" if some == each else f", on {_some(sorted(some), sorted(each))}"
+        if where and some == {name for name in each if plan.datasets[name].task == task}:
+            where = f", in {task}"
+        methods[where].append(shown(plan.methods[method]))
+    everyone = list(dict.fromkeys(shown(plan.methods[arm.method]) for arm in arms))
+    return "; ".join(_some(names, everyone) + where for where, names in methods.items())
 
 
-def _in_order(plan: Plan, arms: list[Arm]) -> list[Arm]:
-    methods = plan.in_order(plan.methods)
-    return sorted(arms, key=lambda arm: (arm.dataset, methods.index(arm.method)))
-
-
-def _keys(plan: Plan, arms: list[Arm]) -> tuple[str, ...]:
-    return _settings_keys(arms) + _search_keys(arms) + _decomposition_keys(plan, arms)
+def _some(names: list[str], everyone: list[str]) -> str:
+    """List the names, or the others where that is shorter."""
+    others = [name for name in everyone if name not in names]
+    if len(others) + 1 >= len(names) and others:
+        return every(names)
+    return f"all but {every(others)}" if others else "all"
 
 
 def _settings_keys(arms: list[Arm]) -> tuple[str, ...]:
@@ -357,30 +339,21 @@ def _tuning(plan: Plan, arm: Arm) -> str:
         if plan.datasets[arm.dataset].n_classes:
             loss = "log loss of the mean probabilities"
         return (
-            f"we made {STEPS} picks with replacement among its sources' {trials}, each to lower "
+            f"{STEPS} picks with replacement among its sources' {trials}, each to lower "
             f"the {loss} on their held-out training rows"
         )
     if not arm.n_trials:
         chooses = plan.methods[arm.method].chooses
-        return "the method set itself from the training rows" if chooses else "nothing was tuned"
+        return "it sets itself from the training rows" if chooses else "none"
     tuning = arm.tuning
     validation = {
-        "folds": f"{tuning.folds}-fold cross-validation on",
-        "holdout": f"a held-out {100 * tuning.holdout_fraction:.3g}% of",
-        "early_stopping": "the rows held out for early stopping from",
+        "folds": f"{tuning.folds}-fold cross-validation",
+        "holdout": f"a held-out {100 * tuning.holdout_fraction:.3g}%",
+        "early_stopping": "the rows held out for early stopping",
     }[tuning.validation]
     metric = label(tuning.metric(plan.datasets[arm.dataset].task))
-    text = (
-        f"we chose among {counted(arm.n_trials, 'trial')} by {metric}, using {validation} each "
-        "split's training rows alone"
-    )
+    text = f"the best of {counted(arm.n_trials, 'trial')} by {metric}, using {validation}"
     return text + _PRUNED if tuning.pruning == tuning.validation == "folds" else text
-
-
-def _resampling(arm: Arm) -> str:
-    if not arm.resampling.repeats:
-        return "the error was not decomposed"
-    return f"we refitted that setting on {_resamples(arm)} to decompose the test error"
 
 
 def _resamples(arm: Arm) -> str:
@@ -390,26 +363,6 @@ def _resamples(arm: Arm) -> str:
         "subsample": f"subsamples of {100 * arm.resampling.share:.3g}% of the training rows",
     }
     return f"{arm.resampling.repeats} {samples[arm.resampling.scheme]}"
-
-
-def _grouped(arms: list[Arm], texts: list[str], *, among: list[Arm] | None = None) -> list[str]:
-    """Write one sentence for the methods and datasets that share a text."""
-    everywhere = {(arm.dataset, arm.method) for arm in among or arms}
-    places: dict[str, dict[settings.Place, None]] = defaultdict(dict)
-    for arm, text in zip(arms, texts, strict=True):
-        places[text][arm.dataset, arm.method] = None
-    return [
-        _sentence(f"{scope}, {text}").text if scope else f"{text[0].upper()}{text[1:]}."
-        for text, chosen in places.items()
-        for scope in settings.scopes(list(chosen), everywhere)
-    ]
-
-
-def explained(method: MethodSpec) -> tuple[str, tuple[str, ...]]:
-    """Describe a method in a clause that begins with its name, and say whom to cite."""
-    name = f"{method.name}, shown as {plain(method.label)}," if method.label else method.name
-    text, references = describe(method)
-    return f"{name} {text}", references
 
 
 def dataset_keys(datasets: Iterable[Dataset]) -> tuple[str, ...]:

@@ -5,20 +5,34 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.display.blocks import Block, FigureBlock, Listing, Section, Text
+from pipeline.display.blocks import Block, FigureBlock, Listing, Section, Text, labelled
 from pipeline.display.figures import method_looks
-from pipeline.display.text import counted, listed
+from pipeline.display.text import counted, label, labels_of, listed
 from pipeline.record.schema import Dataset
-from pipeline.report import paper, protocol, settings, verdicts
+from pipeline.report import findings, protocol, scores, settings, terms, warnings
 from pipeline.report.plots import curves, diagnostics, errors
 from pipeline.report.provenance import environments
 from pipeline.report.tables import sweep_stem
 from pipeline.results.arms import ArmResult
+from pipeline.results.comparisons import Comparison, MetricGroup, by_metric
 from pipeline.results.frames import Results
-from pipeline.results.leaderboard import Comparison, Leaderboard
 
 _MOST_POINTS = 60
-_FRAMES = ("decomposition", "diversity", "checkpoints", "reliability", "coverage", "edges")
+_FRAMES = ("decomposition", "diversity", "checkpoints", "reliability", "coverage")
+_SCHEMES = {
+    "fresh": "Each repeat draws a fresh training set, so the variances are the true ones.",
+    "bootstrap": (
+        "Each repeat trains on a bootstrap sample, which holds about 63% of the distinct training "
+        "rows. The decomposed error is that of these fits, so it differs from the final fits' test "
+        "error, and the variances can be well above those that fresh training sets would give. "
+        "Compare methods by them, and do not read them as absolute."
+    ),
+    "subsample": (
+        "Each repeat trains on a subsample of a share s of the training rows. The decomposed error "
+        "is that of these fits, so it differs from the final fits' test error. The part of the "
+        "variance that comes from the data is about (1 − s)/s times the true one."
+    ),
+}
 
 
 class Outline:
@@ -35,75 +49,63 @@ class Outline:
         }
 
     def sections(self, studies: Sequence[Block]) -> list[Block]:
-        results = self.results
-        blocks: list[Block] = [self._introduction()]
-        blocks += [Text(line, warning=True) for line in verdicts.warnings(results)]
-        blocks += [self._leaderboard(leaderboard) for leaderboard in results.leaderboards]
-        comparisons = [
-            comparison
-            for leaderboard in results.leaderboards
-            for comparison in leaderboard.comparisons
-        ]
-        details = [
-            self._dataset(comparison, folded=len(comparisons) > 4) for comparison in comparisons
-        ]
-        notes = [Text(note) for note in verdicts.members_notes(results)]
-        blocks += [Section("Why: each dataset in detail", [*notes, *details])] if details else notes
+        results, comparisons = self.results, self.results.deciding
+        blocks: list[Block] = []
+        if comparisons:
+            board = results.leaderboard
+            blocks += [Text(findings.conclusion(board)), findings.leaderboard_table(board)]
+        blocks += [Text(line, warning=True) for line in warnings.warnings(results)]
+        if comparisons:
+            blocks += [self._verdicts(), *map(self._scores, by_metric(comparisons))]
+        blocks.append(self._methods())
+        details = [self._dataset(one, folded=len(comparisons) > 4) for one in comparisons]
+        blocks += [Section("Why: each dataset in detail", details)] if details else []
         blocks += studies
         sweeps = [self._sweep(name) for name in self.plan.sweeps if results.sweeps[name]]
         blocks += [Section("Sweeps", sweeps)] if sweeps else []
-        return [*blocks, self._data(), self._protocol()]
-
-    def _introduction(self) -> Text:
-        methods = (self.plan.methods[name] for name in self.plan.in_order(self.plan.methods))
-        lines = "; ".join(protocol.explained(method)[0] for method in methods)
-        if all(method.estimator or method.blend for method in self.plan.methods.values()):
-            return Text(f"Here, {lines}.")
-        return Text(f"{protocol.NCL} Here, {lines}.")
+        labels = labels_of(self.plan.methods.values())
+        return labelled([*blocks, self._data(), self._protocol()], labels)
 
     def _in_order(self, arms: Iterable[ArmResult]) -> list[ArmResult]:
         return sorted(arms, key=lambda result: list(self.looks).index(result.arm.method))
 
-    def _leaderboard(self, leaderboard: Leaderboard) -> Section:
-        comparisons = leaderboard.comparisons
-        names = [comparison.dataset.name for comparison in comparisons]
-        texts, table = (
-            verdicts.verdicts(leaderboard),
-            paper.summary_table(comparisons, self.plan.method_order),
-        )
-        blocks: list[Block] = [*verdicts.overview(leaderboard)]
-        blocks += [table, *texts]
-        blocks += [Text(text, warning=True) for text in verdicts.smaller_budgets(comparisons)]
-        if at_edge := [name for name in names if any(t.warning for t in self._edges("", name))]:
-            text = (
-                f"On {listed(at_edge)}, some tuned values sit at the edge of their range, so a "
-                "wider range might change these results. Each dataset's section names them."
-            )
-            blocks.append(Text(text, warning=True))
-        blocks += errors.error_figure(leaderboard, self.looks)
-        if len(leaderboard.methods) > 1:
-            blocks.append(
-                Section("Paired differences", [paper.paired_table(leaderboard)], folded=True)
-            )
-        others = paper.other_metrics(self.results, leaderboard)
-        blocks.append(Section("Other metrics", list(others.values()), folded=True))
-        if len(leaderboard.methods) > 1:
-            blocks.append(self._ranks(leaderboard))
-        return Section(leaderboard.name.replace("_", " by ", 1).capitalize(), blocks)
+    def _verdicts(self) -> Section:
+        blocks: list[Block] = [Text(findings.legend(self.plan.margin))]
+        for comparison in self.results.deciding:
+            table = findings.verdict_table(comparison)
+            figure = errors.differences_figure(comparison, self.looks)
+            blocks.append(Section(comparison.dataset.name, [table, *figure], linked=True))
+        if len((table := findings.baselines_table(self.results.deciding)).frame):
+            blocks.append(Section("Against baselines", [table], linked=True))
+        return Section("Verdicts", blocks)
 
-    def _ranks(self, leaderboard: Leaderboard) -> Section:
-        blocks: list[Block] = []
-        names = (comparison.dataset.name for comparison in leaderboard.comparisons)
-        if left_out := [name for name in names if name not in leaderboard.ranked]:
-            text = f"Left out of the ranks, for missing results: {listed(left_out)}."
-            blocks.append(Text(text, warning=True))
-        if ranking := leaderboard.ranking:
-            blocks.append(paper.ranks_table(leaderboard))
+    def _scores(self, group: MetricGroup) -> Section:
+        blocks: list[Block] = [scores.summary_table(group.comparisons, self.plan.method_order)]
+        others = scores.other_metrics(self.results, group)
+        blocks.append(Section("Other metrics", list(others.values()), folded=True))
+        if (ranking := group.ranking) and group.methods[1:] and len(group.ranked) > 1:
             if ranking.reason:
-                blocks.append(Text(f"There is no critical-difference diagram. {ranking.reason}"))
+                last: Block = Text(f"There is no critical-difference diagram. {ranking.reason}")
             else:
-                blocks.append(errors.critical_difference(leaderboard, self.looks))
-        return Section("Ranks across datasets", blocks, folded=not ranking or bool(ranking.reason))
+                last = errors.critical_difference(group, self.looks)
+            blocks.append(Section("Ranks", [scores.ranks_table(group), last], folded=True))
+        return Section(f"{group.metric.task.capitalize()}: {group.metric.label}", blocks)
+
+    def _methods(self) -> Section:
+        results = self.results
+        blocks: list[Block] = [Text(protocol.NCL)] if protocol.has_ncl(self.plan) else []
+        blocks += [protocol.methods_table(self.plan), *map(Text, warnings.members_notes(results))]
+        blocks += errors.overall_cost_figure(results, self.looks)
+        tables = {
+            "Lost work": warnings.lost_work_table(results),
+            "Bad splits": findings.bad_rows_table(results),
+            "Settings at the end of their range": settings.edges_table(results),
+        }
+        for title, table in tables.items():
+            blocks += (
+                [Section(title, [table], folded=True, linked=True)] if len(table.frame) else []
+            )
+        return Section("Methods and costs", blocks)
 
     def _dataset(self, comparison: Comparison, *, folded: bool) -> Section:
         dataset, name = comparison.dataset, comparison.dataset.name
@@ -112,11 +114,11 @@ class Outline:
         tables: list[Block] = []
         if (frame := self.rows.get(("decomposition", "", name))) is not None:
             blocks += errors.decomposition_figure(dataset, frame, self.looks)
-            tables.append(paper.decomposition_table(self.plan, frame))
+            tables.append(terms.decomposition_table(self.plan, frame))
         if (frame := self.rows.get(("diversity", "", name))) is not None:
             for loss, rows in frame.groupby("loss"):
                 blocks.append(errors.diversity_figure(dataset, loss, rows, self.looks))
-                tables.append(paper.terms_table(self.plan, rows))
+                tables.append(terms.terms_table(self.plan, rows))
         blocks += self._checkpoints("", name)
         blocks += [Section("The terms in numbers", tables, folded=True)] if tables else []
         blocks += diagnostics.learning_figure(arms, self.looks)
@@ -126,15 +128,9 @@ class Outline:
             blocks.append(diagnostics.coverage_figure(dataset, frame, self.looks))
         blocks += errors.cost_figure(comparison, arms, self.looks)
         blocks += diagnostics.tuning_figure(arms, self.looks)
-        blocks += self._edges("", name)
-        arms = [result for result in arms if not result.arm.sources]
-        chosen = [settings.settings_table(arms), settings.given_table(arms)]
-        blocks.append(Section("Settings", chosen, folded=True))
-        return Section(name, blocks, folded, linked=True)
-
-    def _edges(self, sweep: str, dataset: str) -> list[Text]:
-        frame = self.rows.get(("edges", sweep, dataset))
-        return [] if frame is None else verdicts.at_edges(self.plan, frame)
+        if len((chosen := settings.chosen_table(arms)).frame):
+            blocks.append(Section("Settings", [chosen], folded=True))
+        return Section(name, blocks, folded)
 
     def _checkpoints(self, sweep: str, dataset: str) -> list[Block]:
         if (frame := self.rows.get(("checkpoints", sweep, dataset))) is None:
@@ -145,22 +141,20 @@ class Outline:
     def _sweep(self, name: str) -> Section:
         sweep, by_dataset = self.plan.sweeps[name], self.results.sweeps[name]
         by_dataset = {dataset: self._in_order(arms) for dataset, arms in by_dataset.items()}
-        text = protocol.sweep_text(self.results, name)
-        blocks: list[Block] = [Text(f"{text} Its table is tables/{sweep_stem(name)}.csv.")]
+        text = f"It varies {listed(map(label, sweep.grid))}. See tables/{sweep_stem(name)}.csv."
+        blocks: list[Block] = [Text(text)]
         blocks += _schemes([result for arms in by_dataset.values() for result in arms])
-        others = [settings.given_table(arms) for arms in by_dataset.values()]
-        blocks.append(Section("Its other settings", others, folded=True))
+        table = protocol.settings_table(self.plan, name)
+        blocks.append(Section("Its settings", [table], folded=True))
         if sweep.analysis:
             return Section(name, blocks, linked=True)
         for dataset, arms in by_dataset.items():
             for axis in curves.sweep_axes(sweep):
                 figures = curves.sweep_figures(sweep, arms, axis, self.looks)
                 blocks += _capped(figures, sweep_stem(name))
-                blocks += map(Text, verdicts.what_lowers_the_error(arms, axis))
             blocks += self._checkpoints(name, dataset)
-            blocks += self._edges(name, dataset)
             if len(arms) <= _MOST_POINTS:
-                table = paper.points_table(arms)
+                table = terms.points_table(arms)
                 blocks.append(Section(f"{dataset} in numbers", [table], folded=True))
         return Section(name, blocks, linked=True)
 
@@ -181,7 +175,9 @@ class Outline:
         return Section("Data", blocks)
 
     def _protocol(self) -> Section:
-        blocks: list[Block] = [Text(protocol.protocol(self.results))]
+        blocks: list[Block] = [Text(protocol.paragraph(self.results))]
+        if self.results.deciding:
+            blocks.append(protocol.settings_table(self.plan, ""))
         blocks.append(Listing("protocol.tex", protocol.protocol_latex(self.results)))
         blocks += [Text(note) for note in self.plan.notes]
         machines = [
@@ -202,7 +198,7 @@ class Outline:
 
 def _schemes(arms: list[ArmResult]) -> list[Text]:
     used = {result.arm.resampling.scheme for result in arms if result.arm.resampling.repeats}
-    return [Text(f"Resampling: {scheme}. {verdicts.SCHEMES[scheme]}") for scheme in sorted(used)]
+    return [Text(f"Resampling: {scheme}. {_SCHEMES[scheme]}") for scheme in sorted(used)]
 
 
 def _about(dataset: Dataset) -> str:

@@ -1,14 +1,8 @@
-"""The CSV tables: built from a record, or read back from a folder that has only `tables/`.
+"""The CSV tables of a record. docs/report.md lists their columns."""
 
-docs/report.md lists their columns.
-"""
-
-import json
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,28 +10,16 @@ import pandas as pd
 
 from pipeline.analysis.metrics import METRICS
 from pipeline.display.blocks import Block, TableBlock, walk
-from pipeline.display.tables import inert
-from pipeline.errors import InputError
-from pipeline.record import migrations
 from pipeline.record.files import slug
-from pipeline.record.schema import FORMAT, Plan, Sweep
-from pipeline.record.store import Record
+from pipeline.record.schema import Sweep
 from pipeline.record.versions import FIRST_VALUES
-from pipeline.results.arms import headline_arms
+from pipeline.results.comparisons import Comparison, Difference, MetricGroup, Verdict, by_metric
 from pipeline.results.frames import DECOMPOSITION, Results, decomposition_row, headline
-from pipeline.results.leaderboard import (
-    Comparison,
-    Difference,
-    Leaderboard,
-    comparisons_of,
-    leaderboards_of,
-)
 from pipeline.results.reduction import Reduction, Row
 from pipeline.results.settings import is_number, spread_params
 
 Tables = dict[str, pd.DataFrame]
 _NETWORK_SETTINGS = {*FIRST_VALUES, "gamma"}
-_NAMES = ("dataset", "method", "other", "baseline", "sweep", "source")
 
 
 def csv_tables(results: Results, studies: Sequence[Block]) -> Tables:
@@ -45,7 +27,14 @@ def csv_tables(results: Results, studies: Sequence[Block]) -> Tables:
 
     The tables that need no study are there even when empty, so that programs can rely on them.
     """
+    verdicts = [verdict for one in results.deciding for verdict in one.verdicts.values()]
+    baselines = [verdict for one in results.deciding for verdict in one.baseline_verdicts]
+    groups = by_metric(results.deciding)
     tables = {
+        "leaderboard": results.leaderboard.frame,
+        "verdicts": pd.DataFrame(verdicts, columns=Verdict._fields),
+        "baseline_verdicts": pd.DataFrame(baselines, columns=Verdict._fields),
+        "bad_rows": headline(results.bad_rows),
         "summary": headline(results.summary),
         "scores": headline(results.scores),
         "decomposition": headline(results.decomposition),
@@ -54,8 +43,8 @@ def csv_tables(results: Results, studies: Sequence[Block]) -> Tables:
         "fits": headline(results.fits),
         "blends": headline(results.blends),
         "paired": _paired(results.comparisons),
-        "ranks": _ranks(results.leaderboards),
-        "rank_tests": _rank_tests(results.leaderboards),
+        "ranks": _ranks(groups),
+        "rank_tests": _rank_tests(groups),
         "trials": spread_params(_with_points(results, results.trials)),
         "edges": _with_points(results, results.edges),
         "importance": headline(results.importance),
@@ -91,22 +80,22 @@ def _paired(comparisons: list[Comparison]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["dataset", "method", "other", "metric", *Difference._fields])
 
 
-def _ranks(leaderboards: list[Leaderboard]) -> pd.DataFrame:
+def _ranks(groups: list[MetricGroup]) -> pd.DataFrame:
     rows = [
-        (leaderboard.name, method, rank, len(leaderboard.ranked), leaderboard.ranking.friedman_p)
-        for leaderboard in leaderboards
-        if leaderboard.ranking
-        for method, rank in zip(leaderboard.methods, leaderboard.ranking.mean_ranks, strict=True)
+        (group.name, method, rank, len(group.ranked), group.ranking.friedman_p)
+        for group in groups
+        if group.ranking
+        for method, rank in zip(group.methods, group.ranking.mean_ranks, strict=True)
     ]
     return pd.DataFrame(rows, columns=["task", "method", "mean_rank", "n_datasets", "friedman_p"])
 
 
-def _rank_tests(leaderboards: list[Leaderboard]) -> pd.DataFrame:
+def _rank_tests(groups: list[MetricGroup]) -> pd.DataFrame:
     rows = [
-        (leaderboard.name, method, other, leaderboard.ranking.pairwise_p[row, column])
-        for leaderboard in leaderboards
-        if leaderboard.ranking and not leaderboard.ranking.reason
-        for (row, method), (column, other) in combinations(enumerate(leaderboard.methods), 2)
+        (group.name, method, other, group.ranking.pairwise_p[row, column])
+        for group in groups
+        if group.ranking and not group.ranking.reason
+        for (row, method), (column, other) in combinations(enumerate(group.methods), 2)
     ]
     return pd.DataFrame(rows, columns=["task", "method", "other", "p_holm"])
 
@@ -177,92 +166,3 @@ def _cell(value: Any) -> Any:
         value = value.item()
     absent = value is None or value is pd.NA or value == "" or value != value
     return np.nan if absent else value
-
-
-class StoredTables:
-    """A report's plan and CSV tables, which stand in for `Results` where there is no record."""
-
-    def __init__(self, folder: Path) -> None:
-        self.root = folder / "tables"
-
-    @cached_property
-    def plan(self) -> Plan:
-        path = self.root / "provenance.json"
-        try:
-            stored = json.loads(path.read_bytes())
-            if (version := stored["format"]) <= FORMAT:
-                return migrations.read_plan(stored["plan"], version)
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{path} is cut short or altered") from None
-        raise InputError(f"{path} has format {version}. Upgrade nclbench to open it")
-
-    def tables(self) -> dict[str, pd.DataFrame]:
-        return {path.stem: self.read(path.stem) for path in sorted(self.root.glob("*.csv"))}
-
-    @cached_property
-    def comparisons(self) -> list[Comparison]:
-        """The comparisons of the stored scores, which must agree with the other tables."""
-        if not headline_arms(self.plan):
-            return []
-        keys = ["dataset", "method", "split"]
-        fits = self._columns("fits", [*keys, "test_set"])
-        scores = self._columns("scores", [*keys, "metric", "value", "n_diverged"])
-        if set(fits.set_index(keys).index) != set(scores.set_index(keys).index):
-            raise InputError(f"scores.csv and fits.csv in {self.root} list different results")
-        comparisons = comparisons_of(self.plan, scores, fits)
-        means = {
-            (comparison.dataset.name, method, comparison.metric.name): comparison.estimate(
-                method
-            ).mean
-            for comparison in comparisons
-            for method in comparison.results
-        }
-        summary = self._columns("summary", ["dataset", "method", "metric", "mean"])
-        for dataset, method, metric, mean in summary.itertuples(index=False):
-            if not np.isclose(means.get((dataset, method, metric), np.nan), mean, 1e-9, 0, True):
-                raise InputError(
-                    f"scores.csv or summary.csv in {self.root} is cut short or altered: they "
-                    f"disagree on the {metric} of {method} on {dataset}"
-                )
-        return comparisons
-
-    @cached_property
-    def leaderboards(self) -> list[Leaderboard]:
-        return leaderboards_of(self.comparisons)
-
-    def _columns(self, name: str, columns: list[str]) -> pd.DataFrame:
-        frame = self.read(name)
-        if absent := [column for column in columns if column not in frame]:
-            raise InputError(f"{self.root / name}.csv has no column {absent[0]}")
-        for column in {"split", "value", "mean", "n_diverged"}.intersection(columns):
-            if len(frame) and not pd.api.types.is_numeric_dtype(frame[column]):
-                raise InputError(f"{self.root / name}.csv has text in its column {column}")
-        return frame[columns]
-
-    def read(self, name: str) -> pd.DataFrame:
-        """Read one table, keeping names such as "NA", "007" and "=x" as the user wrote them."""
-        path, plan = self.root / f"{name}.csv", self.plan
-        try:
-            frame = pd.read_csv(
-                path,
-                dtype=dict.fromkeys((*_NAMES, "test_set"), str),
-                keep_default_na=False,
-                na_values=[""],
-            )
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot read {path}: {error}") from None
-        names = {inert(name): name for name in (*plan.datasets, *plan.methods, *plan.sweeps)}
-        return frame.replace({column: names for column in _NAMES if column in frame})
-
-
-def open_results(folder: Path) -> Results | StoredTables:
-    """Open a folder's record, or its tables if it has none. The tables may be older."""
-    record = Record(folder)
-    if record.plan_path.is_file():
-        return Results(record)
-    if (folder / "tables" / "provenance.json").is_file():
-        return StoredTables(folder)
-    raise InputError(
-        f"{record.folder} is no results folder: it has no record/plan.json, "
-        "and no tables/provenance.json"
-    )

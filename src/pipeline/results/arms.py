@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
@@ -12,12 +12,13 @@ from pipeline.analysis.metrics import METRICS, Metric, metrics_of
 from pipeline.analysis.significance import Estimate, Paired, mean_interval, paired_test
 from pipeline.errors import InputError, unknown
 from pipeline.record.schema import Arm, Component, Dataset, MethodSpec, Params, Plan, Trial
-from pipeline.results.reduction import Reduction, SplitScores
+from pipeline.results.reduction import Reduction, Row, SplitScores
 
 Scores = Mapping[int, float]  # by split
 
 # The errors that the theory of ensembles is about, whichever metric names the winner.
 PLAIN_ERROR = {"regression": "mse", "classification": "error_rate"}
+ROW_LOSS = {"regression": "mse", "classification": "log_loss"}  # by which rows are called bad
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class ArmScores:
     dataset: Dataset
     method: MethodSpec
     splits: Mapping[int, SplitScores]
+    outside: bool = field(default=False, kw_only=True)  # whether someone else ran it
 
     @cached_property
     def scores(self) -> dict[str, Scores]:
@@ -123,6 +125,15 @@ class ArmResult(ArmScores):
             "tune_seconds": sum((trial.seconds for trial in trials), 0.0),
             "tune_cpu_seconds": sum(cpu, 0.0),
         }
+
+    def bad_rows(self) -> Iterator[Row]:
+        """Yield the worst rows of each split whose loss is over twice the median of the others."""
+        losses = self.scores.get(ROW_LOSS[self.dataset.task], {})
+        for split, loss in losses.items() if len(losses) > 2 else ():
+            usual = np.median([losses[other] for other in losses if other != split])
+            if loss > 2 * usual > 0:
+                about = {"split": split, "ratio": loss / usual}
+                yield from (about | row for row in self.splits[split].worst_rows)
 
     def beats_guessing(self, metric: Metric) -> bool:
         """Whether its mean lead over a constant guess is more than twice its standard error."""

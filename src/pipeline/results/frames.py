@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.data.checks import copied_share
+from pipeline.data.checks import copied_rows
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.record.files import DamagedError
@@ -17,7 +17,8 @@ from pipeline.record.schema import Arm, Outcome, Trial
 from pipeline.record.store import Record
 from pipeline.record.versions import RISEN, outdated_parts
 from pipeline.results.arms import ArmResult
-from pipeline.results.leaderboard import Comparison, Leaderboard, comparisons_of, leaderboards_of
+from pipeline.results.comparisons import Comparison, comparisons_of, deciding
+from pipeline.results.leaderboard import Leaderboard
 from pipeline.results.reduction import ENDS, TERMS, Reduction, Row, reduce_outcome
 from pipeline.results.searches import edges, importance
 from pipeline.results.settings import value_order
@@ -105,24 +106,39 @@ class Results:
         return comparisons_of(self.plan, headline(self.scores), headline(self.fits))
 
     @cached_property
-    def leaderboards(self) -> list[Leaderboard]:
-        return leaderboards_of(self.comparisons)
+    def deciding(self) -> list[Comparison]:
+        """Each dataset's comparison by the metric that decides it."""
+        return deciding(self.comparisons)
+
+    @cached_property
+    def leaderboard(self) -> Leaderboard:
+        return Leaderboard(self.deciding)
 
     @cached_property
     def copied(self) -> dict[str, float]:
-        """The share of test rows that have a copy in training, by dataset with a stored table."""
-        shares = {}
+        """The mean share of test rows with a copy in training, by dataset with a stored table."""
+        real = [not self.plan.datasets[name].generated for name in self.fits["dataset"]]
+        by_split = self.fits.loc[real].drop_duplicates(["dataset", "split"])
+        return by_split.groupby("dataset")["copied_share"].mean().dropna().to_dict()
+
+    @cached_property
+    def _copied_rows(self) -> dict[str, list[np.ndarray]]:
+        """By dataset and split, the test rows that have a copy in training, where that is known."""
+        rows = {}
         for name, dataset in self.plan.datasets.items():
+            if dataset.generated:
+                rows[name] = [np.arange(0)] * dataset.splits.total
+                continue
             with suppress(InputError):
                 table = Table.from_arrays(*self.record.read_table(dataset))
-                shares[name] = copied_share(table, dataset.splits)
-        return shares
+                rows[name] = copied_rows(table, dataset.splits, dataset.splits.total)
+        return rows
 
     @cached_property
     def fits(self) -> pd.DataFrame:
         """Each outcome's size and cost. `n_diverged` counts final fits; `test_set` is a digest."""
         metadata = ("n_members", "n_parameters", "n_train", "work", "best_trial", "engine")
-        later = ("n_diverged_resamples", "operations")
+        later = ("n_diverged_resamples", "operations", "copied_share")
         frame = self._by_split(
             (*metadata, "n_diverged", "variance_estimate", "test_set", *later),
             lambda _, reduction: [
@@ -137,9 +153,10 @@ class Results:
     def scores(self) -> pd.DataFrame:
         """The final fits' mean test score on each split, or NaN if one of them diverged."""
         return self._by_split(
-            ("metric", "value", "n_diverged"),
+            ("metric", "value", "n_diverged", "without_copies"),
             lambda _, reduction: [
                 {"metric": name, "value": value, "n_diverged": reduction.n_diverged}
+                | {"without_copies": reduction.without_copies.get(name, np.nan)}
                 for name, value in reduction.scores.items()
             ],
         )
@@ -225,7 +242,19 @@ class Results:
     @cached_property
     def edges(self) -> pd.DataFrame:
         """The searched settings that were chosen at one end of their range on half the splits."""
-        return self._by_arm(("setting", "edge", "bound", "n_at_edge", "n_splits"), edges)
+        columns = ("setting", "edge", "bound", "n_at_edge", "n_splits", "can_widen")
+        return self._by_arm(columns, edges)
+
+    @cached_property
+    def bad_rows(self) -> pd.DataFrame:
+        """The test rows that hold most of the loss, in each split whose loss stands out."""
+        columns = ("split", "ratio", "row", "share", "target", "prediction")
+        return self._by_arm(
+            columns,
+            lambda result: [
+                [row.get(name, np.nan) for name in columns] for row in result.bad_rows()
+            ],
+        )
 
     @cached_property
     def importance(self) -> pd.DataFrame:
@@ -274,7 +303,9 @@ class Results:
             return f"its file cannot be read: {error.strerror}"
         if outcome is None:
             return "not run, or its job failed"
-        return reduce_outcome(outcome, self.plan.datasets[arm.dataset])
+        copied = self._copied_rows.get(arm.dataset)
+        dataset = self.plan.datasets[arm.dataset]
+        return reduce_outcome(outcome, dataset, copied[split] if copied else None)
 
     def _by_arm(
         self, columns: Sequence[str], rows_of: Callable[[ArmResult], Iterable[Sequence[Any]]]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,9 @@ class SplitScores:
     test_set: str  # a digest of the test rows and their targets
     scores: dict[str, float]  # means over the final fits; NaN if one of them diverged
     n_diverged: int  # among the final fits
+    # The share of test rows that have a copy in training, and the scores on the other rows.
+    copied_share: float = field(default=np.nan, kw_only=True)
+    without_copies: dict[str, float] = field(default_factory=dict, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +57,7 @@ class Reduction(SplitScores):
     reliability: list[Row]
     coverage: list[Row]
     history: np.ndarray  # (check, 3)
+    worst_rows: list[Row]  # the test rows that hold most of the squared error or log loss
 
     @property
     def n_diverged_resamples(self) -> int:
@@ -67,7 +71,8 @@ class Reduction(SplitScores):
         return tuple(self.decomposition.get(name + end, np.nan) for end in ENDS)
 
 
-def reduce_outcome(outcome: Outcome, dataset: Dataset) -> Reduction:
+def reduce_outcome(outcome: Outcome, dataset: Dataset, copied: np.ndarray | None) -> Reduction:
+    """Reduce one outcome. `copied` lists its test rows with a copy in training, if known."""
     final = Prediction.final(outcome)
     regression, estimates = dataset.task == "regression", outcome.variance_estimates
     rows = {"y": outcome.y} | ({} if outcome.test_rows is None else {"rows": outcome.test_rows})
@@ -75,6 +80,10 @@ def reduce_outcome(outcome: Outcome, dataset: Dataset) -> Reduction:
     # A fit on its way to diverging can be finite and still overflow when squared.
     with np.errstate(over="ignore", invalid="ignore"):
         mean_scores, n_diverged = _mean_scores(final, outcome.y)
+        share, without_copies = np.nan, {}
+        if copied is not None:
+            share = len(copied) / len(outcome.y)
+            without_copies = _scores_without(copied, outcome) if share else mean_scores
         return Reduction(
             metadata=outcome.metadata.model_copy(update={"model": None}),
             test_set=digest(dataset.digest, rows),
@@ -90,6 +99,9 @@ def reduce_outcome(outcome: Outcome, dataset: Dataset) -> Reduction:
             reliability=_reliability(final, outcome.y) if final.kind == "logits" else [],
             coverage=_coverage(final, outcome.y) if final.kind == "gaussians" else [],
             history=outcome.history,
+            copied_share=share,
+            without_copies={} if n_diverged else without_copies,
+            worst_rows=[] if n_diverged else _worst_rows(final, outcome),
         )
 
 
@@ -121,6 +133,32 @@ def _mean_scores(final: Prediction, y: np.ndarray) -> tuple[dict[str, float], in
     if n_diverged := len(final) - sum(not np.isinf([*fit.values()]).any() for fit in fits):
         return dict.fromkeys(names, np.nan), n_diverged
     return {name: float(np.mean([fit[name] for fit in fits])) for name in names}, 0
+
+
+def _scores_without(rows: np.ndarray, outcome: Outcome) -> dict[str, float]:
+    """Score the final fits without these rows of the table. It is empty if no row is left."""
+    if outcome.test_rows is None or not (kept := ~np.isin(outcome.test_rows, rows)).any():
+        return {}
+    final = Prediction.final(outcome)
+    variances = None if final.variances is None else final.variances[:, kept]
+    final = replace(final, values=final.values[:, :, kept], variances=variances)
+    return _mean_scores(final, outcome.y[kept])[0]
+
+
+def _worst_rows(final: Prediction, outcome: Outcome) -> list[Row]:
+    """List the three test rows with the largest loss, each with its share of the split's."""
+    from scipy.special import log_softmax
+
+    outputs, y = final.ensemble, outcome.y
+    if final.kind == "logits":
+        losses, values = -log_softmax(outputs, axis=-1)[:, np.arange(len(y)), y].mean(axis=0), {}
+    else:
+        losses = ((outputs - y) ** 2).mean(axis=0)
+        values = {"target": y, "prediction": outputs.mean(axis=0)}
+    values["row"] = np.arange(len(y)) if outcome.test_rows is None else outcome.test_rows
+    values["share"] = losses / losses.sum()
+    worst = np.argsort(-losses, kind="stable")[:3]
+    return [{name: column[at].item() for name, column in values.items()} for at in worst]
 
 
 def _finite_repeats(

@@ -12,6 +12,7 @@ import numpy as np
 
 from pipeline.analysis.metrics import METRICS, Metric
 from pipeline.record.schema import STRETCH, Arm, Dimension, Plan, Trial
+from pipeline.results.limits import can_widen
 from pipeline.results.settings import has_twins, is_number
 
 if TYPE_CHECKING:
@@ -119,14 +120,15 @@ def _shown(dimension: Dimension, value: Any) -> Any:
     return json.dumps(value) if as_text else value
 
 
-def edges(result: "ArmResult") -> Iterator[tuple[str, str, float, int, int]]:
+def edges(result: "ArmResult") -> Iterator[tuple[str, str, float, int, int, bool]]:
     """Yield the arm's rows of `Results.edges`."""
     for name, dimension in sorted(result.arm.search.items()):
         values = [params[name] for params in result.params.values() if name in params]
         for edge, bound in _bounds(dimension).items():
             count = sum(_is_near(value, bound, dimension) for value in values)
             if count and 2 * count >= len(values):
-                yield name, edge, float(bound), count, len(values)
+                wider = can_widen(result.arm, result.method, name, edge, bound)
+                yield name, edge, float(bound), count, len(values), wider
 
 
 @lru_cache(maxsize=256)  # for the table and the figure

@@ -13,12 +13,12 @@ from pipeline.analysis.metrics import METRICS
 from pipeline.analysis.significance import holm, paired_test
 from pipeline.display import figures
 from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Text
-from pipeline.display.text import counted, label, listed, p_value, span, with_interval
+from pipeline.display.text import counted, label, listed, shown, span, with_interval
 from pipeline.record.files import slug
 from pipeline.record.schema import Plan
 from pipeline.results.arms import ArmResult, baseline_pairs
+from pipeline.results.comparisons import is_clear
 from pipeline.results.frames import Results
-from pipeline.results.leaderboard import is_clear
 from pipeline.results.reduction import Reduction, Row
 
 _METHOD = (
@@ -51,7 +51,7 @@ def _baselines(results: Results) -> list[Block]:
     if (frame := against_baselines(results)).empty:
         return []
     groups = frame.groupby(["task", "method", "baseline"], sort=False)
-    blocks: list[Block] = [Text(_finding(rows)) for _, rows in groups]
+    blocks: list[Block] = [Text(_finding(results.plan, rows)) for _, rows in groups]
     caption = f"Each method against its baseline. Below 0 is better. {_METHOD}"
     blocks.append(FigureBlock("effects", caption, partial(draw_baselines, results.plan, frame)))
     caption += " p_holm corrects for all the rows of this table."
@@ -60,22 +60,16 @@ def _baselines(results: Results) -> list[Block]:
     return [*blocks, Section("All effects", [table], folded=True)]
 
 
-def _finding(rows: pd.DataFrame) -> str:
+def _finding(plan: Plan, rows: pd.DataFrame) -> str:
     first, effects = rows.iloc[0], rows.to_dict("records")
-    counts = span(rows["n_datasets"])
+    method, baseline = (shown(plan.methods[first[side]]) for side in ("method", "baseline"))
     text = (
-        f"Over {counts} {first.task} datasets, {first['method']} differs from {first['baseline']} "
-        f"by {listed(map(_change, effects))}.{_left_out(rows)}"
+        f"Over {span(rows['n_datasets'])} {first.task} datasets, {method} differs from {baseline} "
+        f"by {listed(map(_change, effects))}.{_left_out(rows)} Allowing for the number of effects,"
     )
-    if not (clear := [row for row in effects if is_clear(row["p"])]):
-        return f"{text} We cannot tell any of these from 0."
-    text += f" The change is clear in {listed(label(row['metric']) for row in clear)}."
-    doubts = [
-        f"{label(row['metric'])} (p = {p_value(row['p_holm'])})"
-        for row in clear
-        if not is_clear(row["p_holm"])
-    ]
-    return f"{text} Holm's correction leaves {listed(doubts)} in doubt." if doubts else text
+    if clear := [label(row["metric"]) for row in effects if is_clear(row["p_holm"])]:
+        return f"{text} the change is clear in {listed(clear)}."
+    return f"{text} we cannot tell any of these from 0."
 
 
 def _left_out(rows: pd.DataFrame) -> str:

@@ -11,11 +11,14 @@ from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Tex
 from pipeline.display.text import (
     counted,
     described,
+    exact,
     interval_note,
     joined,
     label,
     listed,
+    shown,
     with_interval,
+    with_labels,
 )
 from pipeline.record.schema import Plan
 from pipeline.results.arms import (
@@ -24,10 +27,10 @@ from pipeline.results.arms import (
     is_ncl,
     paired_errors,
 )
+from pipeline.results.comparisons import is_clear
 from pipeline.results.frames import Results
-from pipeline.results.leaderboard import is_clear
 from pipeline.results.reduction import Row
-from pipeline.results.settings import is_number, ordered, point_columns, spread_params
+from pipeline.results.settings import ordered, point_columns, spread_params
 
 _SHARES = ("share", "share_low", "share_high")
 _SERIES = ["sweep", "dataset", "method", "baseline"]
@@ -39,7 +42,8 @@ def sections(results: Results) -> list[Section]:
     frame = pd.DataFrame([_row(pair) for pair in compared])
     if frame.empty:
         return []
-    blocks: list[Block] = [Text(_finding(rows)) for _, rows in frame.groupby(_SERIES, sort=False)]
+    named = with_labels(frame, results.plan)
+    blocks: list[Block] = [Text(_finding(rows)) for _, rows in named.groupby(_SERIES, sort=False)]
     blocks += _reversals(compared)
     caption = (
         "How much lower the test error of NCL's final fits is, as a share of the independent "
@@ -49,7 +53,7 @@ def sections(results: Results) -> list[Section]:
         "Bars are 95% intervals of the paired difference, corrected where splits share rows, and "
         "not for the number of points.",
     )
-    blocks.append(FigureBlock("advantage", caption, partial(_draw, results.plan, frame)))
+    blocks.append(FigureBlock("advantage", caption, partial(_draw, results.plan, named)))
     caption = (
         "Advantage is the baseline's error less the method's, paired by split. Share is that "
         "difference over the baseline's error."
@@ -78,7 +82,7 @@ def _row(pair: PairedErrors) -> Row:
         "p": test.p,
         "share": test.difference / scale,
         "share_low": test.low / scale,
-        "share_high": test.high / scale,
+        "share_high": np.minimum(test.high / scale, 1.0),  # No more than all of it can be saved.
         "n_splits": test.n,
         "n_diverged": pair.n_diverged,
         "params": arm.point,
@@ -126,7 +130,7 @@ def _reversals(compared: list[PairedErrors]) -> list[Text]:
         error, baseline_error = pair.means
         if (resampled - baseline) * (error - baseline_error) < 0:
             arm = pair.result.arm
-            ahead = arm.method if resampled < baseline else pair.baseline.arm.method
+            ahead = shown((pair.result if resampled < baseline else pair.baseline).method)
             places.append(
                 f"{ahead} at {described(arm.point)} in the sweep {arm.sweep} on {arm.dataset}"
             )
@@ -166,7 +170,7 @@ def _draw(plan: Plan, frame: pd.DataFrame) -> "figures.Figure":
             marks = look[name]._asdict()
             axes.errorbar(at, share, yerr=figures.bars(share, low, high), elinewidth=0.7, **marks)
         axes.axhline(0, color=figures.GREY, linewidth=0.7)
-        ticks = [f"{at:g}" if is_number(at) else figures.short(str(at), 10) for at in values]
+        ticks = [figures.short(exact(at), 10) for at in values]
         axes.set_xticks(range(len(values)), ticks)
         metric = label(next(iter(lines.values()))[0]["metric"])
         axes.set(title=figures.short(source), xlabel=label(x), ylabel=f"{metric} saved (%)")

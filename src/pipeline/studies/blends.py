@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,10 @@ from pipeline.analysis.diversity import decompose_diversity
 from pipeline.analysis.prediction import Prediction
 from pipeline.analysis.significance import holm
 from pipeline.display.blocks import Block, Section, TableBlock
-from pipeline.display.text import ABSENT, number, plus_minus, span
+from pipeline.display.text import ABSENT, brief, plus_minus, span
 from pipeline.results.arms import ArmResult, paired
+from pipeline.results.comparisons import is_clear
 from pipeline.results.frames import Results
-from pipeline.results.leaderboard import is_clear
 from pipeline.results.reduction import Row
 
 _TERMS = ("bias", "variance")
@@ -40,7 +39,7 @@ def _costs(results: Results, blends: list[ArmResult]) -> TableBlock:
                 blend.arm.method,
                 sum(source.n_candidates for source in results.plan.sources(blend.arm)),
                 span([len(fit.predictor) for fit in fits]),
-                *(number(float(f"{value:.3g}")) for value in seconds),
+                *(brief(float(value)) for value in seconds),
             )
         )
     columns = ["dataset", "blend", "trials", "picks", "CPU seconds to search", "to fit"]
@@ -48,7 +47,7 @@ def _costs(results: Results, blends: list[ArmResult]) -> TableBlock:
         "What a blend costs on one split. It needs all of its sources' trials, and one fit trains "
         "all of its picks. tables/blends.csv lists every pick."
     )
-    return _labelled(results, pd.DataFrame(rows, columns=columns), caption, 2, stem="blend-costs")
+    return TableBlock(pd.DataFrame(rows, columns=columns), caption, n_keys=2, stem="blend-costs")
 
 
 def _sources(results: Results, blends: list[ArmResult]) -> TableBlock:
@@ -73,20 +72,11 @@ def _sources(results: Results, blends: list[ArmResult]) -> TableBlock:
         "best setting. Both are of the whole predictor, and in percent of the source's resampled "
         "MSE or log loss, so they add up to the change in that. ± gives the 95% interval over "
         "splits. A change is clear at 5% after Holm's correction for a blend's rows on one "
-        "dataset. It needs several splits, and both methods resampled in the same way."
+        "dataset. It needs several splits, and both methods resampled in the same way. It is a "
+        "change in one term of resampled fits, and only the verdicts say which method is better."
     )
     frame, unrounded = pd.DataFrame(rows, columns=columns), pd.concat(numbers)
-    return _labelled(results, frame, caption, 3, name="blend_terms", unrounded=unrounded)
-
-
-def _labelled(
-    results: Results, frame: pd.DataFrame, caption: str, n_keys: int, **more: Any
-) -> TableBlock:
-    """Make a table whose keys are a dataset and then methods, which are shown by their labels."""
-    cells = product(range(len(frame)), range(1, n_keys))
-    labels = {cell: results.plan.methods[str(frame.iat[cell])].label for cell in cells}
-    shown = {cell: label for cell, label in labels.items() if label}
-    return TableBlock(frame, caption, n_keys=n_keys, labels=shown, **more)
+    return TableBlock(frame, caption, "blend_terms", n_keys=3, unrounded=unrounded)
 
 
 def _changes(results: Results, blend: ArmResult) -> Iterator[Row]:

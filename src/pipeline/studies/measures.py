@@ -15,7 +15,7 @@ from pipeline.analysis.significance import spearman
 from pipeline.analysis.voting import decompose_codes
 from pipeline.display import figures
 from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Text
-from pipeline.display.text import counted, interval_note, label, listed, with_interval
+from pipeline.display.text import counted, interval_note, label, listed, shown, with_interval
 from pipeline.record.files import slug
 from pipeline.record.schema import Outcome
 from pipeline.results.arms import mean_correlation, overlap_among
@@ -40,7 +40,7 @@ def sections(results: Results) -> list[Section]:
             if any(part.diverged.any() for part in parts):
                 n_diverged += 1
             elif outcome.holdout.shape[1] < outcome.metadata.n_members:
-                unsuited.add(arm.method)
+                unsuited.add(shown(result.method))
             else:
                 keys = arm.sweep, arm.method, arm.dataset, split
                 rows.append(dict(zip(_KEYS, keys, strict=True)) | _measured(outcome))
@@ -62,7 +62,7 @@ def sections(results: Results) -> list[Section]:
         blocks.append(Text(f"Left out, having diverged: {counted(n_diverged, 'fit')}.", True))
     for (sweep, method), group in table.groupby(["sweep", "method"], sort=False):
         overall = group[group["dataset"] == group["dataset"].iloc[-1]]
-        where = f"{method} in the sweep {sweep}"
+        where = f"{shown(results.plan.methods[method])} in the sweep {sweep}"
         blocks += [Text(_finding(where, overall, target)) for target in _TARGETS]
         caption = (
             f"Rank correlations for {where}. Large points are means"
@@ -73,8 +73,8 @@ def sections(results: Results) -> list[Section]:
         blocks.append(FigureBlock(stem, caption, partial(_draw, group, overall)))
     caption = f"n counts the splits, or for {MEAN} the datasets, in which a correlation is defined."
     names = ["sweep", "method", "dataset", "measure", "target"]
-    shown = TableBlock(table, caption, "measures", described_by=names)
-    blocks.append(Section("All correlations", [shown], folded=True))
+    block = TableBlock(table, caption, "measures", described_by=names)
+    blocks.append(Section("All correlations", [block], folded=True))
     return [Section(_TITLE, blocks)]
 
 

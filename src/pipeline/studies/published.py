@@ -15,11 +15,14 @@ from pipeline.display.text import (
     counted,
     described,
     direction,
+    exact,
     joined,
     label,
     listed,
     plus_minus,
+    shown,
     span,
+    with_labels,
 )
 from pipeline.record.files import slug
 from pipeline.record.schema import Plan, Published
@@ -58,8 +61,8 @@ def sections(results: Results) -> list[Section]:
         "deviation over √splits. Ours is empty where we have no result."
     )
     keys = ["dataset", "method", "sweep", "metric", *PLACED, *table.columns[len(COLUMNS) :]]
-    shown = TableBlock(table, caption, "published", described_by=keys)
-    blocks.append(Section("All values", [shown], folded=True))
+    block = TableBlock(table, caption, "published", described_by=keys)
+    blocks.append(Section("All values", [block], folded=True))
     return [Section("Beside published results", blocks)]
 
 
@@ -107,7 +110,7 @@ def _headline(results: Results, table: pd.DataFrame) -> list[Block]:
     compared = table.dropna(subset="ours")
     methods = [name for name, method in results.plan.methods.items() if is_ncl(method)]
     blocks: list[Block] = [
-        Text(_finding(method, METRICS[metric], rows))
+        Text(_finding(shown(results.plan.methods[method]), METRICS[metric], rows))
         for (method, metric), rows in compared.groupby(["method", "metric"], sort=False)
         if method in methods or not methods
     ]
@@ -121,7 +124,10 @@ def _headline(results: Results, table: pd.DataFrame) -> list[Block]:
         "Our test scores and the published ones: the mean, ± its standard error if it has one."
     )
     beside = _side_by_side(table)
-    return [*blocks, TableBlock(beside, caption, n_keys=2, stem="beside", unrounded=table)]
+    return [
+        *blocks,
+        TableBlock(beside, caption, n_keys=2, by_method=True, stem="beside", unrounded=table),
+    ]
 
 
 def _bars_note(rows: pd.DataFrame, width: str) -> str:
@@ -173,7 +179,9 @@ def _sizes(results: Results) -> list[Block]:
         f"Our ensembles may hold more than {min(sizes)} units in all"
     )
     if fitted:
-        text += f": those fitted here hold {span(fitted)}, with a median of {np.median(fitted):g}"
+        text += (
+            f": those fitted here hold {span(fitted)}, with a median of {exact(np.median(fitted))}"
+        )
     return [Text(f"{text}.")]
 
 
@@ -192,7 +200,7 @@ def _side_by_side(table: pd.DataFrame) -> pd.DataFrame:
 
 def _sweeps(results: Results, table: pd.DataFrame) -> list[Block]:
     compared = table.dropna(subset="deviation")
-    by_dataset = compared.groupby("dataset", sort=False)
+    by_dataset = with_labels(compared, results.plan).groupby("dataset", sort=False)
     blocks: list[Block] = [Text(_agreement(dataset, rows)) for dataset, rows in by_dataset]
     for (sweep, metric), rows in table.groupby(["sweep", "metric"], sort=False):
         caption = (
@@ -256,7 +264,10 @@ def draw_values(plan: Plan, table: pd.DataFrame) -> "figures.Figure":
             axes.set_xscale("log")
         axes.tick_params(axis="y", length=0)
         axes.grid(axis="x")
-        axes.set_yticks(places, [figures.short(name, 30) for name in methods + sources])
+        axes.set_yticks(
+            places,
+            [figures.short(name, 30) for name in [*(look[one].label for one in methods), *sources]],
+        )
         axes.set_ylim(places[-1] + 0.9, -0.6)
         axes.set_title(figures.short(dataset))
         axes.set_xlabel(label(metric, plan.datasets.get(dataset)))
@@ -278,11 +289,12 @@ def draw_curves(results: Results, sweep: str, metric: str) -> "figures.Figure":
 
     def line(point: _Point) -> str:
         rest = {name: point.settings[name] for name in others if name in point.settings}
-        method = (point.method or "any method") if several else ""
-        return joined(method, described(rest))
+        method = shown(plan.methods[point.method]) if point.method in plan.methods else point.method
+        return joined((method or "any method") if several else "", described(rest))
 
     lines = list(dict.fromkeys(map(line, points)))
-    look = figures.series_looks(lines) if others else figures.looks({*plan.methods, *lines})
+    own = {look.label: look for look in figures.method_looks(plan).values()}
+    look = own if set(lines) <= set(own) else figures.series_looks(lines)
     datasets = list(dict.fromkeys(value.dataset for value in values))
     figure, panels = figures.panels(len(datasets), columns=2, height=2.7)
     for axes, dataset in zip(panels, datasets, strict=True):

@@ -5,25 +5,37 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from pipeline.analysis.metrics import METRICS
 from pipeline.analysis.significance import paired_test
 from pipeline.display import figures
 from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Text
-from pipeline.display.text import counted, described, interval_note, joined, listed, span
+from pipeline.display.text import (
+    counted,
+    described,
+    interval_note,
+    joined,
+    listed,
+    span,
+    with_labels,
+)
 from pipeline.record.schema import Metadata, Trial
-from pipeline.results.arms import ArmResult, PairedErrors, paired_errors
+from pipeline.results.arms import ArmResult, ArmScores, PairedErrors, paired_errors
+from pipeline.results.comparisons import Comparison
 from pipeline.results.frames import Results
 from pipeline.results.reduction import Row
 from pipeline.results.settings import point_columns, spread_params
 
 
 def sections(results: Results) -> list[Section]:
-    pairs = paired_errors(results.arms, {"regression": "rmse"})
-    frame = pd.DataFrame([_row(pair) for pair in pairs if pair.result.method.chooses])
+    pairs = [*paired_errors(results.arms, {"regression": "rmse"})]
+    pairs = [pair for pair in pairs if pair.result.method.chooses]
+    frame = pd.DataFrame(map(_row, pairs))
     if frame.empty:
         return []
     places = zip(frame["dataset"], frame["sweep"], map(described, frame["params"]), strict=True)
-    rivals = frame["method"] + " against " + frame["baseline"]
-    named = frame.assign(place=[joined(*parts) for parts in places], rivals=rivals)
+    named = with_labels(frame, results.plan).assign(place=[joined(*parts) for parts in places])
+    named["rivals"] = named["method"] + " against " + named["baseline"]
+    named["verdict"] = [_verdict(pair, results.plan.margin) for pair in pairs]
     blocks: list[Block] = [Text(_finding(rows)) for _, rows in named.groupby("rivals")]
     caption = (
         "The steered method over its baseline. Left: the geometric mean of the splits' RMSE "
@@ -71,6 +83,12 @@ def _row(pair: PairedErrors) -> Row:
     }
 
 
+def _verdict(pair: PairedErrors, margin: float) -> str:
+    sides: dict[str, ArmScores] = {one.arm.method: one for one in (pair.result, pair.baseline)}
+    comparison = Comparison(pair.result.dataset, METRICS[pair.metric], sides, margin)
+    return comparison.against(*sides).verdict
+
+
 def _parts(result: ArmResult, splits: list[int]) -> list[Metadata | Trial]:
     trials = (trial for split in splits for trial in result.searches.get(split, []))
     return [*(result.splits[split].metadata for split in splits), *trials]
@@ -94,12 +112,8 @@ def _finding(rows: pd.DataFrame) -> str:
         text += f", with a geometric mean of {mean:.3f} over {len(known)} comparisons"
     if known["work_ratio"].notna().any():
         text += f", for {span(known['work_ratio'], '.2g')} times the training work"
-    clear = {"worse": known[known["low"] > 1], "better": known[known["high"] < 1]}
-    verdicts = [f"clearly {word} on {listed(on['place'])}" for word, on in clear.items() if len(on)]
-    unclear = (
-        "We cannot tell them apart" if known["n_splits"].max() > 1 else "One split gives no test"
-    )
-    text += f". It is {', and '.join(verdicts)}." if verdicts else f". {unclear}."
+    verdicts = (f"{word} on {listed(on['place'])}" for word, on in known.groupby("verdict"))
+    text += f". Its verdict by RMSE is {'; '.join(verdicts)}."
     if lost := rows["n_diverged"].sum():
         text += f" Left out, because a fit diverged: {counted(lost, 'pair')}."
     return text

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pipeline.display import figures
 from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Text
-from pipeline.display.text import counted, described, joined, label, span
+from pipeline.display.text import counted, described, joined, label, span, with_labels
 from pipeline.record.schema import Plan
 from pipeline.results.arms import ArmResult, mean_of, overlap_among
 from pipeline.results.frames import Results
@@ -27,7 +27,7 @@ def sections(results: Results) -> list[Section]:
     frame = pd.DataFrame(rows)
     if frame.empty or frame["resampled"].isna().all():
         return []
-    known = frame.dropna(subset="resampled")
+    known = with_labels(frame, results.plan).dropna(subset="resampled")
     groups = known.groupby(["dataset", "term", "method", "sweep"])
     blocks: list[Block] = [Text(_finding(group)) for _, group in groups]
     if lost := frame["n_diverged"].sum():
@@ -72,7 +72,7 @@ def _finding(rows: pd.DataFrame) -> str:
     first = rows.iloc[0]
     text = (
         f"On {first['dataset']}, asked for {label(first['term'])} of "
-        f"{span(rows['target'], '.3g')}, {first['method']} gives {span(rows['resampled'], '.3g')}"
+        f"{span(rows['target'])}, {first['method']} gives {span(rows['resampled'])}"
     )
     if rows["ratio"].notna().any():
         text += (

@@ -10,12 +10,12 @@ import pandas as pd
 
 from pipeline.display import figures
 from pipeline.display.blocks import FigureBlock
-from pipeline.display.text import joined, label, number, squared
+from pipeline.display.text import exact, joined, label, number, squared
 from pipeline.record.files import slug
 from pipeline.record.schema import Dataset, Sweep
 from pipeline.results.arms import ArmResult
+from pipeline.results.comparisons import deciding_metric
 from pipeline.results.frames import is_rounding_error
-from pipeline.results.leaderboard import deciding_metric
 from pipeline.results.settings import has_twins, is_number, ordered
 
 MOST_FIGURES = 12  # for one sweep, dataset and axis
@@ -94,7 +94,7 @@ def sweep_figures(
         point = result.arm.point
         others = sorted(name for name in point if name != axis and len(sweep.grid[name]) > 1)
         shown = {name: str(point[name]) if name in twins else point[name] for name in others}
-        text = ", ".join(f"{label(name)} = {number(value)}" for name, value in shown.items())
+        text = ", ".join(f"{label(name)} = {exact(value)}" for name, value in shown.items())
         x = key(point[axis]) if axis in point else ...
         series[result.arm.method, text][x] = arm_bands(result)
     series = {key: points for key, points in series.items() if any(points.values())}
@@ -264,7 +264,7 @@ def _x_axis(axes: "figures.Axes", axis: str, xs: list[Any], *, numeric: bool) ->
     axes.set_xlabel(figures.short(label(axis)))
     if not numeric:
         slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len(xs) > 3 else {}
-        axes.set_xticks(range(len(xs)), [figures.short(number(x), 12) for x in xs], **slant)
+        axes.set_xticks(range(len(xs)), [figures.short(exact(x), 12) for x in xs], **slant)
         axes.set_xlim(-0.5, len(xs) - 0.5)
     elif axis == "lam":
         figures.lambda_axis(axes, xs)
@@ -275,7 +275,7 @@ def _x_axis(axes: "figures.Axes", axis: str, xs: list[Any], *, numeric: bool) ->
             axes.set_xscale("symlog" if scale else "log", **scale)
             axes.minorticks_off()
         if len(xs) <= (4 if axis == "step" else 7) and gaps.size and axis != "gamma":
-            axes.set_xticks(xs, [f"{x:g}" for x in xs])
+            axes.set_xticks(xs, [exact(x) for x in xs])
         elif axes.get_xscale() == "linear":
             axes.locator_params(axis="x", nbins=4, integer=all(type(x) is int for x in xs))
 

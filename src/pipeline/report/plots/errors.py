@@ -1,4 +1,4 @@
-"""Figures of the headline errors: by method, against cost, as ranks and as sums of terms."""
+"""Figures of the headline errors: as differences, against cost, as ranks and as sums of terms."""
 
 from functools import partial
 from typing import Any
@@ -19,8 +19,14 @@ from pipeline.display.text import (
 from pipeline.record.files import slug
 from pipeline.record.schema import Dataset
 from pipeline.results.arms import ArmResult
-from pipeline.results.frames import has_weights, squared_shares, without_diversity
-from pipeline.results.leaderboard import Comparison, Leaderboard, has_target_units
+from pipeline.results.comparisons import Comparison, MetricGroup, has_target_units
+from pipeline.results.frames import (
+    Results,
+    has_weights,
+    headline,
+    squared_shares,
+    without_diversity,
+)
 
 # Paul Tol's light colours, which no method has.
 _COLOURS = {
@@ -33,55 +39,78 @@ _COLOURS = {
 _LOSSES = {"squared": "MSE", "cross_entropy": "cross-entropy", "zero_one": "vote error rate"}
 
 
-def error_figure(leaderboard: Leaderboard, looks: figures.Looks) -> list[FigureBlock]:
-    """Draw a panel for each dataset that has a score."""
-    shown = [
-        comparison for comparison in leaderboard.comparisons if any(comparison.scores.values())
-    ]
-    if not shown:
+def differences_figure(comparison: Comparison, looks: figures.Looks) -> list[FigureBlock]:
+    """Draw the rows of one dataset's table of verdicts, but for the leader's own."""
+    rows = [one for one in list(comparison.verdicts.values())[1:] if one.other is not None]
+    if not rows:
         return []
-    methods = [name for name in looks if any(name in comparison.results for comparison in shown)]
+    leader, metric, name = comparison.placed[0], comparison.metric, comparison.dataset.name
+    names = [
+        looks[row.method].label + ("" if row.other == leader else f" less {looks[row.other].label}")
+        for row in rows
+        if row.other is not None
+    ]
+    margin = metric.tolerance(comparison.estimate(leader).mean, comparison.margin)
 
     def draw() -> "figures.Figure":
-        height = 0.75 + figures.row_height(looks[name].label for name in methods) * len(methods)
-        figure, panels = figures.panels(len(shown), height=height, sharey=True)
-        for axes, comparison in zip(panels, shown, strict=True):
-            _errors(axes, comparison, methods, looks)
+        figure, (axes,) = figures.panels(height=0.4 + figures.row_height(names) * len(rows))
+        axes.axvspan(-margin, margin, color=figures.GREY, alpha=0.25, lw=0)
+        axes.axvline(0, color="black", lw=0.6)
+        for at, row in enumerate(rows):
+            look, face = looks[row.method], "white" if row.verdict == "unsure" else None
+            bar = figures.bars([row.difference], [row.low], [row.high])
+            axes.errorbar([row.difference], [at], xerr=bar, ms=5, mfc=face, **look._asdict())
+        figures.name_rows(axes, names)
+        axes.use_sticky_edges = False
+        words = f"{label(metric.name, comparison.dataset)} less that of {looks[leader].label}"
+        axes.set_xlabel(figures.short(words, 34))
+        axes.locator_params(axis="x", nbins=4)
         return figure
 
-    caption = f"Test {leaderboard.metric.label} by method"
-    caption += (
-        ". Large points are means, bars are one standard error, and faint points are single splits."
-        if any(map(_has_spread, shown))
-        else ", on one split."
+    caption = (
+        f"The table's differences on {name}. A hollow point is unsure, and grey is the margin."
     )
-    dataset = shown[0].dataset.name if len(shown) == 1 else ""
-    return [FigureBlock(f"errors_{leaderboard.name}", caption, draw, dataset, sorted(methods))]
+    if any(row.high > row.low for row in rows):
+        caption += " Bars are its intervals."
+    return [FigureBlock(f"differences_{slug(name)}", caption, draw, name, list(comparison.results))]
 
 
-def _has_spread(comparison: Comparison) -> bool:
-    return any(len(scores) > 1 for scores in comparison.scores.values())
+def overall_cost_figure(results: Results, looks: figures.Looks) -> list[FigureBlock]:
+    """Draw the leaderboard's relative errors against the methods' size and whole cost."""
+    board = results.leaderboard
+    rows = headline(results.fits).merge(headline(results.timing), on=["dataset", "method", "split"])
+    rows = rows[rows["dataset"].isin(board.log_ratios.index) & rows["method"].isin(board.complete)]
+    if rows["method"].nunique() < 2:
+        return []
+    seconds, clock = rows["fit_cpu_seconds"] + rows["tune_cpu_seconds"], "CPU seconds"
+    if seconds.isna().any():  # One axis has one clock, and older results have no CPU time.
+        seconds, clock = rows["fit_seconds"] + rows["tune_seconds"], "seconds"
+    costs = {"parameters in all": rows["n_parameters"], f"{clock} to tune and fit": seconds}
+    means = pd.DataFrame(costs, dtype=float).groupby([rows["method"], rows["dataset"]]).mean()
+    means = np.exp(np.log(means[means > 0]).groupby("method").mean(skipna=False))
+    if (means := means.dropna(axis=1, how="all")).empty:
+        return []
+    errors = board.frame.set_index("method")["relative_error"]
+    methods = [method for method in looks if method in means.index]
 
+    def draw() -> "figures.Figure":
+        figure, panels = figures.panels(means.shape[1], height=2.1, sharey=True)
+        for axes, (words, cost) in zip(panels, means.items(), strict=True):
+            for method in methods:
+                axes.plot(cost[method], errors[method], ms=6, **looks[method]._asdict())
+            axes.set(xscale="log", yscale="log", xlabel=words)
+            axes.grid(axis="y")
+        panels[0].set_ylabel("relative error")
+        figures.legend(figure, figures.handles(looks, methods, linestyle=""))
+        return figure
 
-def _errors(
-    axes: "figures.Axes", comparison: Comparison, methods: list[str], looks: figures.Looks
-) -> None:
-    for row, method in enumerate(methods):
-        if values := list(comparison.scores.get(method, {}).values()):
-            look, estimate = looks[method]._asdict(), comparison.estimate(method)
-            faint = values if values[1:] else []
-            axes.plot(faint, [row + 0.25] * len(faint), ls="", ms=2.5, alpha=0.4, mew=0, **look)
-            axes.errorbar(estimate.mean, row, xerr=np.nan_to_num(estimate.se), ms=5, **look)
-        if comparison.has(method) and len(values) < comparison.results[method].arm.n_splits:
-            result = comparison.results[method]
-            cause = "diverged" if result.n_diverged else "missing"
-            note = f"{len(values)} of {result.arm.n_splits} splits" if values else cause
-            place = axes.get_yaxis_transform()
-            axes.text(1, row - 0.25, note, transform=place, ha="right", va="center", size=6.5)
-    figures.name_rows(axes, [looks[method].label for method in methods])
-    axes.set_title(figures.short(comparison.dataset.name))
-    axes.set_xlabel(f"test {label(comparison.metric.name, comparison.dataset)}")
-    axes.locator_params(axis="x", nbins=4)
+    caption = (
+        "Relative error against size and cost, each for one split and as a geometric mean over "
+        "datasets. The parameters of a tree are its leaves, and times depend on the machine."
+    )
+    if uncounted := [looks[method].label for method in methods if means.loc[method].hasnans]:
+        caption += f" A size or a time is unknown for {listed(uncounted)}."
+    return [FigureBlock("leaderboard", caption, draw, methods=methods)]
 
 
 def cost_figure(
@@ -140,7 +169,7 @@ def cost_figure(
     caption += (
         ". Large points show the mean error, with one standard error, at the median cost; faint "
         "points are single splits."
-        if _has_spread(comparison)
+        if comparison.splits[1:]
         else ", on one split."
     )
     caption += " Costs leave out tuning, and times depend on the machine."
@@ -148,7 +177,7 @@ def cost_figure(
         caption += " CPU time leaves out the work of a GPU."
     for column, noun in ("n_parameters", "parameters"), ("operations", "operations"):
         uncounted = [
-            method
+            looks[method].label
             for method in methods
             if not all(fits[method][split][column] for split in comparison.scores[method])
         ]
@@ -159,14 +188,15 @@ def cost_figure(
         caption += " The parameters of a tree are its leaves."
     if mixed:
         where = listed(
-            (f"{method} on {engine}" for method, engine in sorted(engines.items())), most=99
+            (f"{looks[method].label} on {engine}" for method, engine in sorted(engines.items())),
+            most=99,
         )
         caption += f" The methods ran on different engines, so times compare those too: {where}."
     return [FigureBlock(f"cost_{slug(name)}", caption, draw, name, sorted(methods))]
 
 
-def critical_difference(leaderboard: Leaderboard, looks: figures.Looks) -> FigureBlock:
-    ranking = leaderboard.ranking
+def critical_difference(group: MetricGroup, looks: figures.Looks) -> FigureBlock:
+    ranking = group.ranking
     assert ranking
     order = np.argsort(ranking.mean_ranks, kind="stable").tolist()
     cliques = [clique for clique in ranking.cliques if len(clique) > 1]
@@ -174,15 +204,13 @@ def critical_difference(leaderboard: Leaderboard, looks: figures.Looks) -> Figur
     top = 0.9 + 0.45 * len(cliques)
 
     def draw() -> "figures.Figure":
-        spacing = (
-            figures.row_height((looks[name].label for name in leaderboard.methods), width=14) / 0.22
-        )
+        spacing = figures.row_height((looks[name].label for name in group.methods), width=14) / 0.22
         depth = top + half * spacing
         figure, (axes,) = figures.panels(height=0.2 + 0.2 * depth)
-        if len(leaderboard.methods) > 6:  # Their ranks would run together in one column.
+        if len(group.methods) > 6:  # Their ranks would run together in one column.
             figure.set_figwidth(figures.PAGE)
         for place, at in enumerate(order):
-            method, rank, left = leaderboard.methods[at], ranking.mean_ranks[at], place < half
+            method, rank, left = group.methods[at], ranking.mean_ranks[at], place < half
             level = top + spacing * (place if left else count - 1 - place)
             end, colour = 0.8 if left else count + 0.2, looks[method].color
             axes.plot([rank, rank, end], [0, level, level], color=colour, lw=1, clip_on=False)
@@ -199,14 +227,14 @@ def critical_difference(leaderboard: Leaderboard, looks: figures.Looks) -> Figur
         axes.spines["top"].set_visible(True)
         return figure
 
-    metric = leaderboard.metric
+    metric = group.metric
     on = f"log {metric.label}" if has_target_units(metric) else metric.label.removesuffix("s") + "s"
     caption = (
-        f"Critical differences over {len(leaderboard.ranked)} {metric.task} datasets. "
+        f"Critical differences over {len(group.ranked)} {metric.task} datasets. "
         + ("A bar joins methods that " if cliques else "There is no pair of methods that ")
         + f"Wilcoxon's test on {on}, with Holm's correction, cannot tell apart at 5%."
     )
-    return FigureBlock(f"ranks_{leaderboard.name}", caption, draw, methods=leaderboard.methods)
+    return FigureBlock(f"ranks_{group.name}", caption, draw, methods=group.methods)
 
 
 def _diversity_shares(frame: pd.DataFrame) -> pd.DataFrame:
@@ -260,7 +288,7 @@ def diversity_figure(
     caption = (
         f"Bias, variance and diversity of the {_LOSSES[loss]} on {dataset.name}, as means over "
         "splits. Diversity is what combining the members takes off their mean loss."
-    ) + one_predictor_note(without_diversity(frame))
+    ) + one_predictor_note([looks[name].label for name in without_diversity(frame)])
     draw = partial(
         _bars, shares, names, looks, squared(axis, dataset) if loss == "squared" else axis
     )

@@ -61,12 +61,11 @@ def predict(
 
 
 def _leader(record: Record, dataset: str) -> str:
-    """Name the only method, or else the one that the report puts first."""
+    """Name the only method, or else the one with the best mean."""
     methods = [arm.method for arm in headline_arms(record.plan, dataset)]
-    for leaderboard in Results(record).leaderboards if methods[1:] else []:
-        for comparison in leaderboard.comparisons:
-            if comparison.dataset.name == dataset and comparison.placed:
-                return comparison.placed[0]
+    for comparison in Results(record).deciding if methods[1:] else []:
+        if comparison.dataset.name == dataset and comparison.placed:
+            return comparison.placed[0]
     return one_of("method", None, methods)
 
 
