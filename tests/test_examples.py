@@ -12,7 +12,6 @@ from running import run_here
 
 from pipeline import load_results
 from pipeline.experiment.file import read_yaml
-from pipeline.report.verdicts import baseline_verdicts
 from pipeline.results.frames import Results
 
 ROOT = Path(__file__).parent.parent
@@ -60,5 +59,5 @@ def test_the_subspaces_get_the_weighted_decomposition_a_size_and_a_verdict(tmp_p
     terms = tables["decomposition"].query("method == 'stacked' and split == 0").iloc[0]
     assert terms["ambiguity"] == pytest.approx((weights * spread**2).sum(axis=1).mean())
     assert (terms["n_members"], set(tables["fits"]["n_parameters"])) == (12, {12 * 40})
-    (sentence,) = baseline_verdicts(Results(record).leaderboards[0].comparisons[0])
-    assert re.search("stacked.* equal", sentence)
+    (verdict,) = Results(record).deciding[0].baseline_verdicts
+    assert (verdict.method, verdict.other) == ("stacked", "equal")

@@ -12,7 +12,6 @@ from pipeline.analysis.significance import (
     paired_test,
     rank_methods,
     spearman,
-    splits_needed,
 )
 
 FIRST, SECOND = np.random.default_rng(0).normal(size=(2, 12))
@@ -150,13 +149,3 @@ def test_spearman_equals_scipys_with_ties_and_gaps():
 @pytest.mark.parametrize("values", [[1, 1, 1, 1], [1, 2, NAN, NAN], [NAN] * 4])
 def test_spearman_is_undefined_for_a_constant_or_too_few_pairs(values):
     assert np.isnan(spearman(values, [1, 2, 3, 4]))
-
-
-@pytest.mark.parametrize(("mean", "overlap"), [(0.5, 0), (-0.2, 0), (0.8, 1 / 9), (0.5, 1 / 9)])
-def test_the_splits_needed_are_the_fewest_whose_interval_would_exclude_zero(mean, overlap):
-    def half_width(n):
-        return stats.t.ppf(0.975, n - 1) * np.sqrt(1 / n + overlap)
-
-    fewest = next((n for n in range(4, 1001) if half_width(n) < abs(mean)), np.inf)
-    assert splits_needed(mean, half_width(4), 4, overlap=overlap) == fewest
-    assert np.isinf(fewest) == (abs(mean) < 1.96 * np.sqrt(overlap))

@@ -17,7 +17,7 @@ from pipeline.errors import InputError
 from pipeline.experiment.plan import load_experiment
 from pipeline.experiment.suite import TABARENA
 from pipeline.record.schema import Splits
-from pipeline.report.protocol import protocol
+from pipeline.report.protocol import paragraph
 from pipeline.results.frames import Results
 from pipeline.stages.commands.check import overview
 from pipeline.stages.training import split_of
@@ -189,7 +189,7 @@ def test_more_splits_continue_a_folder_that_needs_no_file(own, tmp_path):
     (arm,), (train, test) = record.plan.arms, expected()[2]
     assert split_of(record, arm, 2).train.y.astype(int).tolist() == train
     assert record.read_outcome(arm, 2).test_rows.tolist() == test
-    assert "first 3 splits given by splits.txt, with about 58" in protocol(Results(record))
+    assert "first 3 splits given by splits.txt, with about 58" in paragraph(Results(record))
 
 
 DATA = text(

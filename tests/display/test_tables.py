@@ -38,7 +38,7 @@ def test_markdown_shows_a_name_as_it_is(name):
 
 def test_latex_shows_a_name_as_it_is_and_marks_the_best():
     frame = pd.DataFrame({"dataset": [r"50%_\input{x}"], "λ": ["1.0 ± 0.2"], "b": ["−1.1"]})
-    text = tables.to_latex(TableBlock(frame, "R&D", marks={(0, 1): "best", (0, 2): "tied"}))
+    text = tables.to_latex(TableBlock(frame, "R&D", marks={(0, 1): "bold", (0, 2): "italic"}))
     assert r"\caption{R\&D}" in text
     assert r"dataset & $\lambda$ & b \\" in text
     assert (
@@ -53,3 +53,11 @@ def test_a_table_larger_than_a_page_is_continued_and_loses_no_cell():
     assert {text.count(tables.latex_text(cell)) for cell in frame.iloc[:, 1:].to_numpy().flat} == {
         1
     }
+
+
+def test_a_label_keeps_its_mathematics_in_cells_headings_and_the_caption():
+    frame = pd.DataFrame({"dataset": ["a"], "method": ["a"], "a": ["1"]})
+    options = {"n_keys": 2, "by_method": True, "labels": {"a": r"$\gamma_1$ & co"}}
+    table = TableBlock(frame, "Less that of γ₁ & co.", **options)
+    assert tables.grid(table) == [["dataset", "method", "γ₁ & co"], ["a", "γ₁ & co", "1"]]
+    assert tables.to_latex(table).count(r"$\gamma_1$ \& co") == 3

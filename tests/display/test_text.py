@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pipeline.display.text import plus_minus
+from pipeline.display.text import brief, described, plus_minus, span
 
 
 @pytest.mark.parametrize(
@@ -21,3 +21,12 @@ from pipeline.display.text import plus_minus
 )
 def test_a_number_is_rounded_by_its_uncertainty(mean, se, text):
     assert plus_minus(mean, se) == text
+
+
+def test_a_setting_keeps_its_digits():
+    assert (
+        described({"n_hidden": 1048576, "lam": 0.9999999})
+        == "hidden units = 1048576, λ = 0.9999999"
+    )
+    assert [brief(1024), brief(1024.4), brief(0.012345)] == ["1024", "1024", "0.0123"]
+    assert span([16, 16384]) == "16 to 16384"

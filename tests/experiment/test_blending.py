@@ -15,7 +15,7 @@ from pipeline import load_predictions, load_results
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.experiment.blending import STEPS, cross_calibration, greedy_weights
-from pipeline.report.terminal import table_text
+from pipeline.report.table_command import table_text
 from pipeline.results.frames import Results
 from pipeline.stages.commands.check import overview
 from pipeline.stages.commands.clean import remove, unused_files

@@ -16,7 +16,7 @@ from pipeline.display.blocks import FigureBlock, walk
 from pipeline.display.tables import to_csv
 from pipeline.errors import InputError
 from pipeline.report.sections import Outline
-from pipeline.report.verdicts import baseline_verdicts, warnings
+from pipeline.report.warnings import warnings
 from pipeline.results.frames import Results
 from pipeline.stages.training import split_of
 
@@ -171,9 +171,8 @@ def test_a_users_loss_can_name_its_baseline(tmp_path):
     plain, theirs = (record.read_trials(only(record, name)[0], 0) for name in methods)
     assert theirs[0].params == plain[0].params | {"strength": 0}
     assert theirs[0].value == pytest.approx(plain[0].value, rel=1e-3)
-    (sentence,) = baseline_verdicts(Results(record).leaderboards[0].comparisons[0])
-    assert "mine" in sentence
-    assert "the independent ensemble" in sentence
+    (verdict,) = Results(record).deciding[0].baseline_verdicts
+    assert (verdict.method, verdict.other) == ("mine", "independent")
     with pytest.raises(InputError, match="baseline: unknown parameter of the loss 'strenght'"):
         plan_of(tmp_path, methods={"mine": mine | {"baseline": {"strenght": 0}}})
 

@@ -13,8 +13,8 @@ from sklearn.preprocessing import StandardScaler
 
 from pipeline import load_results
 from pipeline.errors import InputError
-from pipeline.report import verdicts
-from pipeline.report.paper import summary_table
+from pipeline.report.scores import summary_table
+from pipeline.report.warnings import warnings
 from pipeline.results.frames import Results
 from pipeline.stages.training import split_of
 from pipeline.tracking.runs import planned_runs
@@ -41,16 +41,14 @@ def rare(tmp_path):
 
 
 def test_a_blind_metric_is_warned_of_and_auc_tunes_and_decides(tmp_path, rare):
-    (warning,) = verdicts.warnings(Results(run_here(tmp_path, **rare)[0]))
-    assert "error rate does not show dummy and ncl to be better than a constant guess" in warning
+    (warning,) = warnings(Results(run_here(tmp_path, **rare)[0]))
+    assert "better than a constant guess: dummy (on rare) and ncl (on rare)." in warning
     assert "auc" in warning
 
     results = Results(run_here(tmp_path, metric="auc", **rare)[0])
-    (comparison,) = results.leaderboards[0].comparisons
-    assert (comparison.metric.name, comparison.best) == ("auc", ["ncl"])
-    assert verdicts.warnings(results) == [
-        "On rare, the AUC does not show dummy to be better than a constant guess."
-    ]
+    (comparison,) = results.deciding
+    assert (comparison.metric.name, comparison.placed[0]) == ("auc", "ncl")
+    assert warnings(results) == ["Not shown to be better than a constant guess: dummy (on rare)."]
     (ncl,) = [result for result in results.arms if result.arm.method == "ncl"]
     for split, trials in ncl.searches.items():
         values = [trial.value for trial in trials]
@@ -62,7 +60,7 @@ def test_a_blind_metric_is_warned_of_and_auc_tunes_and_decides(tmp_path, rare):
 def test_balanced_class_weights_find_the_rare_class(tmp_path, rare):
     methods = {"ncl": {}, "even": {"base": "ncl", "space": {"class_weight": "balanced"}}}
     record, _ = run_here(tmp_path, metric="balanced_error_rate", **rare | {"methods": methods})
-    (comparison,) = Results(record).leaderboards[0].comparisons
+    (comparison,) = Results(record).deciding
     assert comparison.estimate("even").mean < 0.2 < 0.3 < comparison.estimate("ncl").mean
 
 

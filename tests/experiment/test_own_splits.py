@@ -12,8 +12,8 @@ from pipeline.errors import InputError
 from pipeline.experiment.plan import load_experiment
 from pipeline.models import problem
 from pipeline.record.schema import Splits
-from pipeline.report.protocol import protocol
-from pipeline.report.verdicts import warnings
+from pipeline.report.protocol import paragraph
+from pipeline.report.warnings import warnings
 from pipeline.results.frames import Results
 from pipeline.stages.commands.check import overview
 
@@ -47,7 +47,7 @@ def test_a_column_and_a_second_file_give_the_same_split_and_the_same_numbers(tmp
     (arm,) = by_column.plan.arms
     assert (arm.n_splits, by_column.plan.datasets["p"].n_features) == (1, 2)
     assert by_column.read_outcome(arm, 0).test_rows.tolist() == list(range(45, 60))
-    assert "the given split into 45 training and 15 test rows" in protocol(Results(by_column))
+    assert "the given split into 45 training and 15 test rows" in paragraph(Results(by_column))
 
     (other := tmp_path / "pair").mkdir()
     frame.iloc[:45, :3].to_csv(other / "plant.csv", index=False)
@@ -179,8 +179,8 @@ def test_repeated_noise_is_reported_and_cannot_be_learnt_once_grouped(tmp_path):
             overview(load_experiment(write_experiment(tmp_path, **keys)), tmp_path / "out")
         )
         results = Results(run_here(tmp_path, **keys)[0])
-        for text in checked, " ".join(warnings(results)):
-            assert ("100% of the test rows have a copy" in text) != grouped
+        assert ("100% of the test rows have a copy" in checked) != grouped
+        assert ("methods that memorise: 100% on rig" in " ".join(warnings(results))) != grouped
         errors[grouped] = results.arms[0].estimates["rmse"].mean
     assert errors[False] < 1e-9
     assert errors[True] > 0.8

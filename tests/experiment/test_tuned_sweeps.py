@@ -5,8 +5,7 @@ import pytest
 from running import TINY, plan_of, run_here
 
 from pipeline.errors import InputError
-from pipeline.report.protocol import sweep_text
-from pipeline.results.frames import Results
+from pipeline.report.protocol import settings_table
 from pipeline.stages.commands.verify import retrain
 from pipeline.stages.jobs import work_jobs
 
@@ -28,8 +27,11 @@ def test_a_tuned_sweep_meets_the_headline_result_where_the_study_put_it(tmp_path
     assert retrain(record, points[2], 1) is None
     tuners = {job.marker for job in work_jobs(record) if job.rule == "tune"}
     assert {n for job in work_jobs(record) if job.rule == "sweep" for n in job.needs} == tuners
-    assert "where each split's own search put them" in sweep_text(Results(record), "size")
-    assert "hidden units = 6" in sweep_text(Results(record), "plain")
+    size, plain = (
+        settings_table(record.plan, name).frame.values.tolist() for name in ("size", "plain")
+    )
+    assert ["hidden units", "as chosen by each split's search", "all"] in size
+    assert ["hidden units", "6", "all"] in plain
 
     more = TINY["tuning"] | {"trials": 5}
     later = plan_of(tmp_path, sweeps=sweeps, tuning=more, **PLAIN)

@@ -7,7 +7,6 @@ from running import TINY, numbers, plan_of, run_here, write_plant
 from pipeline import load_results
 from pipeline.errors import InputError
 from pipeline.record.schema import Dimension
-from pipeline.report.verdicts import baseline_verdicts
 from pipeline.results.frames import Results
 from pipeline.stages.commands.verify import retrain
 from pipeline.tracking.runs import planned_runs
@@ -118,5 +117,5 @@ def test_it_is_no_evidence_about_the_penalty_on_another_network_and_stands_besid
     methods = {"ncl": {"network": "net.py:Loose"}, "independent": {}}
     options = {"datasets": {"boston": {"base": "friedman", "n_train": 40}}, "published": "uci"}
     record, _ = run_here(home, methods=methods, resampling={"repeats": 0}, **options)
-    assert baseline_verdicts(Results(record).comparisons[0]) == []
+    assert Results(record).comparisons[0].baseline_verdicts == []
     assert len(load_results(record.folder)["published"])

@@ -16,7 +16,7 @@ from pipeline import load_results
 from pipeline.errors import InputError
 from pipeline.record.schema import FORMAT
 from pipeline.record.store import Record
-from pipeline.report.verdicts import warnings
+from pipeline.report.warnings import warnings
 from pipeline.results.frames import Results
 from pipeline.stages.commands.clean import remove, unused_files
 from pipeline.stages.commands.predict import predict

@@ -8,6 +8,7 @@ import subprocess
 import pandas as pd
 import pytest
 from browser import browser_page, needs_browser
+from records import dataset, make_record
 
 from pipeline.report.build import build_report
 
@@ -94,7 +95,7 @@ def test_every_table_and_figure_can_be_taken_from_the_page(page, folder):
         assert links.count() == page.locator(kind).count() > 10
         names = links.evaluate_all("links => links.map(link => link.download)")
         assert len(set(names)) == len(names)
-    first = page.locator(".table").first
+    first = page.locator(".table", has_text="Test RMSE: mean").first
     source = copied(page, first.locator(".copy").first)
     assert source == (folder / "tables" / "summary.tex").read_text(encoding="utf-8")
     _, content = downloaded(page, first.locator("a[download$='.csv']"))
@@ -127,3 +128,19 @@ def test_the_contents_lead_to_each_dataset_and_sweep(page):
         page.locator("nav").get_by_role("link", name=name, exact=True).click()
         assert page.locator(":target > :first-child").inner_text() == name
     assert "住宅_5%" in page.locator("figure .note").first.inner_text()
+
+
+def test_a_card_holds_its_whole_row_and_a_tall_figure_fits_the_paper(tmp_path):
+    methods = [*(f"a-long-name-{number}" for number in range(9)), "ncl"]
+    record = make_record(tmp_path, datasets=[dataset("a")], methods=methods, trials=0, repeats=0)
+    build_report(record.folder)
+    with browser_page(address := (tmp_path / "report.html").as_uri()) as page:
+        page.set_viewport_size({"width": 390, "height": 900})
+        page.goto(address)
+        card = page.locator(".table", has_text="Test RMSE: mean").locator("tbody tr").first
+        cells = card.locator("td:visible").evaluate_all("all => all.map(td => td.dataset.label)")
+        assert cells == ["dataset", *methods]
+        page.emulate_media(media="print")
+        image = page.locator("figure img").first
+        image.evaluate("image => image.style.height = '5000px'")
+        assert image.bounding_box()["height"] < 900

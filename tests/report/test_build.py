@@ -46,7 +46,15 @@ def test_the_files_hold_what_load_results_gives(folder):
 def test_every_figure_is_a_png_and_a_vector_pdf_inside_the_folder(folder):
     stems = [each["stem"] for each in json.loads((folder / "figures/index.json").read_bytes())]
     assert len(set(stems)) == len(stems)
-    kinds = {"errors", "decomposition", "diversity", "sweep", "tuning", "cost", "checkpoints"}
+    kinds = {
+        "differences",
+        "decomposition",
+        "diversity",
+        "sweep",
+        "tuning",
+        "cost",
+        "checkpoints",
+    }
     assert kinds <= {stem.partition("_")[0] for stem in stems}
     for stem in stems:
         assert (folder / "figures" / f"{stem}.png").read_bytes().startswith(b"\x89PNG")
@@ -62,9 +70,11 @@ def test_the_page_stands_alone_leads_with_the_answer_and_runs_no_name(folder):
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         opening = page.inner_text("body")[:2500]
-    assert f"On {AWKWARD}, ncl has the lowest RMSE" in opening
-    assert "ridge on kinds: 1 of 3 results are missing" in opening
-    assert "ncl on kinds: the final fit diverged in 1 of 3 results" in opening
+    assert (
+        opening.index("Over 2 datasets") < opening.index("relative error") < opening.index(AWKWARD)
+    )
+    assert "results are missing: ridge (on kinds" in opening
+    assert "since the final fit diverged: ncl (on kinds" in opening
 
 
 def test_a_removed_method_leaves_every_file_and_a_users_notes_stay(folder, tmp_path):

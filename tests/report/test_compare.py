@@ -22,8 +22,8 @@ def test_the_difference_is_over_the_test_sets_that_both_have(tmp_path, capsys):
     old = experiment(tmp_path / "old", [2, 4, 6, 50])
     new = experiment(tmp_path / "new", [1, 2, 3, 9, 9], shifted=[3])
     _, paired = side_by_side([old, new])
-    # −1, −2 and −3: a half-width of t(2) = 4.303 times √(1/3 + 1/9).
-    assert paired.frame.values.tolist() == [["ncl", "ncl", "−2.0", "−4.9 to 0.9", "0.095", 3]]
+    # −1, −2 and −3: a half-width of t(2) = 4.303 times √(1/3 + 1/9), cut at the old error of 4.
+    assert paired.frame.values.tolist() == [["ncl", "ncl", "−2.0", "−4.0 to 0.9", "0.095", 3]]
     compare([old, new])
     assert "new less old on a" in capsys.readouterr().out
 

@@ -12,9 +12,9 @@ from pipeline.analysis.metrics import METRICS, Metric
 from pipeline.display.text import label
 from pipeline.record.schema import Published, Sweep
 from pipeline.report.build import build_report
-from pipeline.report.paper import summary_table
+from pipeline.report.scores import summary_table
 from pipeline.report.terminal import side_by_side
-from pipeline.report.verdicts import baseline_verdicts, verdict
+from pipeline.results.comparisons import by_metric
 from pipeline.results.frames import Results
 from pipeline.tracking.runs import planned_runs
 
@@ -26,6 +26,7 @@ SKILL = Metric(
     lambda fit, y: 10 - metrics.rmse(fit, y),
     "marks",
     higher_is_better=True,
+    bounds=(-np.inf, 10),
 )
 ERRORS = {"bagging": [4, 5.2, 6], "independent": [2, 3.01, 4], "ncl": [1, 2, 3]}
 
@@ -58,15 +59,16 @@ def test_the_highest_score_wins_where_higher_is_better(tmp_path, add_first):
         sweeps=[Sweep(name="s", grid={"lam": [0, 1]})],
         published=[Published(dataset="a", metric="skill", published=7.5, source="Them")],
     )
-    (leaderboard,) = build_report(record.folder).leaderboards
-    (comparison,) = leaderboard.comparisons
+    results = build_report(record.folder)
+    (comparison,) = results.deciding
     assert comparison.placed == ["ncl", "independent", "bagging"]
-    assert leaderboard.ranking.mean_ranks.tolist() == [3, 2, 1]
-    assert "ncl has the highest skill score, 8.00 ± 0.58" in verdict(comparison)
-    assert "14.3% above independent, a margin of 1.00" in verdict(comparison)
-    (sentence,) = baseline_verdicts(comparison)
-    assert "NCL clearly beats the independent ensemble: its skill score is higher" in sentence
-    assert "Bold is the highest" in summary_table([comparison]).caption
+    assert by_metric([comparison])[0].ranking.mean_ranks.tolist() == [3, 2, 1]
+    best, second, _ = comparison.verdicts.values()
+    assert (best.verdict, best.difference) == ("best", pytest.approx(1.00333, abs=1e-5))
+    assert (second.verdict, second.low < second.difference < second.high < 0) == ("behind", True)
+    assert [verdict.verdict for verdict in comparison.baseline_verdicts] == ["ahead"]
+    errors = results.leaderboard.frame["relative_error"]
+    assert list(errors) == pytest.approx([1, 9.01 / 6, 15.2 / 6])
     assert label("skill", comparison.dataset) == "skill score (marks)"
 
     page = (record.folder / "report.html").read_text(encoding="utf-8")
@@ -94,11 +96,10 @@ def test_a_method_without_the_deciding_metric_is_named_and_not_placed(tmp_path, 
     results = Results(record_of(tmp_path))
     for reduction in results.arms[-1].splits.values():
         del reduction.scores["skill"]
-    (leaderboard,) = results.leaderboards
-    (comparison,) = leaderboard.comparisons
+    (comparison,) = results.deciding
     assert comparison.placed == ["independent", "bagging"]
-    assert leaderboard.methods == ["bagging", "independent"]
-    assert verdict(comparison).endswith("The skill score does not apply to ncl.")
+    assert by_metric([comparison])[0].methods == ["bagging", "independent"]
+    assert comparison.verdicts["ncl"][2:4] == ("unsure", None)
     assert summary_table([comparison]).frame["ncl"].item() == "–"
     assert "skill" not in planned_runs(results)[-4].metrics
 

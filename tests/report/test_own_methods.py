@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from records import PROVENANCE, dataset, make_record, noted
 
@@ -12,10 +11,11 @@ from pipeline import decompose, decompose_diversity, load_results
 from pipeline.display.blocks import FigureBlock, TableBlock, Text, walk
 from pipeline.display.figures import render
 from pipeline.record.schema import Sweep
-from pipeline.report import paper, protocol, verdicts
+from pipeline.report import protocol, warnings
 from pipeline.report.provenance import environments
 from pipeline.report.sections import Outline
 from pipeline.report.terminal import print_summary
+from pipeline.report.terms import decomposition_table, terms_table
 from pipeline.results.arms import baseline_pairs
 from pipeline.results.frames import Results, squared_shares
 from pipeline.seeds import generator
@@ -111,7 +111,7 @@ def test_resamples_that_differ_in_their_members_have_no_ambiguity(tmp_path):
 
     results = results_of(tmp_path, change, methods=["trees"], datasets=BOTH[:1])
     assert results.decomposition["ambiguity"].isna().all()
-    (note,) = verdicts.members_notes(results)
+    (note,) = warnings.members_notes(results)
     assert note.endswith("since its number of members differs between resamples.")
 
 
@@ -126,25 +126,26 @@ def test_the_rounded_terms_add_up_where_only_some_splits_have_members(tmp_path):
         return [float(cell.split()[0].replace("−", "-")) for cell in cells]
 
     total, *shares = means(
-        paper.decomposition_table(results.plan, results.decomposition).frame.iloc[0, 3:7]
+        decomposition_table(results.plan, results.decomposition).frame.iloc[0, 3:7]
     )
     assert total == pytest.approx(sum(shares), abs=0.02)
     total, bias, variance, diversity = means(
-        paper.terms_table(results.plan, results.diversity).frame["trees"][:4]
+        terms_table(results.plan, results.diversity).frame["trees"][:4]
     )
     assert total == pytest.approx(bias + variance - diversity, abs=0.02)
-    assert "on some fits to houses" in verdicts.members_notes(results)[0]
+    assert "on some fits to houses" in warnings.members_notes(results)[0]
 
 
 def test_a_named_baseline_gets_verdicts_and_an_effect_with_no_word_of_a_penalty(tmp_path):
     results = results_of(tmp_path, datasets=[*map(dataset, "abcde")], methods=list(SPECS))
     effects = load_results(tmp_path)["effects"]
     assert effects[["method", "baseline", "n_datasets"]].values.tolist() == [["stack", "trees", 5]]
-    for comparison in results.leaderboards[0].comparisons:
-        (verdict,) = verdicts.baseline_verdicts(comparison)
-        assert re.match(r"(We cannot tell stack from|stack clearly \D+) trees", verdict)
+    for comparison in results.deciding:
+        assert [(one.method, one.other) for one in comparison.baseline_verdicts] == [
+            ("stack", "trees")
+        ]
     titles = " ".join(section.title for section in study_sections(results))
-    assert not re.search("penalty|NCL", titles + words_of(results))
+    assert not re.search("penalty|NCL|λ", titles + words_of(results))
 
 
 @pytest.mark.parametrize(("named", "studied"), [("bagging", False), ("independent", True)])
@@ -160,13 +161,6 @@ def test_a_named_baseline_replaces_the_built_in_one(tmp_path, named, studied):
     assert pairs == {("ncl", named), ("auto", "bagging")}
     tables = load_results(tmp_path)
     assert ("advantage" in tables, "steering" in tables) == (studied, False)
-
-
-def test_an_estimators_own_gamma_is_no_penalty(results):
-    edge = {"sweep": "", "dataset": "houses", "method": "trees", "setting": "gamma", "edge": "low"}
-    frame = pd.DataFrame([edge | {"bound": 0.0, "n_at_edge": 2, "n_splits": 3}])
-    (text,) = verdicts.at_edges(results.plan, frame)
-    assert "independent" not in text.text
 
 
 @pytest.mark.parametrize("older", [False, True])
@@ -201,8 +195,8 @@ def test_methods_with_libraries_of_their_own_share_one_environment(results):
     (environment,) = environments(results)
     assert environment["packages"] == {"libstack": "1.0", "libtrees": "1.0", "numpy": "2.4"}
     assert environment["results"] == 18
-    assert "The software was libstack 1.0, libtrees 1.0 and numpy 2.4." in words_of(results)
-    assert not verdicts.mixed_versions(results)
+    assert "We used nclbench 0.1.0, libstack 1.0, libtrees 1.0 and numpy 2.4," in words_of(results)
+    assert not [line for line in warnings.warnings(results) if "version" in line]
 
 
 def test_a_mean_over_two_versions_of_a_library_is_warned_of(tmp_path):
@@ -213,14 +207,15 @@ def test_a_mean_over_two_versions_of_a_library_is_warned_of(tmp_path):
         return outcome
 
     results = results_of(tmp_path, change)
-    assert [line for line in verdicts.warnings(results) if "version" in line] == [
-        "The means of trees on kinds mix results from different versions: libtrees 1.0 and 2.0."
+    assert [line for line in warnings.warnings(results) if "version" in line] == [
+        "The means of trees (on kinds) mix versions: libtrees 1.0 and 2.0."
     ]
     assert [environment["results"] for environment in environments(results)] == [17, 1]
 
 
-def test_the_protocol_says_what_each_estimator_was_given(results, tmp_path):
-    text = protocol.protocol(results)
-    assert "We gave stack the raw inputs, and the target in its own units." in text
-    assert "trees encoded and standardised inputs, and a standardised numeric target." in text
-    assert "numeric target" not in protocol.protocol(results_of(tmp_path, datasets=BOTH[1:]))
+def test_the_protocol_says_what_each_estimator_was_given(results):
+    rows = protocol.settings_table(results.plan, "").frame.values.tolist()
+    assert ["inputs", "raw", "stack"] in rows
+    assert ["inputs", "encoded and standardised", "trees"] in rows
+    assert ["target", "in its own units", "stack, in regression"] in rows
+    assert ["target", "standardised", "trees, in regression"] in rows

@@ -8,6 +8,7 @@ from running import ROOT
 
 from pipeline.data.sources.catalogue import CATALOGUE
 from pipeline.data.sources.synthetic import SYNTHETIC
+from pipeline.display.tables import grid
 from pipeline.experiment.plan import load_experiment
 from pipeline.methods import RECIPES
 from pipeline.record.store import Record
@@ -23,7 +24,9 @@ datasets:
 methods:
   ncl: {label: 'NCL ($\\lambda$)'}
   bagging: {space: {dropout: 0.125}}
-  "trees_50%": {estimator: sklearn.ensemble.ExtraTreesRegressor, space: {max_features: [1, 1.0]}}
+  "trees_50%": {
+    estimator: sklearn.ensemble._forest.ExtraTreesRegressor,
+    space: {max_features: [1, 1.0]}}
 space:
   {n_members: [2, 3], n_hidden: {low: 2, high: 9}, activation: relu, bins: 0, batch_size: 32,
    epochs: 77, learning_rate: {low: 0.00123456, high: 0.1, log: true}, weight_decay: 0}
@@ -51,46 +54,46 @@ def results(tmp_path_factory):
     return planned(tmp_path_factory.mktemp("protocol"), EXPERIMENT)
 
 
+def rows_of(results, sweep=""):
+    return [" | ".join(row) for row in grid(protocol.settings_table(results.plan, sweep))]
+
+
 def test_it_gives_the_training_the_ranges_and_every_override(results):
-    text = protocol.protocol(results)
-    for words in (
-        "We ran ncl, bagging and trees_50% on boston, friedman and jacobs",
-        "architecture = mlp; members M searched among {2, 3}; hidden layers = 1; hidden units "
-        "searched from 2 to 9; activation = relu",
-        "optimizer = adam; learning rate searched from 0.00123456 to 0.1 on a log scale",
-        "weight decay = 0; batch size = 32; training length = 77 epochs.",
-        "on boston, optimizer = nesterov; momentum = 0.9; training length = 1234 steps.",
-        "For bagging, λ = 0; bootstrap = true; dropout = 0.125.",
-        "max_features searched among {1, 1.0}.",
-        "on boston, we chose among 7 trials",
-        "sklearn.ensemble.ExtraTreesRegressor",
-    ):
-        assert words.lower() in text.lower()
+    assert "We ran NCL (λ), bagging and trees_50%." in protocol.paragraph(results)
+    assert {
+        "members M | searched among {2, 3} | NCL (λ) and bagging",
+        "hidden units | searched from 2 to 9 | NCL (λ) and bagging",
+        "learning rate | searched from 0.00123456 to 0.1 on a log scale | NCL (λ) and bagging",
+        "training length | 77 epochs | NCL (λ) and bagging, on friedman and jacobs",
+        "training length | 1234 steps | NCL (λ) and bagging, on boston",
+        "momentum | 0.9 | NCL (λ) and bagging, on boston",
+        "dropout | 0.125 | bagging",
+        "max_features | searched among {1, 1.0} | trees_50%",
+        "tuning | the best of 7 trials by MSE, using 3-fold cross-validation | "
+        "NCL (λ) and bagging, on boston",
+    } <= set(rows_of(results))
 
 
-def test_a_sweep_gives_what_it_changes(results):
-    text = protocol.sweep_text(results, "depth")
-    assert "members M = 5; hidden units = 4; learning rate searched among {0.01, 0.02}." in text
-    assert "For bagging, dropout = 0." in text
-    assert "For ncl, λ = 0.25." in text
-    assert "refitted on 4 fresh training sets" in text
-    assert "activation" not in text
-
-
-def test_a_sweep_with_no_headline_gives_all_its_settings(tmp_path):
-    config = yaml.safe_load(EXPERIMENT) | {"methods": {}, "datasets": ["friedman"]}
-    text = protocol.protocol(planned(tmp_path, yaml.safe_dump(config)))
-    assert "activation = relu" in text
-    assert "training length = 77 epochs" in text
+def test_a_sweep_gives_all_its_settings(results):
+    assert {
+        "grid of hidden layers | 1 and 2 | all",
+        "members M | 5 | all",
+        "learning rate | searched among {0.01, 0.02} | all",
+        "λ | 0.25 | NCL (λ)",
+        "resampling | 4 fresh training sets | all",
+        "training length | 77 epochs | all",
+    } <= set(rows_of(results, "depth"))
 
 
 def test_it_compiles_whole_with_every_citation(results, typeset):
     source, files = protocol.protocol_latex(results), protocol.bibliographies(results)
     log, text = typeset(source, bib="".join(files.values()))
     assert "undefined" not in log
+    assert "Overfull" not in log
+    assert "too large" not in log
     assert "10% of the rows for testing" in text
     assert "Jerome H. Friedman. Multivariate adaptive regression splines. The Annals of" in text
-    assert {"liu1999", "breiman1996", "nadeau2003", "holm1979", "akiba2019"} <= set(
+    assert {"liu1999", "breiman1996", "nadeau2003", "hansen2011", "akiba2019"} <= set(
         re.findall(r"@\w+\{(\w+),", files["methods.bib"])
     )
 

@@ -3,12 +3,13 @@
 import re
 from dataclasses import replace
 
+import matplotlib.text
 import numpy as np
 import pytest
 from matplotlib.container import ErrorbarContainer
 from records import dataset, make_record
 
-from pipeline.display.blocks import FigureBlock, TableBlock, Text, walk
+from pipeline.display.blocks import FigureBlock, TableBlock, walk
 from pipeline.display.tables import grid, to_latex
 from pipeline.record.schema import Sweep
 from pipeline.report.sections import Outline
@@ -88,21 +89,7 @@ def test_one_networks_diversity_is_shown_as_zero(one_split):
     assert not re.search(r"e−[1-3]\d", str([grid(table) for table in tables]))
 
 
-def test_the_fall_in_error_is_traced_to_its_terms(every_section, blocks):
-    bias, mse = {}, {}
-    for arm in every_section.plan.arms:
-        if (arm.sweep, arm.dataset, arm.method) == ("lam", "curve", "ncl"):
-            outcomes = [every_section.read_outcome(arm, split) for split in range(2)]
-            errors = [outcome.resampled.mean(axis=1) - outcome.truth for outcome in outcomes]
-            mse[arm.point["lam"]] = np.mean(np.square(errors)) + 0.25
-            bias[arm.point["lam"]] = np.mean(
-                [error.mean(0) ** 2 - error.var(0, ddof=1) / len(error) for error in errors]
-            )
-    best = min(mse, key=mse.get)
-    assert (
-        f"On curve, the resampled MSE of ncl is lowest at λ = {best}. From λ = 0 to there it falls "
-        f"from {mse[0]:.4f} to {mse[best]:.4f}: bias² goes from {bias[0]:.4f} to {bias[best]:.4f}"
-    ) in prose(blocks)
+def test_a_sweeps_panels_say_whose_variance_they_show(blocks):
     panels = named(blocks, "sweep_lam.curve.lam").draw().axes
     assert [axes.get_ylabel().split(",")[0] for axes in panels[3:5]] == [
         "ensemble variance",
@@ -115,7 +102,9 @@ def test_a_disagreement_in_sign_is_explained_and_only_then(blocks, one_split):
     assert "resampled ones favour" not in prose(blocks)
 
 
-@pytest.mark.parametrize("stem", ["advantage", "errors_regression", "cost_curve", "cost_a"])
+@pytest.mark.parametrize(
+    "stem", ["advantage", "differences_curve", "differences_a", "cost_curve", "cost_a"]
+)
 def test_a_caption_speaks_of_bars_only_where_some_are_drawn(blocks, one_split, stem):
     figures = [block for block in (*blocks, *one_split) if getattr(block, "stem", "") == stem]
     assert figures
@@ -152,11 +141,22 @@ def test_every_table_compiles_within_the_page(blocks, one_split, typeset):
     assert "R&D #1" in text
 
 
-def test_the_page_opens_with_what_the_methods_are(blocks):
-    assert isinstance(blocks[0], Text)
-    assert "Negative correlation learning (NCL)" in blocks[0].text
-    assert "ncl, shown as NCL (λ ≤ 1), trains its members together" in blocks[0].text
-    assert "ridge, shown as R&D #1, is the estimator sklearn.Made." in blocks[0].text
-    assert isinstance(named(blocks, "errors_regression"), FigureBlock)
-    rows = named(blocks, "errors_regression").draw().axes[0].get_yticklabels()
-    assert [row.get_text() for row in rows] == ["NCL (λ ≤ 1)", "independent", "single", "R&D #1"]
+def test_the_page_opens_with_the_answer(blocks):
+    assert blocks[0].text.startswith("Over 2 datasets, of the methods that have every score, NCL")
+    assert blocks[1].stem == "leaderboard"
+    stems = [block.stem for block in blocks if getattr(block, "stem", "")]
+    assert stems[1:3] == ["verdicts-curve", "differences_curve"]
+    assert "Negative correlation learning (NCL)" in prose(blocks)
+
+
+def test_a_method_with_a_label_is_nowhere_shown_by_its_name(blocks):
+    texts = [prose(block for block in blocks if getattr(block, "stem", "") != "methods")]
+    for block in blocks:
+        if isinstance(block, TableBlock) and block.caption:
+            texts += [cell for row in grid(block) for cell in row]
+        elif isinstance(block, FigureBlock) and re.match("publ|advan|diff.*curve|lead", block.stem):
+            texts += [text.get_text() for text in block.draw().findobj(matplotlib.text.Text)]
+    text = " | ".join(texts)
+    assert not re.findall(
+        r".{0,40}\b(?:ncl|ridge)\b.{0,40}", re.sub("ncl, adam|penalty ncl|ncl penalty", "", text)
+    )

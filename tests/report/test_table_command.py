@@ -17,8 +17,9 @@ from pipeline import load_results
 from pipeline.cli import app
 from pipeline.errors import InputError
 from pipeline.report import build
+from pipeline.report.table_command import table_text
 from pipeline.report.tables import csv_tables
-from pipeline.report.terminal import side_by_side, table_text
+from pipeline.report.terminal import side_by_side
 from pipeline.results.frames import Results
 
 FOLDERS = {path.name: path for path in (ROOT / "results" / "reference").iterdir()}
@@ -56,7 +57,7 @@ def folders(tmp_path_factory):
 def test_methods_keep_the_files_order_unless_another_is_given(folders):
     assert "| dataset | NCL (λ) | =NA, 1 | bagging |" in table_text(folders[0], form="md")
     arguments = ["--methods", "=NA, 1,ncl", "--datasets", "NA,007", "--metric", "mae"]
-    lines = CliRunner().invoke(app, ["table", str(folders[0]), *arguments]).output.splitlines()
+    lines = CliRunner().invoke(app, ["table", str(folders[0]), *arguments]).stdout.splitlines()
     assert r"\label{tab:made-up-mae}" in lines
     header, _, first, second = lines[lines.index(r"\toprule") + 1 :][:4]
     assert header == r"dataset & =NA, 1 & NCL ($\lambda$) \\"
@@ -77,7 +78,7 @@ def test_differences_are_paired_against_any_method(folders):
     low, high = test.confidence_interval()
     shown = rows.loc["ncl", ["difference", "low", "high", "p", "n_splits"]].tolist()
     assert shown == pytest.approx([-1.1, low, high, test.pvalue, 3])
-    assert f"| NA | **−1.10 ± {(high - low) / 2:.2f}†** |" in table_text(
+    assert f"| NA | −1.10 ± {(high - low) / 2:.2f}† |" in table_text(
         folders[0], form="md", **options
     )
 

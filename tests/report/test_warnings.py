@@ -1,8 +1,10 @@
 """What a real run's report pairs and warns of."""
 
+import re
+
 from running import plan_of, run_here
 
-from pipeline.report.verdicts import lost_work
+from pipeline.report.warnings import lost_work
 from pipeline.results.arms import baseline_pairs
 from pipeline.results.frames import Results
 
@@ -13,10 +15,11 @@ def test_a_target_out_of_reach_is_warned_of_and_one_within_it_is_not(tmp_path):
     sweep = {"methods": ["ncl-auto"], "grid": {"variance_target": [1e-9, 8, 1e9]}}
     space = {"n_members": 3, "n_hidden": 3, "epochs": 200}
     record, _ = run_here(tmp_path, methods=[], sweeps={"held": sweep}, space=space, **ONCE)
-    warnings = lost_work(Results(record))
-    assert ["out of reach" in warning for warning in warnings] == [True, True]
-    assert ["1e-09" in warnings[0].replace("−", "-"), "1e+09" in warnings[1]] == [True, True]
-    assert "in 1 of 1 results at variance_target" in warnings[0]
+    (warning,) = lost_work(Results(record))
+    assert warning.startswith(
+        "2 of 3 results have a warning from their method: ncl-auto (on friedman in"
+    )
+    assert re.search("variance_target = 1e-09, .*out of reach", warning)
 
 
 def test_each_size_of_ensemble_is_paired_with_the_baseline_of_its_size(tmp_path):

@@ -9,7 +9,7 @@ from scipy import stats
 
 from pipeline import load_results
 from pipeline.record.schema import Splits
-from pipeline.report.verdicts import verdict
+from pipeline.report.findings import verdict_table
 from pipeline.results.arms import overlap_among, paired
 from pipeline.results.frames import Results
 
@@ -66,16 +66,15 @@ def test_the_tables_allow_for_independent_samples(tmp_path):
         assert row[["low", "high"]].values.tolist() == [pytest.approx(expected, rel=1e-5)]
 
 
-@pytest.mark.parametrize(
-    ("kind", "remedy"), [("synthetic", "splits would settle"), ("catalogue", "would not settle")]
-)
-def test_more_splits_settle_a_small_difference_only_where_they_bring_new_rows(
-    tmp_path, kind, remedy
-):
+@pytest.mark.parametrize(("kind", "overlap"), [("synthetic", 1 / 16), ("catalogue", 1 / 4)])
+def test_more_splits_narrow_an_interval_most_where_they_bring_new_rows(tmp_path, kind, overlap):
     def change(arm, split, outcome):
         error = 2 + (arm.method == "bagging") * (0.1 + 0.5 * (-1) ** split)
         return replace(outcome, final=0 * outcome.final + outcome.y + error)
 
     options = {"methods": ["ncl", "bagging"], "change": change, "repeats": 0}
     record = make_record(tmp_path, datasets=[folded(kind, 2)], **options)
-    assert remedy in verdict(Results(record).leaderboards[0].comparisons[0])
+    now = stats.t.ppf(0.975, 9) * np.sqrt(1 / 10 + (1 / 8 if kind == "synthetic" else 1 / 4))
+    share = stats.t.ppf(0.975, 19) * np.sqrt(1 / 20 + overlap) / now
+    caption = verdict_table(Results(record).deciding[0]).caption
+    assert f"With 20 splits they would be about {share:.0%} as wide." in caption

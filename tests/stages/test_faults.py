@@ -13,7 +13,7 @@ from running import BIN, TINY, command, numbers, plan_of, run_here, write_experi
 from pipeline.errors import InputError
 from pipeline.experiment import final
 from pipeline.record.store import Record
-from pipeline.report.verdicts import warnings
+from pipeline.report.warnings import warnings
 from pipeline.results.frames import Results
 from pipeline.stages import states, training
 from pipeline.stages.commands.clean import unused_files

@@ -371,7 +371,7 @@ def test_steering_is_charged_against_the_tuned_methods_trials(tmp_path):
     assert (row["baseline"], row["rmse_ratio"]) == ("ncl", pytest.approx(stats.gmean(ratios)))
     assert (row["low"], row["high"]) == pytest.approx(np.exp(interval))
     assert row["work_ratio"] == 1
-    assert "clearly worse on a" in study.text
+    assert "Its verdict by RMSE is behind on a" in study.text
     assert (round(row["rmse_ratio"], 6), 0) in study.drawn("steering")
 
     record = Record(tmp_path)

@@ -119,7 +119,7 @@ def _sentences(results: Results) -> Iterator[Sentence]:
 
 
 def _statistics(results: Results) -> Iterator[Sentence]:
-    if not any(one.splits[1:] and list(one.results)[1:] for one in results.deciding):
+    if not any(one.dataset.splits.total > 1 and len(one.results) > 1 for one in results.deciding):
         return
     yield Sentence(
         "Methods share their splits, and a method is called behind if it leaves the 95% model "
@@ -159,7 +159,10 @@ def _losses(results: Results) -> Iterator[str]:
 
 def methods_table(plan: Plan) -> TableBlock:
     rows = [(name, describe(plan.methods[name])[0]) for name in plan.in_order(plan.methods)]
-    frame, labels = pd.DataFrame(rows, columns=["method", "description"]), labels_of(plan.methods.values())
+    frame, labels = (
+        pd.DataFrame(rows, columns=["method", "description"]),
+        labels_of(plan.methods.values()),
+    )
     renamed = (f"{shown(plan.methods[name])} is {name}" for name in labels)
     caption = "The methods." + (f" In the CSV files, {every(renamed)}." if labels else "")
     return TableBlock(frame, caption, n_keys=2, labels=labels, stem="methods")

@@ -90,7 +90,7 @@ def table_text(
         table = difference_table(comparisons, [name for name in shown if name != against], against)
     if folders[1:]:
         table = replace(table, unrounded=_with_budgets(table.numbers, among))
-    for note in notes:
+    for note in (notes := [*notes, *joining.copies_notes(among)]):
         tell(note)
     parts = [slug(first.plan.name), "leaderboard" if leaderboard else metrics[0]]
     stem = "-".join(parts if against is None else [*parts, "against", slug(against)])
@@ -128,11 +128,6 @@ def _joined(
         there = {one.dataset.name for one in results.comparisons} & set(chosen)
         if absent := there - {one.dataset.name for one in candidates[folder]}:
             notes.append(f"{folder} has no {metric} on {listed(sorted(absent))}.")
-    if unchecked := [one.dataset.name for one in comparisons if one.may_hide_copies]:
-        notes.append(
-            f"No verdict on {listed(unchecked)} allows for test rows with a copy in training, "
-            "which these tables do not record."
-        )
     return sorted(comparisons, key=lambda one: chosen.index(one.dataset.name)), notes
 
 

@@ -128,12 +128,6 @@ class Comparison:
         }
         return mean_of(shares.values()).mean
 
-    @property
-    def may_hide_copies(self) -> bool:
-        """Whether test rows could have copies in training, of which these results say nothing."""
-        possible = not (self.dataset.generated or self.dataset.splits.group_duplicates)
-        return possible and bool(np.isnan(self.copied_share))
-
     @cached_property
     def without_copies(self) -> dict[str, Scores]:
         """The scores on the test rows that have no copy in training. Empty if few rows have one."""

@@ -130,6 +130,26 @@ def _on_splits(comparison: Comparison, splits: Collection[int]) -> Comparison:
     return replace(comparison, results=results)
 
 
+def copies_notes(comparisons: list[Comparison]) -> list[str]:
+    """Name the datasets whose verdicts lack the scores on test rows that have no copy."""
+    unknown, lacking = [], []
+    for one in comparisons:
+        dataset = one.dataset
+        if np.isnan(one.copied_share) and not (
+            dataset.generated or dataset.splits.group_duplicates
+        ):
+            unknown.append(dataset.name)
+        if one.splits[1:] and not all(one.without_copies.values()):
+            lacking.append(dataset.name)
+    notes = {
+        f"These tables do not record whether test rows of {', '.join(unknown)} have copies in "
+        "training, so no verdict allows for that.": unknown,
+        f"Many test rows of {', '.join(lacking)} have a copy in training. A method that has no "
+        "scores on the other rows stays unsure there.": lacking,
+    }
+    return [note for note, names in notes.items() if names]
+
+
 def read_scores(path: Path) -> pd.DataFrame:
     """Read and check a file of `dataset, fold, method, metric_error`, and optionally `metric`."""
     try:

@@ -96,9 +96,9 @@ def overall_cost_figure(results: Results, looks: figures.Looks) -> list[FigureBl
     def draw() -> "figures.Figure":
         figure, panels = figures.panels(means.shape[1], height=2.1, sharey=True)
         for axes, (words, cost) in zip(panels, means.items(), strict=True):
+            axes.set(xscale="log", yscale="log", xlabel=words)
             for method in methods:
                 axes.plot(cost[method], errors[method], ms=6, **looks[method]._asdict())
-            axes.set(xscale="log", yscale="log", xlabel=words)
             axes.grid(axis="y")
         panels[0].set_ylabel("relative error")
         figures.legend(figure, figures.handles(looks, methods, linestyle=""))
