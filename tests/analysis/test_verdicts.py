@@ -53,6 +53,18 @@ def test_equal_methods_seldom_give_a_finding(draw, n_splits, count):
     assert found <= stats.binom.ppf(0.99, RUNS, 0.05)
 
 
+def test_nor_do_equally_good_fits_on_splits_that_share_rows():
+    random, found = np.random.default_rng(6), 0
+    for _ in range(RUNS):
+        x = random.normal(size=(100, 10))
+        y = x.sum(axis=1, keepdims=True) / np.sqrt(10) + random.normal(size=(100, 1))
+        test, train = np.split(random.random((5, 100)).argsort(), [10], axis=1)
+        slopes = (x * y)[train].sum(axis=1) / (x**2)[train].sum(axis=1)  # Each has one input.
+        errors = np.sqrt(((x[test] * slopes[:, None] - y[test]) ** 2).mean(axis=1))
+        found += bool({"best", "behind"} & set(words(errors, overlap=1 / 9)))
+    assert found <= stats.binom.ppf(0.99, RUNS, 0.05)
+
+
 @pytest.mark.parametrize("gap", [0.5, 2, 50])
 def test_worse_methods_do_not_bring_false_findings_among_the_equal_ones(gap):
     random, means = np.random.default_rng(1), np.repeat([0, gap], [3, 7])
@@ -84,7 +96,8 @@ def test_it_agrees_with_scipys_tests_made_one_at_a_time():
             pairs = list(permutations(left, 2))
             first, second = (errors[:, side] for side in zip(*pairs, strict=True))
             p = stats.ttest_rel(first, second, alternative="greater").pvalue
-            if not (beaten := {pairs[at][0] for at in np.flatnonzero(p < 0.05 / len(pairs))}):
+            alpha = (0.04 if len(left) > 2 else 0.05) / len(pairs)
+            if not (beaten := {pairs[at][0] for at in np.flatnonzero(p < alpha)}):
                 break
             left -= beaten
         kept = "best" if len(left) == 1 else "unsure"
@@ -96,11 +109,11 @@ def test_it_agrees_with_scipys_tests_made_one_at_a_time():
 def test_an_interval_has_nadeau_and_bengios_variance():
     errors = np.random.default_rng(5).normal(size=(6, 3))
     decision = decide(errors, margin=0, overlap=1 / 9)
-    assert decision.level == pytest.approx(1 - 0.05 / 3)
+    assert decision.level == pytest.approx(1 - 0.04 / 3)
     for method, (_, other, difference, *ends) in enumerate(decision.verdicts):
         gaps = errors[:, method] - errors[:, other]
         spread = stats.t(5, gaps.mean(), np.sqrt((1 / 6 + 1 / 9) * gaps.var(ddof=1)))
-        assert [difference, *ends] == pytest.approx([gaps.mean(), *spread.interval(1 - 0.05 / 3)])
+        assert [difference, *ends] == pytest.approx([gaps.mean(), *spread.interval(1 - 0.04 / 3)])
 
 
 @pytest.mark.parametrize(

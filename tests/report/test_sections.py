@@ -9,7 +9,7 @@ import pytest
 from matplotlib.container import ErrorbarContainer
 from records import dataset, make_record
 
-from pipeline.display.blocks import FigureBlock, TableBlock, walk
+from pipeline.display.blocks import FigureBlock, Listing, TableBlock, walk
 from pipeline.display.tables import grid, to_latex
 from pipeline.record.schema import Sweep
 from pipeline.report.sections import Outline
@@ -149,8 +149,12 @@ def test_the_page_opens_with_the_answer(blocks):
     assert "Negative correlation learning (NCL)" in prose(blocks)
 
 
+def lists_names(block):
+    return isinstance(block, Listing) or getattr(block, "stem", "") == "methods"
+
+
 def test_a_method_with_a_label_is_nowhere_shown_by_its_name(blocks):
-    texts = [prose(block for block in blocks if getattr(block, "stem", "") != "methods")]
+    texts = [prose(block for block in blocks if not lists_names(block))]
     for block in blocks:
         if isinstance(block, TableBlock) and block.caption:
             texts += [cell for row in grid(block) for cell in row]
@@ -158,5 +162,5 @@ def test_a_method_with_a_label_is_nowhere_shown_by_its_name(blocks):
             texts += [text.get_text() for text in block.draw().findobj(matplotlib.text.Text)]
     text = " | ".join(texts)
     assert not re.findall(
-        r".{0,40}\b(?:ncl|ridge)\b.{0,40}", re.sub("ncl, adam|penalty ncl|ncl penalty", "", text)
+        r".{0,40}\b(?:ncl|ridge)\b.{0,40}", re.sub("ncl, adam|penalty ncl", "", text)
     )

@@ -371,7 +371,8 @@ def test_steering_is_charged_against_the_tuned_methods_trials(tmp_path):
     assert (row["baseline"], row["rmse_ratio"]) == ("ncl", pytest.approx(stats.gmean(ratios)))
     assert (row["low"], row["high"]) == pytest.approx(np.exp(interval))
     assert row["work_ratio"] == 1
-    assert "Its verdict by RMSE is behind on a" in study.text
+    (verdict,) = Results(Record(tmp_path)).deciding[0].baseline_verdicts
+    assert f"Its verdict by RMSE is {verdict.verdict} on a." in study.text
     assert (round(row["rmse_ratio"], 6), 0) in study.drawn("steering")
 
     record = Record(tmp_path)

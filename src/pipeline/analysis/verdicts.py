@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 from pipeline.analysis.checks import Floats
 
 ALPHA = 0.05
+# Several pairs share less: their tests lie far out in t's tail, which real errors fit less well.
+SHARED_ALPHA = 0.04
 FEWEST_TIES = 5  # Two methods that differ on half of all splits tie on this many 3% of the time.
 Word = Literal["best", "behind", "equal", "unsure"]
 
@@ -80,9 +82,9 @@ def decide(
 ) -> Decision:
     """Give each method a verdict from `errors` (split, method), where lower is better.
 
-    Every pair of the m methods in contention gets a paired t-test at 5% / (m choose 2), with
-    `overlap` as in `mean_interval`. A method that loses one is behind, and the rest are tested
-    again. One whose difference from the leader lies within ±`margin` is equal, and never behind.
+    Every pair of the m methods in contention gets a paired t-test at 4% / (m choose 2), or at 5%
+    if m is 2, with `overlap` as in `mean_interval`. A method that loses one is behind, and the rest
+    are tested again. One within ±`margin` of the leader is equal, and never behind.
 
     NaN is a split without a score. A method that has one cannot lead or be equal, and is tested on
     its other splits. A finding must hold in `also`, a second table of the same shape, as well.
@@ -105,7 +107,7 @@ def decide(
 
     contending, count = scored.any(axis=0), n_methods + 1
     while (left := len(set(labels[contending]))) < count:
-        count, alpha = left, ALPHA / comb(max(left, 2), 2)
+        count, alpha = left, SHARED_ALPHA / comb(left, 2) if left > 2 else ALPHA
         low, high = pairs.interval(alpha)
         near = (low[:, leader] >= -margin) & (high[:, leader] <= margin)
         behind = (behind | ((low > 0) & contending & whole)) & ~near[:, None]

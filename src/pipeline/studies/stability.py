@@ -92,7 +92,7 @@ def sections(results: Results) -> list[Section]:
 
 def _finding(rows: pd.DataFrame) -> str:
     first = rows.iloc[0]
-    opening = f"{first['penalty']} with {first['optimizer']} on {first['dataset']}"
+    opening = f"The penalty {first['penalty']} with {first['optimizer']} on {first['dataset']}"
     run = rows.dropna(subset="lam_high")
     if run.empty:
         return f"{opening}: no setting has a stable result at the value of λ nearest 0."

@@ -39,7 +39,7 @@ def sections(results: Results) -> list[Section]:
     blocks: list[Block] = [Text(_finding(rows)) for _, rows in named.groupby("rivals")]
     caption = (
         "The steered method over its baseline. Left: the geometric mean of the splits' RMSE "
-        "ratios. Right: training work. "
+        "ratios, whereas the verdicts test differences. Right: training work. "
     ) + interval_note(frame["low"], "Lines are 95% intervals, corrected where splits share rows.")
     blocks.append(FigureBlock("steering", caption, partial(_draw, named)))
     caption = (

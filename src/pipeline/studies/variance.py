@@ -13,7 +13,7 @@ from pipeline.analysis.prediction import Prediction
 from pipeline.analysis.significance import spearman
 from pipeline.display import figures
 from pipeline.display.blocks import Block, FigureBlock, Section, TableBlock, Text
-from pipeline.display.text import counted, listed, squared
+from pipeline.display.text import counted, listed, squared, with_labels
 from pipeline.record.schema import Outcome, Plan
 from pipeline.results.arms import mean_correlation, overlap_among
 from pipeline.results.frames import Results
@@ -36,7 +36,7 @@ def sections(results: Results) -> list[Section]:
         return []
     grids = [rows for _, rows in points.groupby(_GRID) if rows["truth"].notna().any()]
     judged = [[_judged(results.plan, rows, name) for name in _CANDIDATES] for rows in grids]
-    titles = _titles(grids)
+    titles = _titles(results.plan, grids)
     blocks: list[Block] = [Text(text) for text in map(_finding, titles, judged)]
     if lost := int(points[["truth", *_CANDIDATES]].isna().any(axis=1).sum()):
         text = (
@@ -106,9 +106,9 @@ def _judged(plan: Plan, points: pd.DataFrame, candidate: str) -> Row:
     )
 
 
-def _titles(grids: list[pd.DataFrame]) -> list[str]:
+def _titles(plan: Plan, grids: list[pd.DataFrame]) -> list[str]:
     """Name each grid by its dataset, and by whatever tells it from that dataset's other grids."""
-    keys = pd.concat([rows[_GRID].head(1) for rows in grids])
+    keys = with_labels(pd.concat([rows[_GRID].head(1) for rows in grids]), plan)
     varied = keys.groupby("dataset")[_GRID[1:]].nunique() > 1
     return [
         ", ".join(row[name] for name in _GRID if name == "dataset" or varied[name][row["dataset"]])
