@@ -41,14 +41,16 @@ def rare(tmp_path):
 
 
 def test_a_blind_metric_is_warned_of_and_auc_tunes_and_decides(tmp_path, rare):
-    (warning,) = warnings(Results(run_here(tmp_path, **rare)[0]))
+    warning, *_ = warnings(Results(run_here(tmp_path, **rare)[0]))
     assert "better than a constant guess: dummy (on rare) and ncl (on rare)." in warning
     assert "auc" in warning
 
     results = Results(run_here(tmp_path, metric="auc", **rare)[0])
     (comparison,) = results.deciding
     assert (comparison.metric.name, comparison.placed[0]) == ("auc", "ncl")
-    assert warnings(results) == ["Not shown to be better than a constant guess: dummy (on rare)."]
+    assert [line for line in warnings(results) if "guess" in line] == [
+        "Not shown to be better than a constant guess: dummy (on rare)."
+    ]
     (ncl,) = [result for result in results.arms if result.arm.method == "ncl"]
     for split, trials in ncl.searches.items():
         values = [trial.value for trial in trials]

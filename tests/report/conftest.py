@@ -3,7 +3,16 @@
 import pytest
 from records import dataset, make_record
 
+from pipeline.display.figures import Drawing
 from pipeline.record.schema import Published, Sweep
+from pipeline.report import build
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Reports get empty figures, since drawing takes most of their time."""
+    blank = Drawing(b"", b"", (1, 1), [])
+    monkeypatch.setattr(build, "render_all", lambda draws, processes: [blank] * len(draws))
 
 
 @pytest.fixture(scope="session")

@@ -77,7 +77,7 @@ def test_the_page_stands_alone_leads_with_the_answer_and_runs_no_name(folder):
     assert "since the final fit diverged: ncl (on kinds" in opening
 
 
-def test_a_removed_method_leaves_every_file_and_a_users_notes_stay(folder, tmp_path):
+def test_a_removed_method_leaves_every_file_and_a_users_notes_stay(folder, tmp_path, undrawn):
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     (tmp_path / "tables" / "notes.txt").write_text("ridge")
     make_record(tmp_path, datasets=[dataset("a")], methods=["ncl"], trials=0, repeats=0)
@@ -104,7 +104,7 @@ def test_the_page_shows_every_figure_and_its_tables(folder):
     ("step", "error"), [("render_all", KeyboardInterrupt), ("render_page", OSError)]
 )
 def test_a_failure_while_drawing_leaves_the_last_report_whole(
-    folder, tmp_path, monkeypatch, step, error
+    folder, tmp_path, undrawn, monkeypatch, step, error
 ):
     def files():
         return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
@@ -121,7 +121,7 @@ def test_a_failure_while_drawing_leaves_the_last_report_whole(
     assert files() == before
 
 
-def test_older_results_are_kept_and_named_in_one_warning(tmp_path, capsys):
+def test_older_results_are_kept_and_named_in_one_warning(tmp_path, capsys, undrawn):
     def change(arm, split, outcome):
         older = (arm.method, split) == ("ncl", 1) or (arm.method, arm.dataset) == ("single", "b")
         versions = {"splits": 1, "noise": RISEN["noise"][0] - older}
@@ -145,7 +145,7 @@ def test_current_results_get_no_such_warning(folder):
 
 
 def test_a_report_loads_nothing_that_trains(tmp_path):
-    make_record(tmp_path)
+    make_record(tmp_path, datasets=[dataset("a")], methods=["ncl", "independent"], repeats=0)
     program = (
         "import sys, pathlib, pipeline.tracking.runs\n"
         "from pipeline.report.build import build_report\n"

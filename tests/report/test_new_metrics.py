@@ -18,6 +18,7 @@ from pipeline.results.comparisons import by_metric
 from pipeline.results.frames import Results
 from pipeline.tracking.runs import planned_runs
 
+pytestmark = pytest.mark.usefixtures("undrawn")
 SKILL = Metric(
     "skill",
     "skill score",

@@ -183,10 +183,13 @@ def test_costs_are_in_cpu_time_unless_a_result_has_none(tmp_path, older):
     )
     assert timing["tune_cpu_seconds"][1:].isna().all()
 
+    results = results_of(tmp_path / "untuned", change, datasets=BOTH[1:], trials=0)
     (block,) = (block for block in blocks_of(results) if getattr(block, "stem", "") == "cost_kinds")
     size, time = block.draw().axes
-    assert (len(size.containers), len(time.containers)) == (2, 3)
-    assert time.get_xlabel() == ("seconds for one fit" if older else "CPU seconds for one fit")
+    assert [
+        sum(np.isfinite(line.get_xdata()[0]) for line in axes.lines) for axes in (size, time)
+    ] == [2, 3]
+    assert time.get_xlabel() == f"{'' if older else 'CPU '}seconds to tune and fit"
     assert "There is no count of parameters for trees." in block.caption
     assert render(block.draw).png
 

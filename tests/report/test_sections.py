@@ -162,5 +162,5 @@ def test_a_method_with_a_label_is_nowhere_shown_by_its_name(blocks):
             texts += [text.get_text() for text in block.draw().findobj(matplotlib.text.Text)]
     text = " | ".join(texts)
     assert not re.findall(
-        r".{0,40}\b(?:ncl|ridge)\b.{0,40}", re.sub("ncl, adam|penalty ncl", "", text)
+        r".{0,40}\b(?:ncl|ridge)\b.{0,40}", re.sub("ncl, adam|penalty ncl|ncl penalty", "", text)
     )

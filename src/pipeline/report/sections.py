@@ -16,6 +16,7 @@ from pipeline.report.tables import sweep_stem
 from pipeline.results.arms import ArmResult
 from pipeline.results.comparisons import Comparison, MetricGroup, by_metric
 from pipeline.results.frames import Results
+from pipeline.results.leaderboard import Leaderboard
 
 _MOST_POINTS = 60
 _FRAMES = ("decomposition", "diversity", "checkpoints", "reliability", "coverage")
@@ -95,7 +96,7 @@ class Outline:
         results = self.results
         blocks: list[Block] = [Text(protocol.NCL)] if protocol.has_ncl(self.plan) else []
         blocks += [protocol.methods_table(self.plan), *map(Text, warnings.members_notes(results))]
-        blocks += errors.overall_cost_figure(results, self.looks)
+        blocks += errors.cost_figure(results, results.leaderboard, self.looks)
         tables = {
             "Lost work": warnings.lost_work_table(results),
             "Bad splits": findings.bad_rows_table(results),
@@ -126,7 +127,8 @@ class Outline:
             blocks.append(diagnostics.calibration_figure(dataset, frame, self.looks))
         if (frame := self.rows.get(("coverage", "", name))) is not None:
             blocks.append(diagnostics.coverage_figure(dataset, frame, self.looks))
-        blocks += errors.cost_figure(comparison, arms, self.looks)
+        if self.results.deciding[1:]:  # Otherwise it is the leaderboard's own.
+            blocks += errors.cost_figure(self.results, Leaderboard([comparison]), self.looks)
         blocks += diagnostics.tuning_figure(arms, self.looks)
         if len((chosen := settings.chosen_table(arms)).frame):
             blocks.append(Section("Settings", [chosen], folded=True))

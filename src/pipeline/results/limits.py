@@ -3,10 +3,7 @@
 import pkgutil
 from contextlib import suppress
 
-from pydantic import TypeAdapter, ValidationError
-
 from pipeline.models.penalties import NCL, PENALTIES, lam_from_gamma
-from pipeline.models.settings import Settings
 from pipeline.record.schema import Arm, Dimension, MethodSpec
 
 _STEP = 1e-6
@@ -15,7 +12,7 @@ _STEP = 1e-6
 def can_widen(arm: Arm, method: MethodSpec, name: str, edge: str, bound: float) -> bool:
     """Say whether a range could reach beyond its `edge`, which is "low" or "high".
 
-    Our networks and scikit-learn's estimators declare their limits. For any other setting, the
+    Our penalties and scikit-learn's estimators declare their limits. For any other setting, the
     limits are taken to be 0, 1 for a count, and 1 for a share.
     """
     dimension, outwards = arm.search[name], 1 if edge == "high" else -1
@@ -23,10 +20,7 @@ def can_widen(arm: Arm, method: MethodSpec, name: str, edge: str, bound: float) 
     beyond = int(bound) + outwards if counts else bound + outwards * _STEP * (abs(bound) or 1)
     if not method.estimator and name in ("lam", "gamma"):
         return bound != 0 and (edge == "low" or _may_search(arm, name, beyond))
-    if not method.estimator and name in Settings.model_fields:
-        with suppress(ValidationError):
-            TypeAdapter(Settings.model_fields[name].rebuild_annotation()).validate_python(beyond)
-            return (name, beyond) != ("n_members", 1)  # One network is no ensemble.
+    if not method.estimator and (name, beyond) == ("n_members", 1):  # That is no ensemble.
         return False
     if intervals := _declared(method, name):
         return any(interval.is_satisfied_by(beyond) for interval in intervals)

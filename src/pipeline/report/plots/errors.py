@@ -11,6 +11,7 @@ from pipeline.display.blocks import FigureBlock
 from pipeline.display.text import (
     EFFECTIVE_MEMBERS,
     bias_label,
+    every,
     label,
     listed,
     one_predictor_note,
@@ -18,7 +19,6 @@ from pipeline.display.text import (
 )
 from pipeline.record.files import slug
 from pipeline.record.schema import Dataset
-from pipeline.results.arms import ArmResult
 from pipeline.results.comparisons import Comparison, MetricGroup, has_target_units
 from pipeline.results.frames import (
     Results,
@@ -27,6 +27,7 @@ from pipeline.results.frames import (
     squared_shares,
     without_diversity,
 )
+from pipeline.results.leaderboard import Leaderboard
 
 # Paul Tol's light colours, which no method has.
 _COLOURS = {
@@ -75,124 +76,60 @@ def differences_figure(comparison: Comparison, looks: figures.Looks) -> list[Fig
     return [FigureBlock(f"differences_{slug(name)}", caption, draw, name, list(comparison.results))]
 
 
-def overall_cost_figure(results: Results, looks: figures.Looks) -> list[FigureBlock]:
-    """Draw the leaderboard's relative errors against the methods' size and whole cost."""
-    board = results.leaderboard
-    rows = headline(results.fits).merge(headline(results.timing), on=["dataset", "method", "split"])
+def cost_figure(results: Results, board: Leaderboard, looks: figures.Looks) -> list[FigureBlock]:
+    """Draw the leaderboard's relative errors against size, operations and time."""
+    rows = headline(results.fits).merge(headline(results.timing))
     rows = rows[rows["dataset"].isin(board.log_ratios.index) & rows["method"].isin(board.complete)]
     if rows["method"].nunique() < 2:
         return []
     seconds, clock = rows["fit_cpu_seconds"] + rows["tune_cpu_seconds"], "CPU seconds"
     if seconds.isna().any():  # One axis has one clock, and older results have no CPU time.
         seconds, clock = rows["fit_seconds"] + rows["tune_seconds"], "seconds"
-    costs = {"parameters in all": rows["n_parameters"], f"{clock} to tune and fit": seconds}
-    means = pd.DataFrame(costs, dtype=float).groupby([rows["method"], rows["dataset"]]).mean()
-    means = np.exp(np.log(means[means > 0]).groupby("method").mean(skipna=False))
+    costs = {
+        "parameters": rows["n_parameters"],
+        "million operations in one fit": rows["operations"] / 1e6,
+        f"{clock} to tune and fit": seconds,
+    }
+    by_dataset = pd.DataFrame(costs, dtype=float).groupby([rows["method"], rows["dataset"]]).mean()
+    means = np.exp(np.log(by_dataset[by_dataset > 0]).groupby("method").mean(skipna=False))
     if (means := means.dropna(axis=1, how="all")).empty:
         return []
     errors = board.frame.set_index("method")["relative_error"]
     methods = [method for method in looks if method in means.index]
 
     def draw() -> "figures.Figure":
-        figure, panels = figures.panels(means.shape[1], height=2.1, sharey=True)
+        figure, panels = figures.panels(means.shape[1], height=2.0, sharey=True)
         for axes, (words, cost) in zip(panels, means.items(), strict=True):
-            axes.set(xscale="log", yscale="log", xlabel=words)
             for method in methods:
                 axes.plot(cost[method], errors[method], ms=6, **looks[method]._asdict())
+            axes.set(xlim=(cost.min() / 1.5, cost.max() * 1.5), xscale="log", xlabel=words)
             axes.grid(axis="y")
-        panels[0].set_ylabel("relative error")
+        panels[0].set(
+            ylabel="relative error", yscale="log" if errors[methods].max() > 3 else "linear"
+        )
         figures.legend(figure, figures.handles(looks, methods, linestyle=""))
         return figure
 
+    name = "" if board.comparisons[1:] else board.comparisons[0].dataset.name
+    where = f"on {name}" if name else "as geometric means over datasets"
     caption = (
-        "Relative error against size and cost, each for one split and as a geometric mean over "
-        "datasets. The parameters of a tree are its leaves, and times depend on the machine."
+        f"Relative error against one split's size and cost, {where}. "
+        "The parameters of a tree are its leaves, and times depend on the machine."
     )
-    if uncounted := [looks[method].label for method in methods if means.loc[method].hasnans]:
-        caption += f" A size or a time is unknown for {listed(uncounted)}."
-    return [FigureBlock("leaderboard", caption, draw, methods=methods)]
-
-
-def cost_figure(
-    comparison: Comparison, arms: list[ArmResult], looks: figures.Looks
-) -> list[FigureBlock]:
-    """Draw the error against size, operations and time, each for the methods that have it."""
-    methods = [method for method in looks if comparison.scores.get(method)]
-    fits = {
-        result.arm.method: {split: vars(fit.metadata) for split, fit in result.splits.items()}
-        for result in arms
-    }
-    metadata = [fits[method][split] for method in methods for split in comparison.scores[method]]
-    columns = {
-        "n_parameters": "parameters in all",
-        "operations": "million operations in one fit",
-    }
-    # One axis has one clock, and older results have no CPU time.
-    by_cpu = all(fit["fit_cpu_seconds"] is not None for fit in metadata)
-    if by_cpu:
-        columns["fit_cpu_seconds"] = "CPU seconds for one fit"
-    else:
-        columns["fit_seconds"] = "seconds for one fit"
-    engines = {
-        name: listed(
-            sorted({one for fit in fits[name].values() for one in fit["engine"].split(", ")})
-        )
-        for name in methods
-    }
-    mixed = len(set(engines.values())) > 1
-    columns = {name: text for name, text in columns.items() if any(row[name] for row in metadata)}
-    if len(methods) < 2 or not columns:
-        return []
-
-    def draw() -> "figures.Figure":
-        figure, panels = figures.panels(len(columns), height=1.9, sharey=True)
-        for axes, (column, text) in zip(panels, columns.items(), strict=True):
-            for method in methods:
-                scores, estimate = comparison.scores[method], comparison.estimate(method)
-                cost = np.array([fits[method][split][column] for split in scores], float)
-                cost /= 1e6 if column == "operations" else 1
-                if (cost > 0).all():
-                    look, se = looks[method]._asdict(), np.nan_to_num(estimate.se)
-                    axes.plot(cost, list(scores.values()), ls="", ms=2.5, alpha=0.4, mew=0, **look)
-                    axes.errorbar(np.median(cost), estimate.mean, yerr=se, ms=5, **look)
-            axes.set(xscale="log", xlabel=text)
-            axes.grid(axis="y")
-        panels[0].set_ylabel(f"test {label(comparison.metric.name, comparison.dataset)}")
-        handles = figures.handles(looks, methods)
-        pairs = zip(methods, handles.items(), strict=True)
-        named = {f"{name} ({engines[method]})": handle for method, (name, handle) in pairs}
-        figures.legend(figure, named if mixed else handles)
-        return figure
-
-    name = comparison.dataset.name
-    caption = f"Error against the cost of one final fit on {name}"
-    caption += (
-        ". Large points show the mean error, with one standard error, at the median cost; faint "
-        "points are single splits."
-        if comparison.splits[1:]
-        else ", on one split."
-    )
-    caption += " Costs leave out tuning, and times depend on the machine."
-    if by_cpu and any(result.arm.cost.gpu for result in arms):
+    if any(arm.cost.gpu for arm in results.plan.arms):
         caption += " CPU time leaves out the work of a GPU."
-    for column, noun in ("n_parameters", "parameters"), ("operations", "operations"):
-        uncounted = [
-            looks[method].label
-            for method in methods
-            if not all(fits[method][split][column] for split in comparison.scores[method])
-        ]
-        if uncounted and column in columns:
-            caption += f" There is no count of {noun} for {listed(uncounted)}."
-    estimators = (result.arm.method for result in arms if result.method.estimator)
-    if any(fit["n_parameters"] for method in estimators for fit in fits[method].values()):
-        caption += " The parameters of a tree are its leaves."
-    if mixed:
-        where = listed(
-            (f"{looks[method].label} on {engine}" for method, engine in sorted(engines.items())),
-            most=99,
-        )
+    for words, cost in means.loc[methods].items():
+        if uncounted := [looks[method].label for method in cost.index[cost.isna()]]:
+            caption += (
+                f" There is no count of {words.removeprefix('million ')} for {listed(uncounted)}."
+            )
+    engines = rows.groupby("method")["engine"].agg(
+        lambda own: listed(sorted({*", ".join(own).split(", ")}))
+    )
+    if engines.nunique() > 1:
+        where = every(f"{looks[method].label} on {engine}" for method, engine in engines.items())
         caption += f" The methods ran on different engines, so times compare those too: {where}."
-    return [FigureBlock(f"cost_{slug(name)}", caption, draw, name, sorted(methods))]
+    return [FigureBlock(f"cost_{slug(name)}" if name else "cost", caption, draw, name, methods)]
 
 
 def critical_difference(group: MetricGroup, looks: figures.Looks) -> FigureBlock:
