@@ -18,8 +18,8 @@ from pipeline.record.files import digest, slug
 from pipeline.record.schema import Arm, Params, Plan
 from pipeline.record.store import Record
 from pipeline.results.arms import ArmResult
+from pipeline.results.comparisons import deciding_metric
 from pipeline.results.frames import Results
-from pipeline.results.leaderboard import deciding_metric
 from pipeline.results.reduction import Reduction, Row
 from pipeline.tracking import values
 from pipeline.tracking.model import StoredModel, describe_code, describe_rows
