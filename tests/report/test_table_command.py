@@ -131,6 +131,7 @@ def test_two_reference_folders_are_paired_on_the_test_sets_that_they_share(name)
         ("released", {"metric": "nll"}, "boston has no nll. It has rmse, mse"),
         ("uci", {"against": "ncl", "methods": "ncl"}, "needs another method"),
         ("uci", {"against": "x"}, "--against: unknown method"),
+        ("uci", {"metric": "coverage", "leaderboard": True}, "coverage ranks no method"),
         ("uci", {"form": "pdf"}, "should be tex, md or csv"),
         ("quick", {}, "decided by rmse and error_rate. Choose one with --metric"),
         ("stability", {}, "only sweeps"),

@@ -184,18 +184,21 @@ def to_latex(table: TableBlock, *, one_column: bool = False) -> str:
             environment = "table*"
     header, *body = _sources(table, rows, layout)
     pages: list[list[list[str]]] = []
-    room = 0
+    heights: list[int] = []
     for texts, sources in zip(rows[1:], body, strict=True):
-        height = max(1 + layout.stacked, *(1 + len(text) // _LINE_CHARACTERS for text in texts))
-        if len(groups) * height > room:
-            room = _PAGE_LINES - 3 * (len(groups) - 1)  # Each group has a header.
+        wrapped = (1 + len(text) // _LINE_CHARACTERS for text in texts if len(text) > LONG_CELL)
+        height = max([1 + layout.stacked, *wrapped])
+        if not pages or heights[-1] + height > _PAGE_LINES:
             pages.append([])
-        room -= len(groups) * height
+            heights.append(0)
         pages[-1].append(sources)
-    floats = [
-        [line for columns in groups for line in _tabular(header, page, columns, table.n_keys)]
-        for page in pages
-    ]
+        heights[-1] += height
+    floats: list[list[str]] = []
+    for page, height in zip(pages, heights, strict=True):
+        for position, columns in enumerate(groups):
+            if position == 0 or len(groups) * height > _PAGE_LINES:
+                floats.append([])
+            floats[-1] += _tabular(header, page, columns, table.n_keys)
     lines = []
     for position, tabulars in enumerate(floats):
         caption = "Continued." if position else latex_text(table.caption, table.labels.values())

@@ -77,6 +77,8 @@ def table_text(
         raise InputError(f"--against {against} needs another method to compare with it")
     among = [comparison.among(kept) for comparison in comparisons]
     metrics = list(dict.fromkeys(comparison.metric.name for comparison in comparisons))
+    if leaderboard and not all(comparison.metric.ranks for comparison in comparisons):
+        raise InputError(f"--leaderboard: {metric} ranks no method, as neither direction is better")
     if leaderboard:
         table = leaderboard_table(Leaderboard([one for one in among if one.results], against))
     elif metrics[1:]:

@@ -57,7 +57,8 @@ def _address(media_type: str, content: str | bytes) -> str:
 
 def _needed_ems(table: TableBlock) -> int:
     """Estimate the least room for a table. In less, each row is shown as one whole card."""
-    columns = zip(*grid(table), strict=True)
+    header, *rows = grid(table)
+    columns = zip([name.replace("_", "_ ") for name in header], *rows, strict=True)  # as it wraps
     return int(sum(max(map(_least_ems, column)) + _PADDING_EMS for column in columns)) + 1
 
 
