@@ -73,6 +73,7 @@ def assert_matches_entry(table, name):
     assert categories == CATEGORIES.get(name, [])
     indicators = sum(len(table.columns[index].levels) - 1 for index in categories)
     assert (entry.n_categories, entry.n_indicators) == (len(categories), indicators)
+    assert entry.n_gapped == np.isnan(np.delete(table.x, categories, axis=1)).any(axis=0).sum()
 
 
 @pytest.mark.parametrize("name", REGRESSION)

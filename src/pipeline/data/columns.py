@@ -7,55 +7,62 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pipeline.data.table import Column, Floats, Table
+from pipeline.record.schema import Encoding
 
 if TYPE_CHECKING:
     import pandas as pd
+
+COMMONEST_LEVELS = 32  # of a category, which get indicators however few rows they have
 
 
 @dataclass(frozen=True)
 class Encoder:
     """Median imputation and one-hot coding. Features keep the order of their columns.
 
-    Each field has one entry a column. `medians` fills the gaps of a number or date. `codes` lists
-    the levels of a category that the training rows hold, and is None for other columns.
+    `medians` and `codes` have one entry a column. The first fills the gaps of a number or date. The
+    second lists the levels of a category that get an indicator, and is None for other columns.
+    `marked` lists the columns whose gaps get an indicator too. Those follow all other features.
     """
 
     medians: tuple[float, ...]
     codes: tuple[tuple[int, ...] | None, ...]
+    marked: tuple[int, ...] = ()
 
     @classmethod
-    def fit(cls, table: Table) -> "Encoder":
+    def fit(cls, table: Table, encoding: Encoding) -> "Encoder":
         """Learn the medians and levels of these rows. A column with no values gets zeros."""
         ordered = np.sort(table.x, axis=0)  # NaN sorts last
         present = len(table) - np.isnan(ordered).sum(axis=0)
         index = np.arange(len(table.columns))
         middle = (ordered[(present - 1) // 2, index] + ordered[present // 2, index]) / 2
         codes = tuple(
-            tuple(np.unique(ordered[:count, position]).astype(int).tolist())
+            _levels(ordered[:count, position], encoding.fewest_rows)
             if column.kind == "category"
             else None
             for position, (column, count) in enumerate(zip(table.columns, present, strict=True))
         )
-        return cls(tuple(np.where(present > 0, middle, 0.0).tolist()), codes)
+        marked = tuple(np.flatnonzero(gapped(table) & encoding.mark_gaps).tolist())
+        return cls(tuple(np.where(present > 0, middle, 0.0).tolist()), codes, marked)
 
     def transform(self, x: Floats) -> Floats:
-        """Encode (row, column) as (row, feature). A missing or unseen level is all zeros."""
+        """Encode (row, column) as (row, feature). A missing, unseen or rare level is all zeros."""
         if x.ndim != 2 or x.shape[1] != len(self.codes):
             raise ValueError(f"x: expected shape (row, {len(self.codes)}), received {x.shape}")
         filled = np.where(np.isnan(x), np.array(self.medians), x)
-        if all(codes is None for codes in self.codes):
+        if all(codes is None for codes in self.codes) and not self.marked:
             return filled
         blocks = [
             filled[:, position, None] if codes is None else x[:, position, None] == np.array(codes)
             for position, codes in enumerate(self.codes)
         ]
-        return np.concatenate(blocks, axis=1, dtype=np.float64)
+        return np.concatenate([*blocks, np.isnan(x[:, self.marked])], axis=1, dtype=np.float64)
 
     def to_json(self) -> dict[str, Any]:
         """Return the fields as JSON data."""
         return {
             "medians": list(self.medians),
             "codes": [None if codes is None else list(codes) for codes in self.codes],
+            "marked": list(self.marked),
         }
 
     @classmethod
@@ -63,7 +70,21 @@ class Encoder:
         return cls(
             tuple(data["medians"]),
             tuple(None if codes is None else tuple(codes) for codes in data["codes"]),
+            tuple(data.get("marked", ())),
         )
+
+
+def _levels(codes: Floats, fewest_rows: int) -> tuple[int, ...]:
+    """List the levels that have enough rows, and the commonest in any case."""
+    levels, counts = np.unique(codes, return_counts=True)
+    kept = counts >= fewest_rows
+    kept[np.argsort(-counts, kind="stable")[:COMMONEST_LEVELS]] = True
+    return tuple(levels[kept].astype(int).tolist())
+
+
+def gapped(table: Table) -> np.ndarray:
+    """Tell which columns `(column,)` have missing values, and are no categories."""
+    return np.isnan(table.x).any(axis=0) & [column.kind != "category" for column in table.columns]
 
 
 def as_frame(x: Floats, columns: Sequence[Column]) -> "pd.DataFrame":

@@ -211,6 +211,8 @@ class Pairing:
         tuning, dataset = merged(*layers) | {"search": self.table.search}, self.dataset
         if tuning["pruning"] == "folds" and tuning["validation"] != "folds":
             raise InputError("tuning.pruning `folds` needs tuning.validation `folds`")
+        if not any("startup" in layer.model_fields_set for layer in layers):
+            tuning["startup"] = self.table.startup
         most = self.table.startup_share * tuning["trials"]
         tuning["startup"] = max(1, int(min(tuning["startup"], most)))
         if dataset.metric in ("", "rmse"):  # The MSE, which is the default, stands for the RMSE.
@@ -222,7 +224,7 @@ class Pairing:
 
     def _start(self, search: dict[str, Dimension], tuning: Params) -> dict[str, Any]:
         """Choose the search's first trials, and the values at which it runs its baseline's."""
-        good = self.table.first_trials.get(self.dataset.task)
+        good = self.table.first_trials_for(self.dataset.task, row_counts(self.dataset)[0])
         if not good or grid_size(search) <= tuning["trials"]:
             return {}
         values = self.method.space.baseline_at

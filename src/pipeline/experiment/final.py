@@ -150,7 +150,7 @@ def evaluate(
     model = None
     if first.model and split.index == 0:
         network, arrays["model"] = first.model()
-        model = {"network": network, "encoder": Encoder.fit(split.train).to_json()}
+        model = {"network": network, "encoder": Encoder.fit(split.train, split.dataset.encoding).to_json()}
         if calibration:
             model["calibration"] = calibration.model_dump()
     single = predictor.components[0]

@@ -45,6 +45,8 @@ def with_keys(arm: Arm, seed: int, dataset: Dataset, spec: MethodSpec) -> Arm:
         [search, tuning] if search else None,
         arm.tuning.holdout_fraction if arm.holds_out else None,
     ]
+    if encoding := _changed(dataset.encoding):
+        trials.append(encoding)
     if arm.inherited:
         trials += [arm.inherited, arm.inherited_from]
     if arm.sources:

@@ -10,6 +10,7 @@ import numpy as np
 
 from pipeline.analysis.metrics import METRICS, metrics_of
 from pipeline.data.checks import as_split
+from pipeline.data.columns import gapped
 from pipeline.data.sources import SOURCES, describe_dataset
 from pipeline.data.sources.source import Request
 from pipeline.data.table import TEST, UNUSED, Table
@@ -87,6 +88,8 @@ def load_experiment(
         datasets, tables = _datasets(
             config, customs, folder, record if record and record.has_plan() else None
         )
+        encoded = {"encoding": table.encoding}
+        datasets = {name: one.model_copy(update=encoded) for name, one in datasets.items()}
         with code.workspace.entered():
             methods = _methods(config, table, code)
             arms = _arms(config, table, datasets, methods, code, notes)
@@ -180,7 +183,7 @@ def _widths(table: Table | None) -> dict[str, int]:
     columns = table.columns if table else ()
     levels = [len(column.levels) for column in columns if column.kind == "category"]
     counts = {"n_categories": len(levels), "n_indicators": sum(levels) - len(levels)}
-    return counts if table else {}
+    return counts | {"n_gapped": int(gapped(table).sum())} if table else {}
 
 
 def _check_rows(arm: Arm, dataset: Dataset, table: Table | None) -> None:

@@ -49,7 +49,8 @@ def resolve_space(
     layers = [where, config.space, config.datasets[dataset.name].space]
     swept = [sweep.fixed, sweep.tune, sweep.grid] if sweep else []
     given = {key: value for layer in (*layers, own, *swept) for key, value in layer.items()}
-    defaults = table.space_for(dataset, row_counts(dataset)[0])
+    searched = not (sweep or method.spec.chooses)
+    defaults = table.space_for(dataset, row_counts(dataset)[0], searched=searched)
     notes = list(_settle_length(defaults, given))
     whole = space.overlay(space.inherit(defaults, layers), parsed)
     if not sweep and "bins" not in given and _bins_exceed_limit(space, whole, dataset):
@@ -70,10 +71,10 @@ def _settle_length(defaults: Space, given: Space) -> Iterator[str]:
     if all(size == usual for size in sizes):
         del defaults["epochs"]
         return
-    steps = defaults.pop("steps")
+    del defaults["steps"]
     if not given.keys() & {"epochs", "steps"}:
         yield (
-            f"trains for {defaults['epochs']:,} epochs, since the default of {steps:,} steps goes "
+            f"trains for {defaults['epochs']:,} epochs, since the default number of steps goes "
             "with the default batch size. Give `steps` or `epochs` to choose."
         )
 

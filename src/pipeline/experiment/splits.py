@@ -18,14 +18,6 @@ from pipeline.seeds import generator, seed_from
 ALL_ROWS = -1  # the split that trains on every row, and tests on none
 
 
-def _sample(rows: Table, seed: int, origin: Indices | None) -> Sample:
-    """Encode the rows of one fit, by what those rows alone show."""
-    encode, classes = Encoder.fit(rows).transform, np.arange(len(rows.classes))
-    timed = rows.times is not None
-    origin = rows.times if timed else origin
-    return Sample(encode(rows.x), rows.y, classes, seed, origin, encode, timed, rows)
-
-
 class Fold(NamedTuple):
     sample: Sample
     judge: Table  # the rows that score a fit on the sample
@@ -50,7 +42,7 @@ class Split:
         return ["splits", "encoding", *([self.dataset.kind] if self.dataset.generated else [])]
 
     def final(self, initialisation: int) -> Sample:
-        return _sample(self.train, seed_from(self.seed, "final", initialisation), self.train.groups)
+        return self._sample(self.train, seed_from(self.seed, "final", initialisation), self.train.groups)
 
     def validations(self, arm: Arm) -> list[Fold]:
         """Make the folds. All trials get the same rows and starting weights, to keep luck out."""
@@ -60,7 +52,7 @@ class Split:
         made = []
         for number, (kept, left_out) in enumerate(self.validation_rows(arm)):
             fit, seed = self.train.take(kept), seed_from(self.seed, "fold", number)
-            made.append(Fold(_sample(fit, seed, fit.groups), self.train.take(left_out), left_out))
+            made.append(Fold(self._sample(fit, seed, fit.groups), self.train.take(left_out), left_out))
         return made
 
     def validation_rows(self, arm: Arm) -> list[Partition]:
@@ -83,14 +75,21 @@ class Split:
             seed = seed_from(self.seed, purpose, repeat)
             rng = generator(seed, "rows")
             if scheme == "fresh":
-                yield _sample(_draw(self.dataset, len(train), rng), seed, None)
+                yield self._sample(_draw(self.dataset, len(train), rng), seed, None)
                 continue
             rows = resample_rows(
                 len(train), scheme=scheme, rng=rng, share=resampling.share, groups=train.groups
             )
-            yield _sample(
+            yield self._sample(
                 train.take(rows), seed, rows if train.groups is None else train.groups[rows]
             )
+
+    def _sample(self, rows: Table, seed: int, origin: Indices | None) -> Sample:
+        """Encode the rows of one fit, by what those rows alone show."""
+        encode = Encoder.fit(rows, self.dataset.encoding).transform
+        classes, timed = np.arange(len(rows.classes)), rows.times is not None
+        origin = rows.times if timed else origin
+        return Sample(encode(rows.x), rows.y, classes, seed, origin, encode, timed, rows)
 
 
 def make_split(dataset: Dataset, table: Table | None, arm: Arm, index: int, seed: int) -> Split:

@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass, field
 
 from pipeline.methods.spaces import Space
-from pipeline.record.schema import Dataset, Params
+from pipeline.record.schema import Dataset, Encoding, Params
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,24 +16,43 @@ class Defaults:
     for_classes: Space = field(default_factory=dict)  # laid over `space`
     fewest_batched_rows: int = 0  # Fewer rows train as one batch.
     most_binned_inputs: float = math.inf
-    # In place of `epochs` at the default batch size: steps for each row, the least and the most.
-    steps: tuple[float, int, int] | None = None
+    # The usual length at the default batch size: steps for each row, the least and the most. It
+    # takes the place of `epochs`, and `steps` in the space and the first trials are multiples of it.
+    usual_steps: tuple[float, int, int] | None = None
     first_trials: dict[str, tuple[Params, ...]] = field(default_factory=dict)  # by task
-    startup_share: float = math.inf  # the most of the trials that may come before the sampler's
+    startup: int = 5  # the trials that come before the sampler's, unless the file says
+    startup_share: float = math.inf  # the most of the trials that those may be
     search: int  # the procedure that proposes trials: see experiment/search.py
     scale_target: bool  # whether an estimator gets a standardised target
+    encoding: Encoding = field(default_factory=Encoding)
 
-    def space_for(self, dataset: Dataset, n_rows: int) -> Space:
-        """Look up the values for a dataset with this many training rows."""
+    def space_for(self, dataset: Dataset, n_rows: int, *, searched: bool = True) -> Space:
+        """Look up the values for a dataset with this many training rows.
+
+        Without a search, training has the usual length.
+        """
         space = self.space | (self.for_classes if dataset.n_classes else {})
         if n_rows < self.fewest_batched_rows:
             space["batch_size"] = None
         if dataset.n_features > self.most_binned_inputs:
             space["bins"] = 0
-        if self.steps:
-            a_row, least, most = self.steps
-            space["steps"] = min(max(round(a_row * n_rows / 500) * 500, least), most)
+        if searched and (steps := space.get("steps")):
+            space["steps"] = steps | {end: self.steps(steps[end], n_rows) for end in ("low", "high")}
+        elif self.usual_steps:
+            space["steps"] = self.steps(1, n_rows)
         return space
+
+    def first_trials_for(self, task: str, n_rows: int) -> list[Params]:
+        return [
+            one | {"steps": self.steps(one["steps"], n_rows)} if "steps" in one else one
+            for one in self.first_trials.get(task, ())
+        ]
+
+    def steps(self, multiple: float, n_rows: int) -> int:
+        """Count the steps in a multiple of the usual length."""
+        assert self.usual_steps
+        a_row, least, most = self.usual_steps
+        return round(multiple * min(max(round(a_row * n_rows / 500) * 500, least), most))
 
 
 _GOOD: Params = {
@@ -68,7 +87,7 @@ TABLES = {
         for_classes={"weight_decay": {"low": 1e-4, "high": 0.1, "log": True}},
         fewest_batched_rows=257,
         most_binned_inputs=100,
-        steps=(1.5, 1500, 30_000),
+        usual_steps=(1.5, 1500, 30_000),
         first_trials={
             "regression": (
                 _GOOD | {"bins": 0, "weight_decay": 1e-3},
@@ -82,6 +101,35 @@ TABLES = {
         startup_share=0.5,
         search=2,
         scale_target=True,
+    ),
+    3: Defaults(
+        space={
+            "lam": {"low": 0.0, "high": 1.0},
+            "n_members": {"low": 3, "high": 8},
+            "n_hidden": {"low": 8, "high": 64, "log": True},
+            "n_layers": [1, 2],
+            "activation": ["relu", "tanh"],
+            "bins": [0, 8, 24],
+            "standardize": "robust",
+            "learning_rate": {"low": 3e-3, "high": 0.04, "log": True},
+            "beta2": 0.95,
+            "weight_decay": {"low": 1e-5, "high": 0.1, "log": True},
+            "batch_size": 128,
+            "steps": {"low": 0.06, "high": 2, "log": True},
+            "epochs": 1000,
+        },
+        for_classes={
+            "weight_decay": {"low": 1e-4, "high": 0.1, "log": True},
+            "steps": {"low": 0.03, "high": 1, "log": True},
+        },
+        fewest_batched_rows=257,
+        most_binned_inputs=100,
+        usual_steps=(1.5, 1500, 30_000),
+        startup=12,
+        startup_share=0.5,
+        search=2,
+        scale_target=True,
+        encoding=Encoding(mark_gaps=True, fewest_rows=5),
     ),
 }
 NEWEST = max(TABLES)

@@ -1,4 +1,4 @@
-"""One network, which may have as many hidden units as the largest ensemble has in all."""
+"""One network, which may be as large as the largest ensemble."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,10 @@ def _widened(space: SearchSpace, parsed: Parsed, layers: Sequence[Space]) -> Par
     widths = extremes(parsed.get("n_hidden"))
     if not all(type(count) is int and count > 0 for count in (*widths, *members)):
         return parsed
-    low, high = min(widths), max(widths) * max(members)
+    # A second layer's parameters grow with the square of its width. A default space that has one
+    # allows for that.
+    deep = "n_layers" in layers[0] and not {*extremes(parsed.get("n_layers", 1))} <= {0, 1}
+    low, high = min(widths), round(max(widths) * max(members) ** (0.5 if deep else 1))
     widened = Dimension(low=low, high=high, scale="log", integer=True)
     return parsed | {"n_hidden": widened if low < high else low}
 

@@ -26,13 +26,17 @@ class Bins:
     centres: np.ndarray  # each ramp's mean over the training rows
 
     @classmethod
-    def fit(cls, x: np.ndarray, weights: np.ndarray, count: int) -> Self:
-        """Cut scaled x `(row, input)` at its quantiles. A two-valued input gets no ramp."""
+    def fit(cls, x: np.ndarray, weights: np.ndarray, count: int, *, cap_ties: bool = False) -> Self:
+        """Cut scaled x `(row, input)` at its quantiles. A two-valued input gets no ramp.
+
+        With `cap_ties`, no one value counts for more than a bin, so that the other values of a
+        column of mostly zeros get bins too.
+        """
         x = x.astype(np.float32)
         inner = ((x > x.min(axis=0)) & (x < x.max(axis=0))).any(axis=0)
         columns = np.flatnonzero(inner)
-        quantiles = np.quantile(x[:, columns], np.linspace(0, 1, count + 1), axis=0)
-        edges = quantiles.T.astype(np.float32)  # (input, edge)
+        levels, cut = np.linspace(0, 1, count + 1), _capped_quantiles if cap_ties else np.quantile
+        edges = np.float32([cut(x[:, column], levels) for column in columns]).reshape(-1, count + 1)
         wide = edges[:, 1:] > edges[:, :-1]
         lows, highs = edges[:, :-1][wide], edges[:, 1:][wide]
         bins = cls(np.repeat(columns, wide.sum(axis=1)), lows, highs, np.zeros_like(lows))
@@ -74,6 +78,12 @@ class Bins:
         # The shares of each input add up to 1.
         inputs_so_far = np.searchsorted(self.starts, np.arange(len(self)), side="right")
         return (inputs_so_far - within.cumsum() + rising).astype(np.float32)
+
+
+def _capped_quantiles(column: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    values, counts = np.unique(column, return_counts=True)
+    capped = np.minimum(counts, len(column) / (len(levels) - 1))
+    return np.quantile(values, levels, weights=capped, method="inverted_cdf")
 
 
 NO_BINS = Bins(np.zeros(0, dtype=np.intp), *np.zeros((3, 0), dtype=np.float32))

@@ -1,5 +1,6 @@
 """A trained ensemble: weights, scaling and how its members are combined."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -75,6 +76,8 @@ class Ensemble:
         meta = self.architecture.to_json() | {"output": self.output}
         if self.head.variance:
             meta["lam"] = self.lam
+        if math.isfinite(self.inputs.limit):
+            meta["input_limit"] = self.inputs.limit
         if len(self.bins):
             arrays |= {f"bin_{name}": array for name, array in vars(self.bins).items()}
         return meta, arrays | ({} if self.votes is None else {"votes": self.votes})
@@ -84,7 +87,8 @@ class Ensemble:
         """Rebuild what `to_arrays` gave. A user's module also needs `meta["network"]`."""
         shape = dict(meta)
         output, kind = shape.pop("output"), shape.pop("architecture", MLP.name)
-        scalings = Scaling(*arrays["input_scaling"]), Scaling(*arrays["target_scaling"])
+        (shift, scale), limit = arrays["input_scaling"], shape.pop("input_limit", math.inf)
+        scalings = Scaling(shift, scale, limit), Scaling(*arrays["target_scaling"])
         bins = Bins(*(arrays.get(f"bin_{name}", none) for name, none in vars(NO_BINS).items()))
         lam, votes = shape.pop("lam", 0.0), arrays.get("votes")
         architecture = ARCHITECTURES[kind](**shape)

@@ -64,9 +64,11 @@ def prepare(problem: Problem) -> Prepared:
     held = validation_mask(problem) if settings.early_stopping else np.zeros(n_rows, dtype=bool)
     if settings.class_weight and problem.n_classes:
         weights = weights / np.bincount(problem.y, weights)[problem.y]
+    robust = settings.standardize == "robust"
     inputs, bins = Scaling.fit(x[~held], weights[~held], settings.standardize), NO_BINS
     if settings.bins:
-        bins = Bins.fit(inputs.apply(x[~held]) * varies(x[~held]), weights[~held], settings.bins)
+        scaled = inputs.apply(x[~held]) * varies(x[~held])
+        bins = Bins.fit(scaled, weights[~held], settings.bins, cap_ties=robust)
     shape = {"n_rows": n_rows, "n_inputs": x.shape[1], "n_classes": problem.n_classes}
     architecture = design(settings, **shape, ramps=bins.columns.tolist())
     if problem.n_classes:
@@ -74,7 +76,7 @@ def prepare(problem: Problem) -> Prepared:
         y = np.eye(problem.n_classes)[problem.y][:, -architecture.n_outputs :]
     else:
         y = np.asarray(problem.y, dtype=np.float64)[:, None]
-    target_kind = False if problem.n_classes else settings.standardize
+    target_kind = False if problem.n_classes else robust or settings.standardize
     target = Scaling.fit(y[~held], weights[~held], target_kind, low=-1.0)
 
     def rows(mask: np.ndarray, *, bagged: bool) -> ScaledRows:

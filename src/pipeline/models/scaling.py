@@ -1,11 +1,17 @@
 """The scaling of inputs and targets, learnt from the training rows."""
 
+import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, Self
 
 import numpy as np
 
 _ROUNDING = 1e-13  # of a value: what a few hundred steps of float64 arithmetic may change
+REACH = 0.9  # the quantile of the distances from the median that robust scaling takes as 1
+LIMIT = 5.0  # that no robustly scaled value passes
+
+Kind = bool | Literal["range", "robust"]
 
 
 def varies(values: np.ndarray) -> np.ndarray:
@@ -15,20 +21,14 @@ def varies(values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Scaling:
-    """The map `(value − shift) / scale`, for each column."""
+    """The map `(value − shift) / scale` for each column, which levels off towards `limit`."""
 
     shift: np.ndarray
     scale: np.ndarray
+    limit: float = math.inf
 
     @classmethod
-    def fit(
-        cls,
-        values: np.ndarray,
-        weights: np.ndarray,
-        kind: bool | Literal["range"],
-        *,
-        low: float = 0.0,
-    ) -> Self:
+    def fit(cls, values: np.ndarray, weights: np.ndarray, kind: Kind, *, low: float = 0.0) -> Self:
         """Learn the scaling of values `(row, column)`. "range" maps them onto [low, 1]."""
         least, span = values.min(axis=0), np.ptp(values, axis=0)
         if not kind:
@@ -36,11 +36,31 @@ class Scaling:
         if kind == "range":
             scale = span / (1 - low)
             shift = least - low * scale
+        elif kind == "robust":
+            shift, scale = np.transpose([_robust(column, weights) for column in values.T])
         else:
             shift = np.average(values, axis=0, weights=weights)
             scale = np.sqrt(np.average((values - shift) ** 2, axis=0, weights=weights))
         # A constant column's deviation is rounding error, so it is told by its span.
-        return cls(shift, np.where(varies(values), scale, 1.0))
+        return cls(shift, np.where(varies(values), scale, 1.0), LIMIT if kind == "robust" else math.inf)
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        return (values - self.shift) / self.scale
+        scaled = (values - self.shift) / self.scale
+        if self.limit == math.inf:
+            return scaled
+        return scaled / np.hypot(1, scaled / self.limit)  # as in RealMLP (Holzmüller et al. 2024)
+
+
+def _robust(column: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """Find a centre and a scale that no few rows can move.
+
+    Rows at the median are left out of the scale. A column of mostly zeros is then scaled by its
+    other values, and an indicator keeps its size however rare it is.
+    """
+    quantile = partial(np.quantile, method="inverted_cdf")
+    median = quantile(column, 0.5, weights=weights)
+    distances = np.abs(column - median)
+    if not (apart := distances > _ROUNDING * abs(median)).any():
+        return median, 1.0
+    scale = quantile(distances[apart], REACH, weights=weights[apart])
+    return np.average(column.clip(median - scale, median + scale), weights=weights), scale

@@ -35,7 +35,7 @@ COUNTS = {
 }
 USUAL_CHECKS = 20
 MOST_BINS = 1024
-ADAM_BETAS = (0.9, 0.999)
+ADAM_BETA1 = 0.9
 ADAM_EPSILON = 1e-8
 
 
@@ -57,7 +57,7 @@ class Settings(BaseModel):
     class_weight: Literal["balanced"] | None = None
     init_scale: Positive | None = None
     n_starts: Count = 1
-    standardize: bool | Literal["range"] = True
+    standardize: bool | Literal["range", "robust"] = True
 
     lam: Real = 0.5
     lam_start: Real | None = None
@@ -71,6 +71,7 @@ class Settings(BaseModel):
     optimizer: Literal["sgd", "momentum", "nesterov", "adam", "lbfgs"] = "adam"
     learning_rate: Positive = 0.03
     momentum: Annotated[NonNegative, Field(lt=1)] = 0.9
+    beta2: Annotated[Positive, Field(lt=1)] = 0.999
     schedule: Literal["cosine", "constant"] = "cosine"
     batch_size: Count | None = None
     shuffle: bool = True

@@ -105,6 +105,13 @@ def grid_size(search: Mapping[str, Dimension]) -> float:
     return math.prod(len(dimension.choices) or math.inf for dimension in search.values())
 
 
+class Encoding(Frozen):
+    """What a fit does about gaps and rare levels, when it turns columns into inputs."""
+
+    mark_gaps: bool = False  # whether a number with gaps gets an input that marks them
+    fewest_rows: int = 1  # that a level needs for an indicator, unless it is among the commonest
+
+
 class Dataset(Frozen):
     name: str
     kind: str  # the name of its Source
@@ -119,6 +126,8 @@ class Dataset(Frozen):
     n_features: int
     n_indicators: int = 0  # the inputs that one-hot coding adds to those
     n_categories: int = 0  # how many of the features are categories
+    n_gapped: int = 0  # how many of the other features have missing values
+    encoding: Encoding = Encoding()
     n_classes: int = 0
     n_test_rows: float = 0  # of a given split, as a mean over those that are used
     n_unused_rows: float = 0  # likewise, the rows on neither side
@@ -142,8 +151,8 @@ class Dataset(Frozen):
 
     @property
     def width(self) -> int:
-        """The most inputs that a fit has, once categories are encoded."""
-        return self.n_features + self.n_indicators
+        """The most inputs that a fit has, once categories and gaps are encoded."""
+        return self.n_features + self.n_indicators + self.n_gapped * self.encoding.mark_gaps
 
     @property
     def noise(self) -> float | None:

@@ -12,6 +12,7 @@ from pipeline.record.migrations.format1 import SETTINGS
 # What each network setting meant when it was first released. A new setting joins with the value
 # that changes nothing. Keys leave these values out, so that it retrains no earlier result.
 FIRST_VALUES = SETTINGS | {"architecture": "mlp", "bins": 0, "nll_beta": 0.5, "class_weight": None}
+FIRST_VALUES |= {"beta2": 0.999}
 
 # By part: its version, and what that version changed.
 RISEN: dict[str, tuple[int, str]] = {

@@ -59,6 +59,7 @@ class CatalogueEntry:
     n_features: int
     n_categories: int = 0
     n_indicators: int = 0  # the inputs that one-hot coding adds
+    n_gapped: int = 0  # the numeric inputs that have missing values
     n_classes: int = 0
     target: str
     unit: str = ""

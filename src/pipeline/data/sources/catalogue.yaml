@@ -183,6 +183,7 @@ auto-mpg:
   n_features: 7
   n_categories: 1
   n_indicators: 2
+  n_gapped: 1
   target: fuel economy
   unit: mpg
   description: >-
@@ -339,6 +340,7 @@ breast-cancer-original:
   task: classification
   n_rows: 699
   n_features: 9
+  n_gapped: 1
   n_classes: 2
   target: diagnosis
   description: >-

@@ -28,7 +28,7 @@ FUSED = Engine(
     name="fused",
     supports={
         **dict.fromkeys(("n_members", "n_hidden", "lam", "lam_start", "bootstrap")),
-        **dict.fromkeys(("momentum", "batch_size", "weight_decay", "bins", "penalty")),
+        **dict.fromkeys(("momentum", "beta2", "batch_size", "weight_decay", "bins", "penalty")),
         "architecture": ("mlp", "tabm"),
         "n_layers": (1, 2),
         "activation": ("sigmoid", "tanh", "relu"),

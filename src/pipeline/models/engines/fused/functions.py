@@ -28,7 +28,7 @@ from pipeline.models.engines.fused.layout import (
     Model,
 )
 from pipeline.models.heads.gaussian import LEAST_SD
-from pipeline.models.settings import ADAM_BETAS, ADAM_EPSILON
+from pipeline.models.settings import ADAM_BETA1, ADAM_EPSILON
 
 # A minimax fit of x·P(x²)/Q(x²) to tanh on [−7, 7]. It is within 2e-6 of tanh everywhere.
 TANH_LIMIT = 7.0
@@ -180,8 +180,8 @@ def update(
     epsilon = 0.0
     if model.optimizer == ADAM:
         # Both bias corrections fold into the rate and epsilon.
-        correction = math.sqrt(1 - ADAM_BETAS[1] ** (step + 1.0))
-        rate = np.float32(rate * correction / (1 - ADAM_BETAS[0] ** (step + 1.0)))
+        correction = math.sqrt(1 - model.beta2 ** (step + 1.0))
+        rate = np.float32(rate * correction / (1 - ADAM_BETA1 ** (step + 1.0)))
         epsilon = ADAM_EPSILON * correction
     for line in range(gradient.shape[0]):
         for unit in range(0, gradient.shape[1], WIDTH):
@@ -199,9 +199,9 @@ def _direction(
 ) -> Any:
     velocity = load(state, (1, line, unit))
     if model.optimizer == ADAM:
-        velocity = multiply_add(slope - velocity, 1 - ADAM_BETAS[0], velocity)
+        velocity = multiply_add(slope - velocity, 1 - ADAM_BETA1, velocity)
         power = load(state, (2, line, unit))
-        power = multiply_add(slope * slope - power, 1 - ADAM_BETAS[1], power)
+        power = multiply_add(slope * slope - power, np.float32(1 - model.beta2), power)
         store(state, (2, line, unit), _flush(power, TINY_POWER))
         direction = velocity / (sqrt(power) + epsilon)
     else:

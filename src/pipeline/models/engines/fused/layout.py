@@ -41,6 +41,7 @@ class Model(NamedTuple):
     nll_beta: float
     optimizer: int
     momentum: float
+    beta2: float
     joint_scale: float
     batch_size: int
 

@@ -66,6 +66,7 @@ class FusedStepper:
             nll_beta=float(settings.nll_beta),
             optimizer=getattr(layout, settings.optimizer.upper()),
             momentum=float(settings.momentum),
+            beta2=float(settings.beta2),
             joint_scale=float(batch.joint_scale),
             batch_size=batch.batch_size,
         )

@@ -53,7 +53,7 @@ TORCH = Engine(
     supports={
         **dict.fromkeys(("n_members", "n_hidden", "n_layers", "lam", "lam_start", "bootstrap")),
         **dict.fromkeys(("momentum", "batch_size", "weight_decay", "gradient_tolerance", "device")),
-        **dict.fromkeys(("dropout", "input_noise", "augment", "loss", "bins", "nll_beta")),
+        **dict.fromkeys(("dropout", "input_noise", "augment", "loss", "bins", "nll_beta", "beta2")),
         "activation": ("sigmoid", "tanh", "relu", "leaky_relu", "elu", "maxout"),
         "output": ("linear", "gaussian", "softmax", "sigmoid", "sigmoid_squared"),
         "penalty": None,

@@ -17,7 +17,7 @@ from pipeline.models.engines.torch.noise import Noise
 from pipeline.models.engines.torch.passes import AutogradPass, HandPass
 from pipeline.models.engines.torch.user_code import augmented, user_objective
 from pipeline.models.heads.head import Objective
-from pipeline.models.settings import ADAM_BETAS, ADAM_EPSILON, Settings
+from pipeline.models.settings import ADAM_BETA1, ADAM_EPSILON, Settings
 
 Pass = HandPass | AutogradPass
 
@@ -191,15 +191,15 @@ class Optimizer:
     """
 
     def __init__(self, settings: Settings, weights: Tensor) -> None:
-        self.kind, self.momentum = settings.optimizer, settings.momentum
+        self.kind, self.momentum, self.beta2 = settings.optimizer, settings.momentum, settings.beta2
         self.velocity, self.power = torch.zeros_like(weights), torch.zeros_like(weights)
 
     def update(self, weights: Tensor, gradient: Tensor, rates: Tensor, step: int) -> None:
         """Update weights `(ensemble, member, parameter)` in place, at rates `(ensemble, 1, 1)`."""
         if self.kind == "adam":
-            first, second = (1 - beta ** (step + 1) for beta in ADAM_BETAS)
-            self.velocity.lerp_(gradient, 1 - ADAM_BETAS[0])
-            self.power.lerp_(gradient.square(), 1 - ADAM_BETAS[1])
+            first, second = (1 - beta ** (step + 1) for beta in (ADAM_BETA1, self.beta2))
+            self.velocity.lerp_(gradient, 1 - ADAM_BETA1)
+            self.power.lerp_(gradient.square(), 1 - self.beta2)
             spread = self.power.sqrt().add_(ADAM_EPSILON * math.sqrt(second))
             weights.addcdiv_(self.velocity * rates, spread, value=-math.sqrt(second) / first)
             return
