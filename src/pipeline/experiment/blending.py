@@ -65,7 +65,7 @@ def blended_predictor(
         for source in sources
         for option in _options(record, arm, source, split, methods[source.method])
     ]
-    components, calibration = [options[0].component], None
+    components, calibration, picked = [options[0].component], None, []
     if scored := [(one.component, one.held_out) for one in options if one.held_out]:
         judge = split.train.take(scored[0][1].rows)
         values = np.stack([held_out.values for _, held_out in scored])
@@ -75,6 +75,7 @@ def blended_predictor(
             for (component, _), weight in zip(scored, weights, strict=True)
             if weight
         ]
+        picked = [scored[at][1] for at in np.flatnonzero(weights)]
         if arm.calibrates:
             variances = [
                 one.calibrate(np.zeros(len(judge)) if own.variances is None else own.variances)
@@ -87,7 +88,7 @@ def blended_predictor(
         seconds=sum(trial.seconds for trial in trials),
         cpu_seconds=sum(trial.cpu_seconds or 0 for trial in trials),
     )
-    return Predictor(components, methods, trials, calibration, selection)
+    return Predictor(components, methods, trials, calibration, selection, picked)
 
 
 def cross_calibration(values: np.ndarray, variances: np.ndarray, judge: Table) -> Calibration:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -17,10 +17,10 @@ from pipeline.errors import FitError, InputError
 from pipeline.experiment.predictor import Predictor
 from pipeline.experiment.provenance import cpu_time, provenance
 from pipeline.experiment.splits import Split
-from pipeline.experiment.validation import score
+from pipeline.experiment.validation import Validation, score
 from pipeline.methods.method import Sample, Trained
 from pipeline.record.files import Arrays
-from pipeline.record.schema import Arm, Calibration, Metadata, Outcome, Resampling
+from pipeline.record.schema import Arm, Metadata, Outcome, Resampling
 from pipeline.record.versions import current_versions, oldest
 
 GROUP_SECONDS = 300  # of estimated work
@@ -110,18 +110,22 @@ def evaluate(
     predictor.warm_up(split.final(0))
     repeats = repeats or Repeats(group_size(arm, math.inf))
     arrays: dict[str, Any] = repeats.finish(arm, split, train)
+    calibration = predictor.calibration
+    if arm.calibrates and not calibration and (validation := _validated(arm, split, train)):
+        calibration = validation.calibration
+        predictor = replace(predictor, held_out=predictor.held_out or [validation.held_out])
     started, cpu_started = time.perf_counter(), cpu_time()
-    finals = list(train(map(split.final, range(split.dataset.splits.initialisations)), count))
-    fit_seconds, first = (time.perf_counter() - started) / len(finals), finals[0]
-    fit_cpu_seconds = (cpu_time() - cpu_started) / len(finals)
+    samples = map(split.final, range(split.dataset.splits.initialisations))
+    apart = list(predictor.train_apart(samples, count, threads))
+    fit_seconds = (time.perf_counter() - started) / len(apart)
+    fit_cpu_seconds = (cpu_time() - cpu_started) / len(apart)
+    finals = [predictor.mend(fits, split, at, count) for at, fits in enumerate(apart)]
+    first = finals[0]
     final = Prediction.stack(fit.predict(x) for fit in finals)
     started = time.perf_counter()
     (first.plain_predict or first.predict)(x)
     predict_seconds = time.perf_counter() - started
     n_members, members_note = first.members(x) if first.members else (first.n_members, "")
-    calibration = predictor.calibration
-    if arm.calibrates and not calibration:
-        calibration = _calibration(arm, split, train)
     if calibration:
         final = calibrated(final, np.array([fit.variance(x) for fit in finals]), calibration)
         arrays["final_variances"] = final.variances
@@ -150,7 +154,10 @@ def evaluate(
     model = None
     if first.model and split.index == 0:
         network, arrays["model"] = first.model()
-        model = {"network": network, "encoder": Encoder.fit(split.train, split.dataset.encoding).to_json()}
+        model = {
+            "network": network,
+            "encoder": Encoder.fit(split.train, split.dataset.encoding).to_json(),
+        }
         if calibration:
             model["calibration"] = calibration.model_dump()
     single = predictor.components[0]
@@ -173,7 +180,8 @@ def evaluate(
         work=first.work,
         operations=first.operations,
         failures=tuple(repeats.failures),
-        warning=first.warning,
+        warning=next((fit.warning for fit in finals if fit.warning), ""),
+        n_replaced=sum(fit.n_replaced for fit in finals),
         fit_seconds=fit_seconds,
         fit_cpu_seconds=fit_cpu_seconds,
         predict_seconds=predict_seconds,
@@ -186,8 +194,8 @@ def evaluate(
     return Outcome(metadata=metadata, final=final.values, history=first.history, **arrays)
 
 
-def _calibration(arm: Arm, split: Split, train: Train) -> Calibration | None:
-    """Calibrate from fits on folds. Too few rows are an error only if the metric needs it."""
+def _validated(arm: Arm, split: Split, train: Train) -> Validation | None:
+    """Fit on folds, for a calibration. Too few rows are an error only if the metric needs it."""
     try:
         folds = split.validations(arm)
         result = score(arm, folds, list(train((fold.sample for fold in folds), 0)))
@@ -197,4 +205,4 @@ def _calibration(arm: Arm, split: Split, train: Train) -> Calibration | None:
         if not METRICS[arm.tuning.regression_metric].needs_more_than_points:
             return None
         raise
-    return result.calibration
+    return result

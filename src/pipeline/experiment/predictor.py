@@ -6,7 +6,8 @@ Final fits, resamples and calibration all train that list, whatever its length.
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import tee
+from functools import partial
+from itertools import tee, zip_longest
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,21 @@ from scipy.special import log_softmax, logsumexp
 from pipeline.analysis.metrics import METRICS
 from pipeline.analysis.prediction import Prediction
 from pipeline.errors import InputError
+from pipeline.experiment.mending import ATTEMPTS, mended
+from pipeline.experiment.splits import Split
 from pipeline.methods.method import Method, Sample, Trained
 from pipeline.methods.spaces import LIMIT, SIZES
 from pipeline.record.files import digest
-from pipeline.record.schema import Arm, Calibration, Component, Dataset, Metadata, Selection, Trial
+from pipeline.record.schema import (
+    Arm,
+    Calibration,
+    Component,
+    Dataset,
+    HeldOut,
+    Metadata,
+    Selection,
+    Trial,
+)
 from pipeline.record.store import Record
 
 _NEEDS_LOGITS = "it averages probabilities, and the decomposition needs averaged logits"
@@ -31,6 +43,7 @@ class Predictor:
     trials: Sequence[Trial] = ()  # that it was chosen from
     calibration: Calibration | None = None  # where its trials give one
     selection: Selection | None = None  # of a blend, even one with a single pick
+    held_out: Sequence[HeldOut | None] = ()  # each component's, to judge its final fits by
 
     @property
     def libraries(self) -> list[str]:
@@ -44,16 +57,40 @@ class Predictor:
         self, samples: Iterable[Sample], *, checkpoints: int = 0, threads: int = 1
     ) -> Iterator[Trained]:
         """Yield one fit for each sample, in order."""
+        return map(self.join, self.train_apart(samples, checkpoints, threads))
 
-        def fits(component: Component, samples: Iterable[Sample]) -> Iterator[Trained]:
-            requests = ((component.settings, sample) for sample in samples)
-            method = self.methods[component.method]
-            return method.train(requests, checkpoints=checkpoints, threads=threads)
+    def train_apart(
+        self, samples: Iterable[Sample], checkpoints: int, threads: int
+    ) -> Iterator[Sequence[Trained]]:
+        """Yield the components' fits for each sample."""
+        fits = partial(self._fits, checkpoints=checkpoints, threads=threads)
+        return zip(*map(fits, self.components, tee(samples, len(self.components))), strict=True)
 
-        if not self.selection:
-            return fits(self.components[0], samples)
-        streams = map(fits, self.components, tee(samples, len(self.components)))
-        return (_combined(parts, self.components) for parts in zip(*streams, strict=True))
+    def join(self, fits: Sequence[Trained]) -> Trained:
+        return _combined(fits, self.components) if self.selection else fits[0]
+
+    def mend(
+        self, fits: Sequence[Trained], split: Split, initialisation: int, checkpoints: int
+    ) -> Trained:
+        """Join the components' final fits, with a new one in place of any that went wrong."""
+        sound = []
+        for component, fit, held_out in zip_longest(self.components, fits, self.held_out):
+            others = (
+                other
+                for attempt in range(ATTEMPTS)
+                for other in self._fits(
+                    component, [split.final(initialisation, attempt)], checkpoints
+                )
+            )
+            sound.append(mended(fit, others, held_out, split.train) if held_out else fit)
+        return self.join(sound)
+
+    def _fits(
+        self, component: Component, samples: Iterable[Sample], checkpoints: int, threads: int = 1
+    ) -> Iterator[Trained]:
+        requests = ((component.settings, sample) for sample in samples)
+        method = self.methods[component.method]
+        return method.train(requests, checkpoints=checkpoints, threads=threads)
 
 
 def tuned_predictor(
@@ -166,6 +203,7 @@ def _combined(fits: Sequence[Trained], components: Sequence[Component]) -> Train
         parts=["blend", *(part for fit in fits for part in fit.parts)],
         settings={},
         warning=next((fit.warning for fit in fits if fit.warning), ""),
+        n_replaced=sum(fit.n_replaced for fit in fits),
         n_parameters=total("n_parameters"),
         work=sum(fit.work for fit in fits),
         operations=total("operations"),

@@ -41,8 +41,10 @@ class Split:
         """The parts of nclbench that decide its rows: see record/versions.py."""
         return ["splits", "encoding", *([self.dataset.kind] if self.dataset.generated else [])]
 
-    def final(self, initialisation: int) -> Sample:
-        return self._sample(self.train, seed_from(self.seed, "final", initialisation), self.train.groups)
+    def final(self, initialisation: int, *attempt: int) -> Sample:
+        """Return all training rows. Each further attempt at the same fit has a seed of its own."""
+        seed = seed_from(self.seed, "final", initialisation, *attempt)
+        return self._sample(self.train, seed, self.train.groups)
 
     def validations(self, arm: Arm) -> list[Fold]:
         """Make the folds. All trials get the same rows and starting weights, to keep luck out."""
@@ -52,7 +54,9 @@ class Split:
         made = []
         for number, (kept, left_out) in enumerate(self.validation_rows(arm)):
             fit, seed = self.train.take(kept), seed_from(self.seed, "fold", number)
-            made.append(Fold(self._sample(fit, seed, fit.groups), self.train.take(left_out), left_out))
+            made.append(
+                Fold(self._sample(fit, seed, fit.groups), self.train.take(left_out), left_out)
+            )
         return made
 
     def validation_rows(self, arm: Arm) -> list[Partition]:

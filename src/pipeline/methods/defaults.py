@@ -17,7 +17,7 @@ class Defaults:
     fewest_batched_rows: int = 0  # Fewer rows train as one batch.
     most_binned_inputs: float = math.inf
     # The usual length at the default batch size: steps for each row, the least and the most. It
-    # takes the place of `epochs`, and `steps` in the space and the first trials are multiples of it.
+    # replaces `epochs`, and `steps` in the space and in the first trials are multiples of it.
     usual_steps: tuple[float, int, int] | None = None
     first_trials: dict[str, tuple[Params, ...]] = field(default_factory=dict)  # by task
     startup: int = 5  # the trials that come before the sampler's, unless the file says
@@ -37,7 +37,9 @@ class Defaults:
         if dataset.n_features > self.most_binned_inputs:
             space["bins"] = 0
         if searched and (steps := space.get("steps")):
-            space["steps"] = steps | {end: self.steps(steps[end], n_rows) for end in ("low", "high")}
+            space["steps"] = steps | {
+                end: self.steps(steps[end], n_rows) for end in ("low", "high")
+            }
         elif self.usual_steps:
             space["steps"] = self.steps(1, n_rows)
         return space

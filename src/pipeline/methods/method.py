@@ -46,6 +46,7 @@ class Trained:
     settings: Params  # all of them, defaults included
     chosen: Params = field(default_factory=dict)  # those that the fit worked out for itself
     warning: str = ""  # what a reader of its results must know
+    n_replaced: int = 0  # the fits that went wrong, and that it stands in for
     n_members: int | None = None
     n_parameters: int | None = None
     work: int = 0  # training rows visited

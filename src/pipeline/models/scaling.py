@@ -42,7 +42,9 @@ class Scaling:
             shift = np.average(values, axis=0, weights=weights)
             scale = np.sqrt(np.average((values - shift) ** 2, axis=0, weights=weights))
         # A constant column's deviation is rounding error, so it is told by its span.
-        return cls(shift, np.where(varies(values), scale, 1.0), LIMIT if kind == "robust" else math.inf)
+        return cls(
+            shift, np.where(varies(values), scale, 1.0), LIMIT if kind == "robust" else math.inf
+        )
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         scaled = (values - self.shift) / self.scale

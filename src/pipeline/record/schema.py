@@ -412,7 +412,8 @@ class Metadata(Frozen):
     work: int  # of one final fit, as in Trial
     operations: int | None = None  # likewise
     failures: tuple[str, ...] = ()  # what each resample that failed raised
-    warning: str = ""  # that the method gave about its first final fit
+    warning: str = ""  # the first that a final fit gave
+    n_replaced: int = 0  # final fits that went wrong without diverging, and were fitted again
     fit_seconds: float  # of one final fit
     fit_cpu_seconds: float | None = None  # likewise, over all threads and child processes
     predict_seconds: float | None = None  # for one final fit to predict the test rows

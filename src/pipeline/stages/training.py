@@ -22,6 +22,7 @@ from pipeline.experiment.predictor import Predictor, tuned_predictor, with_inher
 from pipeline.experiment.provenance import CODE_AT_START, code_digest
 from pipeline.experiment.splits import Split, make_split
 from pipeline.experiment.trials import Search, advance, shared_trials
+from pipeline.experiment.validation import Candidate, validate
 from pipeline.methods import make_method
 from pipeline.methods.method import Method
 from pipeline.methods.spaces import extremes
@@ -55,7 +56,15 @@ class Bench:
             return blended_predictor(self.record, arm, split, self.method)
         arm, behind = with_inherited(self.record, arm, split.index)
         trials = self.record.read_trials(arm, split.index)
-        return tuned_predictor(arm, split.dataset, self.method(arm), trials, behind)
+        predictor = tuned_predictor(arm, split.dataset, method := self.method(arm), trials, behind)
+        (chosen,) = predictor.components
+        if chosen.trial is None or trials[chosen.trial].value is None:
+            return predictor
+        held_out = self.record.read_held_out(arm, split.index, trials[chosen.trial])
+        if not held_out:  # An earlier release kept no predictions.
+            candidate = Candidate(arm, chosen.settings, split.validations(arm))
+            held_out = validate(method, [candidate], threads=1)[0].held_out
+        return replace(predictor, held_out=[held_out])
 
 
 @contextmanager
