@@ -47,3 +47,33 @@ def validate_all(table: DesignTable, settings: Sequence[Params]) -> tuple[np.nda
     with threadpool_limits(1):
         values, seconds = zip(*map(table.validate, settings), strict=True)
     return np.array(values), np.array(seconds)
+
+
+def errors(table: DesignTable, values: np.ndarray) -> np.ndarray:
+    """Return the log of the best setting's RMSE or log loss, and that of the blend's."""
+    y, classes = table.split.train.y, table.task == "classification"
+    terms = softmax(values, axis=-1)[:, np.arange(len(y)), y] if classes else values - y
+    terms = np.vstack([terms, greedy_weights(values, y, classes) @ terms])
+    losses = -np.log(terms).mean(axis=1) if classes else np.sqrt((terms**2).mean(axis=1))
+    return np.log([losses[:-1].min(), losses[-1]])
+
+
+def choose_portfolio(tables: Sequence[DesignTable], pool: Sequence[np.ndarray]) -> list[int]:
+    """Add, one at a time, the setting that most helps the best trial and the blend (as TabRepo).
+
+    A table's errors count in units of the gap between its median setting and its best, so that
+    tables with little noise do not decide everything.
+    """
+    gaps = []
+    for table, values in zip(tables, pool, strict=True):
+        alone = [errors(table, one[None])[0] for one in values]
+        gaps.append(np.median(alone) - min(alone))
+
+    def loss(picks: list[int]) -> float:
+        triples = zip(tables, pool, gaps, strict=True)
+        return sum(errors(table, values[picks]).sum() / gap for table, values, gap in triples)
+
+    chosen: list[int] = []
+    while len(chosen) < DEFAULTS.startup:
+        chosen = min(([*chosen, one] for one in range(POOL) if one not in chosen), key=loss)
+    return chosen

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pipeline.analysis.calibration import fit_calibration
 from pipeline.analysis.metrics import LEVEL, half_width
+from pipeline.api.defaults import settled
 from pipeline.api.inputs import (
     RandomState,
     as_input_error,
@@ -30,31 +31,33 @@ from pipeline.errors import InputError
 from pipeline.models.architectures.mlp import MLP
 from pipeline.models.fitting import fit_many
 from pipeline.models.problem import Prepared, Problem, fold_masks, prepare, without_rows
-from pipeline.models.settings import Activation, Settings, make_settings
+from pipeline.models.settings import MLP_SETTINGS, Activation, Settings, make_settings
 from pipeline.models.variance import ROUNDS, degrees_of_freedom, estimate_variance
 from pipeline.record.schema import Calibration
 
 CALIBRATION_FOLDS = 5
 CALIBRATION_ROWS = 500  # Only as many folds are fitted as it takes to hold out this many rows.
 
+Auto = Literal["auto"]  # see defaults.py
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class NetworkEnsemble(BaseEstimator):
-    """The base of both estimators. Its fields are those of `Settings`, with the same defaults."""
+    """The base of both estimators. Its fields are those of `Settings`, with defaults of its own."""
 
     n_members: int = 6
     architecture: str = "mlp"
-    n_hidden: int | Literal["auto"] = 6
-    n_layers: int = 1
-    activation: Activation = "tanh"
+    n_hidden: int | Literal["auto"] = 32
+    n_layers: int = 2
+    activation: Activation = "relu"
     network: Callable[..., Any] | None = None
     network_params: Mapping[str, Any] | None = None
-    bins: int = 0
+    bins: int | Auto = "auto"
     output: str = "auto"
     nll_beta: float = 0.5
     init_scale: float | None = None
     n_starts: int = 1
-    standardize: bool | Literal["range"] = True
+    standardize: bool | Literal["range", "robust"] | Auto = "auto"
 
     lam: float | None = None
     gamma: float | None = None
@@ -67,18 +70,19 @@ class NetworkEnsemble(BaseEstimator):
     loss_params: Mapping[str, Any] | None = None
 
     optimizer: str = "adam"
-    learning_rate: float = 0.03
+    learning_rate: float = 0.02
     momentum: float = 0.9
+    beta2: float = 0.95
     schedule: str = "cosine"
-    batch_size: int | None = None
+    batch_size: int | Auto | None = "auto"
     shuffle: bool = True
 
-    weight_decay: float = 1e-4
+    weight_decay: float | Auto = "auto"
     dropout: float = 0.0
     input_noise: float = 0.0
     augment: Callable[..., Any] | None = None
 
-    epochs: int = 500
+    epochs: int | Auto = "auto"
     steps: int | None = None
     gradient_tolerance: float | None = None
     early_stopping: bool = False
@@ -96,12 +100,11 @@ class NetworkEnsemble(BaseEstimator):
         """Train on X `(row, input)` and y `(row,)`. Rows of weight 0 are left out."""
         for name in ("_ensemble", "_calibration"):  # A refit that fails must leave no old model.
             self.__dict__.pop(name, None)
-        settings = settings_of(self)
         with as_input_error():
             x, y = validate_data(self, X, y, dtype=np.float64)
         weights = check_weights(sample_weight, len(x))
         x, y, weights = (array[weights > 0] for array in (x, y, weights))
-        n_classes = 0
+        settings, n_classes = settings_of(self, *x.shape), 0
         if isinstance(self, ClassifierMixin):
             self.classes_, y = encode_labels(y)
             n_classes = len(self.classes_)
@@ -115,6 +118,7 @@ class NetworkEnsemble(BaseEstimator):
             self._calibration = calibrate(self._problem)
         self._ensemble = fit.ensemble
         self.layers_ = fit.ensemble.architecture.layers(fit.ensemble.weights)
+        self.settings_ = dict(settings)
         self.history_, self.n_steps_ = fit.history, fit.steps
         self.engine_, self.diverged_ = fit.engine, fit.diverged
         if fit.diverged:
@@ -221,6 +225,7 @@ class NCLClassifier(ClassifierMixin, NetworkEnsemble):
     `class_weight` is "balanced", or a positive weight for each label that should not have 1.
     """
 
+    n_layers: int = 1
     class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
@@ -235,8 +240,8 @@ class NCLClassifier(ClassifierMixin, NetworkEnsemble):
         return self.classes_[chances.argmax(axis=1)]
 
 
-def settings_of(estimator: NetworkEnsemble) -> Settings:
-    """Convert an estimator's options to checked Settings."""
+def settings_of(estimator: NetworkEnsemble, n_rows: int, n_inputs: int) -> Settings:
+    """Convert an estimator's options to checked Settings, for data of this size."""
     values = {}
     for name in [*Settings.model_fields, "gamma"]:
         value = getattr(estimator, name, None)  # A regressor has no class_weight.
@@ -247,6 +252,14 @@ def settings_of(estimator: NetworkEnsemble) -> Settings:
         del values["class_weight"]
     for name in ("loss_params", "network_params"):
         values[name] = tuple(sorted(dict(values[name] or {}).items()))
+    kind = NCLClassifier if isinstance(estimator, ClassifierMixin) else NCLRegressor
+    values = settled(
+        values, "regression" if kind is NCLRegressor else "classification", n_rows, n_inputs
+    )
+    if values["network"]:  # It takes the place of the default member.
+        for name in MLP_SETTINGS:
+            if values[name] == getattr(kind, name):
+                del values[name]
     return make_settings(values)
 
 

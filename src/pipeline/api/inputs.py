@@ -106,7 +106,7 @@ def merge_copies(problem: Problem) -> Problem:
         or settings.early_stopping
         or settings.loss
         or settings.network
-        or settings.bins
+        or (settings.bins and settings.standardize != "robust")
         or settings.n_hidden == "auto"
     ):
         return problem

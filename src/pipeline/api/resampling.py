@@ -82,8 +82,7 @@ def resample_predictions(
 
     errors: list[ValueError] = []
     if batched:
-        settings = settings_of(last)
-        fits = train_networks((settings, sample) for sample in samples())
+        fits = train_networks((settings_of(last, *one.x.shape), one) for one in samples())
         prediction = Prediction.stack(fit.predict(X_test) for fit in fits)
     else:
         prediction = Prediction.stack(_tried(estimator, rows, X_test, errors) for rows in samples())
@@ -94,7 +93,7 @@ def resample_predictions(
         warnings.warn(f"{what}: {errors[0]}", FitFailedWarning, stacklevel=2)
     if batched and (count := prediction.diverged.sum()):
         what = f"Training diverged in {count} of {repeats} repeats, which are NaN"
-        warn_of_divergence(what, settings, stacklevel=3)
+        warn_of_divergence(what, settings_of(last, *next(samples()).x.shape), stacklevel=3)
     return prediction.values
 
 

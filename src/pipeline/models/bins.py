@@ -5,8 +5,9 @@ it and stays there. The ramps follow the inputs, and are centred but not rescale
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -35,7 +36,8 @@ class Bins:
         x = x.astype(np.float32)
         inner = ((x > x.min(axis=0)) & (x < x.max(axis=0))).any(axis=0)
         columns = np.flatnonzero(inner)
-        levels, cut = np.linspace(0, 1, count + 1), _capped_quantiles if cap_ties else np.quantile
+        levels = np.linspace(0, 1, count + 1)
+        cut: Any = partial(_capped_quantiles, weights=weights) if cap_ties else np.quantile
         edges = np.float32([cut(x[:, column], levels) for column in columns]).reshape(-1, count + 1)
         wide = edges[:, 1:] > edges[:, :-1]
         lows, highs = edges[:, :-1][wide], edges[:, 1:][wide]
@@ -80,9 +82,9 @@ class Bins:
         return (inputs_so_far - within.cumsum() + rising).astype(np.float32)
 
 
-def _capped_quantiles(column: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    values, counts = np.unique(column, return_counts=True)
-    capped = np.minimum(counts, len(column) / (len(levels) - 1))
+def _capped_quantiles(column: np.ndarray, levels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    values, which = np.unique(column, return_inverse=True)
+    capped = np.minimum(np.bincount(which, weights), weights.sum() / (len(levels) - 1))
     return np.quantile(values, levels, weights=capped, method="inverted_cdf")
 
 

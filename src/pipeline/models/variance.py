@@ -31,8 +31,7 @@ REFIT_LENGTH = 0.4  # as a share of the fit's training
 # A jackknife overstates the variance of a nonlinear fit. Fitted on Friedman's three functions.
 NONLINEAR_CORRECTION = 0.85
 
-MOST_PARAMETERS = 5000
-MOST_JACOBIAN_ELEMENTS = 1 << 25
+MOST_ELEMENTS = 1 << 25  # of the Jacobian, and of one member's curvature
 # Stands in for a weight decay of 0, so that directions which no row moves count for nothing.
 LEAST_DECAY = 1e-9
 
@@ -55,21 +54,16 @@ def require_estimable(settings: Settings, architecture: Architecture, head: Head
     for name, applies in beyond.items():
         if applies:
             raise InputError(f"estimates from one fit do not cover {name}: resample instead")
-    size = settings.n_members * architecture.trained.size
-    if size > MOST_PARAMETERS:
-        raise InputError(
-            f"this ensemble is too large for estimates from one fit: it has {size:,} parameters "
-            f"and the limit is {MOST_PARAMETERS:,}. Lower n_members or n_hidden, or resample"
-        )
 
 
 def degrees_of_freedom(item: Prepared, ensemble: Ensemble) -> float:
     """Compute Σ ∂f̄(xₙ)/∂yₙ: how far the fit would follow its targets at convergence."""
     require_estimable(item.settings, item.architecture, ensemble.head)
-    if len(item.train) * ensemble.weights.size > MOST_JACOBIAN_ELEMENTS:
+    members, size = ensemble.weights.shape
+    if size * max(members * len(item.train), size) > MOST_ELEMENTS:
         raise InputError(
-            f"this fit is too large for degrees of freedom: {len(item.train):,} rows × "
-            f"{ensemble.weights.size:,} parameters is above {MOST_JACOBIAN_ELEMENTS:,}"
+            f"this fit is too large for degrees of freedom: {members} members of {size:,} "
+            f"parameters on {len(item.train):,} rows need a matrix of over {MOST_ELEMENTS:,} values"
         )
     return smoother_trace(item, ensemble) if np.isfinite(ensemble.weights).all() else math.nan
 
