@@ -57,6 +57,15 @@ class Defaults:
         return round(multiple * min(max(round(a_row * n_rows / 500) * 500, least), most))
 
 
+def _portfolio(*rows: tuple[int, int, str, int, float, float, float]) -> tuple[Params, ...]:
+    """Name the columns of a portfolio that benchmarks/defaults.py printed."""
+    names = "n_hidden", "n_layers", "activation", "bins", "learning_rate", "weight_decay", "steps"
+    return tuple(
+        {"lam": 0.5, "gamma": 0.25, "n_members": 4} | dict(zip(names, row, strict=True))
+        for row in rows
+    )
+
+
 _GOOD: Params = {
     **{"lam": 0.5, "gamma": 0.25, "n_members": 4, "n_hidden": 32},
     **{"activation": "relu", "learning_rate": 0.02},
@@ -127,6 +136,36 @@ TABLES = {
         fewest_batched_rows=257,
         most_binned_inputs=100,
         usual_steps=(1.5, 1500, 30_000),
+        first_trials={
+            "regression": _portfolio(
+                (32, 2, "relu", 0, 0.035, 0.0002, 0.085),
+                (64, 2, "relu", 24, 0.03, 0.0021, 0.062),
+                (32, 2, "tanh", 0, 0.014, 0.00077, 1.9),
+                (64, 1, "relu", 24, 0.012, 2.3e-5, 0.53),
+                (64, 2, "tanh", 24, 0.0091, 0.013, 0.65),
+                (32, 2, "relu", 0, 0.024, 1e-5, 0.24),
+                (64, 2, "relu", 0, 0.0048, 5.6e-5, 0.082),
+                (16, 2, "tanh", 8, 0.0044, 1.8e-5, 0.53),
+                (32, 1, "relu", 0, 0.033, 6.5e-5, 0.62),
+                (64, 2, "relu", 24, 0.0034, 1.1e-5, 0.28),
+                (32, 1, "relu", 8, 0.036, 0.068, 0.093),
+                (32, 2, "relu", 0, 0.012, 0.0018, 0.43),
+            ),
+            "classification": _portfolio(
+                (32, 1, "relu", 8, 0.01, 0.017, 0.22),
+                (64, 2, "relu", 8, 0.036, 0.0028, 0.049),
+                (32, 1, "relu", 0, 0.0091, 0.0023, 0.57),
+                (64, 2, "tanh", 24, 0.024, 0.022, 0.56),
+                (64, 2, "relu", 0, 0.04, 0.00011, 0.8),
+                (32, 1, "tanh", 0, 0.019, 0.016, 0.82),
+                (32, 2, "tanh", 8, 0.029, 0.00021, 0.06),
+                (16, 1, "relu", 0, 0.019, 0.00026, 0.6),
+                (64, 1, "relu", 24, 0.0059, 0.0095, 0.041),
+                (64, 2, "relu", 24, 0.011, 0.012, 0.46),
+                (32, 2, "tanh", 8, 0.0035, 0.012, 0.29),
+                (64, 2, "relu", 0, 0.0051, 0.00044, 0.16),
+            ),
+        },
         startup=12,
         startup_share=0.5,
         search=2,
