@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pipeline.analysis.calibration import fit_calibration
 from pipeline.analysis.metrics import LEVEL, half_width
-from pipeline.api.defaults import settled
+from pipeline.api.defaults import chosen_options, settled, with_best_decay
 from pipeline.api.inputs import (
     RandomState,
     as_input_error,
@@ -104,7 +104,7 @@ class NetworkEnsemble(BaseEstimator):
             x, y = validate_data(self, X, y, dtype=np.float64)
         weights = check_weights(sample_weight, len(x))
         x, y, weights = (array[weights > 0] for array in (x, y, weights))
-        settings, n_classes = settings_of(self, *x.shape), 0
+        n_classes = 0
         if isinstance(self, ClassifierMixin):
             self.classes_, y = encode_labels(y)
             n_classes = len(self.classes_)
@@ -112,7 +112,8 @@ class NetworkEnsemble(BaseEstimator):
                 weights = weights * class_weights(by_class, self.classes_)[y]
         else:
             y = numbers(y)
-        self._problem = Problem(settings, x, y, seed_of(self.random_state), n_classes, weights)
+        self._problem = problem_of(self, x, y, seed_of(self.random_state), n_classes, weights)
+        settings = self._problem.settings
         (fit,) = fit_many([merge_copies(self._problem)])
         if fit.ensemble.head.variance and not fit.diverged:
             self._calibration = calibrate(self._problem)
@@ -240,8 +241,29 @@ class NCLClassifier(ClassifierMixin, NetworkEnsemble):
         return self.classes_[chances.argmax(axis=1)]
 
 
+def problem_of(estimator: NetworkEnsemble, x: np.ndarray, *others: Any) -> Problem:
+    """Settle an estimator's options on these rows. `others` are the later fields of a Problem."""
+    problem = Problem(settings_of(estimator, *x.shape), x, *others)
+    return (
+        with_best_decay(problem)
+        if "weight_decay" in chosen_options(_options(estimator))
+        else problem
+    )
+
+
 def settings_of(estimator: NetworkEnsemble, n_rows: int, n_inputs: int) -> Settings:
     """Convert an estimator's options to checked Settings, for data of this size."""
+    kind = NCLClassifier if isinstance(estimator, ClassifierMixin) else NCLRegressor
+    task = "regression" if kind is NCLRegressor else "classification"
+    values = settled(_options(estimator), task, n_rows, n_inputs)
+    if values["network"]:  # It takes the place of the default member.
+        for name in MLP_SETTINGS:
+            if values[name] == getattr(kind, name):
+                del values[name]
+    return make_settings(values)
+
+
+def _options(estimator: NetworkEnsemble) -> dict[str, Any]:
     values = {}
     for name in [*Settings.model_fields, "gamma"]:
         value = getattr(estimator, name, None)  # A regressor has no class_weight.
@@ -252,15 +274,7 @@ def settings_of(estimator: NetworkEnsemble, n_rows: int, n_inputs: int) -> Setti
         del values["class_weight"]
     for name in ("loss_params", "network_params"):
         values[name] = tuple(sorted(dict(values[name] or {}).items()))
-    kind = NCLClassifier if isinstance(estimator, ClassifierMixin) else NCLRegressor
-    values = settled(
-        values, "regression" if kind is NCLRegressor else "classification", n_rows, n_inputs
-    )
-    if values["network"]:  # It takes the place of the default member.
-        for name in MLP_SETTINGS:
-            if values[name] == getattr(kind, name):
-                del values[name]
-    return make_settings(values)
+    return values
 
 
 def warn_of_divergence(what: str, settings: Settings, *, stacklevel: int) -> None:

@@ -14,13 +14,14 @@ from sklearn.utils import _safe_indexing, column_or_1d, indexable
 from sklearn.utils.validation import validate_data
 
 from pipeline.analysis.prediction import Prediction
-from pipeline.api.estimators import NCLClassifier, NCLRegressor, settings_of, warn_of_divergence
+from pipeline.api.estimators import NCLClassifier, NCLRegressor, problem_of, warn_of_divergence
 from pipeline.api.inputs import RandomState, as_input_error, encode_labels, numbers, seed_of
 from pipeline.data.splits import resample_rows
 from pipeline.errors import InputError
 from pipeline.methods.estimator import predict_members, reseeded
 from pipeline.methods.fits import train_networks
 from pipeline.methods.method import Sample
+from pipeline.models.settings import Settings
 from pipeline.seeds import generator, seed_from
 
 
@@ -80,9 +81,14 @@ def resample_predictions(
             targets = values if batched or len(classes) else y
             yield Sample(x, targets[rows], classes, fit_seed, origin[rows], encode)
 
+    def request(one: Sample) -> tuple[Settings, Sample]:
+        return problem_of(
+            last, one.x, one.y, one.seed, len(classes), None, one.origin
+        ).settings, one
+
     errors: list[ValueError] = []
     if batched:
-        fits = train_networks((settings_of(last, *one.x.shape), one) for one in samples())
+        fits = train_networks(map(request, samples()))
         prediction = Prediction.stack(fit.predict(X_test) for fit in fits)
     else:
         prediction = Prediction.stack(_tried(estimator, rows, X_test, errors) for rows in samples())
@@ -93,7 +99,7 @@ def resample_predictions(
         warnings.warn(f"{what}: {errors[0]}", FitFailedWarning, stacklevel=2)
     if batched and (count := prediction.diverged.sum()):
         what = f"Training diverged in {count} of {repeats} repeats, which are NaN"
-        warn_of_divergence(what, settings_of(last, *next(samples()).x.shape), stacklevel=3)
+        warn_of_divergence(what, request(next(samples()))[0], stacklevel=3)
     return prediction.values
 
 
