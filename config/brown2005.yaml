@@ -11,6 +11,7 @@ splits: {count: 1, folds: 5}
 resampling: {repeats: 0}
 tracking: {trials: none}
 space: {n_members: 6, n_hidden: 6, bins: 0}
+defaults: 2 # as in results/reference
 
 datasets:
   friedman:

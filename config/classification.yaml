@@ -1,6 +1,7 @@
 description: >-
   The four methods on nine classification sets, and which measures of diversity track an ensemble's
   test error.
+defaults: 2 # as in results/reference
 datasets: [australian, breast-cancer-diagnostic, breast-cancer-original, glass, heart, ionosphere,
   sonar, vehicle, wine]
 methods: [ncl, bagging, independent, single]

@@ -5,6 +5,7 @@ description: >-
 metric: [rmse, log_loss]
 
 # Copies of a row stay on one side of every split.
+defaults: 2 # as in results/reference
 datasets:
   abalone: &whole {group_duplicates: true}
   airfoil: *whole

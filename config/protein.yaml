@@ -1,5 +1,6 @@
 description: The uci experiment on its largest dataset, Protein, which has 5 published splits.
 published: uci
+defaults: 2 # as in results/reference
 datasets: [protein]
 splits: {count: 5, test_fraction: 0.1, seed: 1}
 tuning: {validation: holdout, trials: 8, startup: 4}

@@ -1,6 +1,7 @@
 description: >-
   Where training diverges, as λ goes from well below 0 to past M/(M − 1). SGD and Adam keep one
   learning rate throughout, so that the step-size limit is well defined.
+defaults: 2 # as in results/reference
 datasets:
   friedman: {n_train: 200, n_test: 200}
 methods: []

@@ -1,6 +1,7 @@
 description: >-
   ncl-auto, which sets λ and weight decay from the training rows, against ncl tuned by Optuna at the
   same size; and how closely it holds a target. It was developed on none of the four real datasets.
+defaults: 2 # as in results/reference
 datasets:
   boston:
   concrete:

@@ -3,6 +3,7 @@ description: >-
   Networks search the default space, but have two hidden layers, which did better than one on most
   datasets, in cross-validation on the first split's training rows.
 published: uci
+defaults: 2 # as in results/reference
 
 datasets:
   boston:

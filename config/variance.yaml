@@ -1,6 +1,7 @@
 description: >-
   Variance from one fit, judged against resampling at 72 settings. The estimator was developed on the
   three Friedman tasks, and frozen before it met the other four.
+defaults: 2 # as in results/reference
 datasets: [friedman, friedman2, friedman3, ishigami, borehole, boston, concrete]
 methods: []
 splits: {count: 1}

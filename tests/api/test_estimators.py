@@ -7,6 +7,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
@@ -21,6 +22,14 @@ RNG = np.random.default_rng(0)
 X = RNG.normal(size=(80, 3))
 Y = np.sin(2 * X[:, 0]) + X[:, 1] + 0.1 * RNG.normal(size=80)
 CODES = np.digitize(X[:, 1], [-0.5, 0.5])
+PLAIN = {"n_hidden": 6, "n_layers": 1, "activation": "tanh", "bins": 0, "standardize": True}
+PLAIN |= {
+    "learning_rate": 0.03,
+    "beta2": 0.999,
+    "batch_size": None,
+    "weight_decay": 1e-4,
+    "epochs": 500,
+}
 LINEAR = {"n_layers": 0, "weight_decay": 0.0, "optimizer": "lbfgs", "epochs": 60}
 
 
@@ -31,11 +40,46 @@ def test_scikit_learns_own_checks_pass(kind):
     assert "check_sample_weight_equivalence_on_dense_data" in passed
 
 
-def test_the_options_and_their_defaults_are_those_of_the_settings():
+def test_the_options_are_those_of_the_settings():
     model = NCLClassifier()
     assert set(NCLRegressor().get_params()) == model.get_params().keys() - {"class_weight"}
     assert set(model.get_params()) == {*Settings.model_fields, "gamma", "random_state"}
-    assert settings_of(model) == Settings()
+    assert settings_of(NCLRegressor(**PLAIN), 1000, 3) == Settings()
+
+
+@pytest.mark.parametrize("other", [{"n_layers": 0}, {"optimizer": "lbfgs"}, {"optimizer": "sgd"}])
+def test_auto_goes_by_the_data_only_for_hidden_layers_under_adam(other):
+    def chosen(n_inputs=3, **options):
+        settings = settings_of(NCLRegressor(**options), 4000, n_inputs)
+        return settings.bins, settings.batch_size, settings.total_steps(4000), settings.weight_decay
+
+    assert chosen() == (12, 128, 1000, 0.00025)
+    assert chosen(101, epochs=2) == (0, 128, 64, 0.00025)
+    assert chosen(batch_size=2000) == (12, 2000, 1000, 0.00025)
+    assert chosen(**other) == (0, None, 500, 1e-4)
+
+
+def test_the_default_decay_follows_the_noise_even_among_copies():
+    exact, noise = np.sin(2 * X[:, 0]) * X[:, 1], np.random.default_rng(1).normal(size=80)
+    thrice = np.tile(X, (3, 1)), np.tile(noise, 3)
+    assert NCLRegressor().fit(X, exact).settings_["weight_decay"] < 1 / 80
+    assert NCLRegressor().fit(X, noise).settings_["weight_decay"] > 1 / 80
+    assert NCLRegressor(bootstrap=True).fit(*thrice).settings_["weight_decay"] > 1 / 240
+
+
+def test_without_arguments_they_are_level_with_a_linear_model_on_its_own_ground():
+    rng = np.random.default_rng(2)
+    x = np.hstack([rng.normal(size=(1500, 5)), rng.random((1500, 30)) < 0.05])
+    y = x[:, 0] - x[:, 1] + rng.logistic(size=1500)
+    for ours, linear, target, scoring in (
+        (NCLRegressor(), LinearRegression(), y, "neg_root_mean_squared_error"),
+        (NCLClassifier(), LogisticRegression(), y > 0, "neg_log_loss"),
+    ):
+        first, second = (
+            get_scorer(scoring)(model.fit(x[:500], target[:500]), x[500:], target[500:])
+            for model in (ours, linear)
+        )
+        assert first / second < 1.08
 
 
 def test_gamma_is_converted_and_excludes_lam():

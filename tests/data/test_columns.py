@@ -14,6 +14,7 @@ from pipeline.data.columns import Encoder, encoded_width
 from pipeline.data.reader.new_rows import frame_to_x
 from pipeline.data.table import Column, Table
 from pipeline.errors import InputError
+from pipeline.record.schema import Encoding
 
 
 def table_to_frame(table):
@@ -46,7 +47,7 @@ TABLE = Table(
 
 
 def test_the_encoder_learns_from_training_rows_alone():
-    encoder = Encoder.fit(TABLE.take([0, 1, 2]))
+    encoder = Encoder.fit(TABLE.take([0, 1, 2]), Encoding())
     expected = [
         [1, 1, 0, 19_000],
         [3, 0, 1, 19_001.25],
@@ -56,7 +57,7 @@ def test_the_encoder_learns_from_training_rows_alone():
     ]
     np.testing.assert_array_equal(encoder.transform(TABLE.x), expected)
     assert (
-        *(fit.transform(TABLE.x).shape[1] for fit in (encoder, Encoder.fit(TABLE))),
+        *(fit.transform(TABLE.x).shape[1] for fit in (encoder, Encoder.fit(TABLE, Encoding()))),
         encoded_width(TABLE),
     ) == (4, 5, 5)
 
@@ -75,13 +76,30 @@ def test_the_encoder_equals_scikit_learns_imputer_and_one_hot_coder(n_train):
     imputer = SimpleImputer(strategy="median").fit(numbers[:n_train])
     coder = OneHotEncoder(handle_unknown="ignore", sparse_output=False).fit(codes[:n_train])
     np.testing.assert_allclose(
-        Encoder.fit(table.take(range(n_train))).transform(table.x),
+        Encoder.fit(table.take(range(n_train)), Encoding()).transform(table.x),
         np.hstack([imputer.transform(numbers), coder.transform(codes)]),
     )
 
 
+def test_gaps_in_the_training_rows_are_marked_as_scikit_learn_marks_them():
+    encoder = Encoder.fit(TABLE.take([0, 1]), Encoding(mark_gaps=True))
+    imputer = SimpleImputer(strategy="median", add_indicator=True).fit(TABLE.x[:2, ::2])
+    encoded = encoder.transform(TABLE.x)
+    np.testing.assert_array_equal(encoded[:, [0, 3, 4]], imputer.transform(TABLE.x[:, ::2]))
+    assert encoded.shape[1] == 5
+    assert Encoder.from_json(json.loads(json.dumps(encoder.to_json()))) == encoder
+
+
+@pytest.mark.parametrize(("common", "kept"), [(10, 32), (40, 40)])
+def test_a_rare_level_has_an_indicator_only_among_the_32_commonest(common, kept):
+    codes = np.repeat(np.arange(60), np.where(np.arange(60) < common, 5, 4))[:, None] * 1.0
+    table = Table(codes, codes[:, 0], (Column("c", "category", tuple(map(str, range(60)))),), "y")
+    encoded = Encoder.fit(table, Encoding(fewest_rows=5)).transform(codes)
+    np.testing.assert_array_equal(encoded, codes == np.arange(kept))
+
+
 def test_a_column_with_no_training_value_is_filled_with_zero():
-    assert Encoder.fit(TABLE.take([4])).transform(TABLE.x[4:]).tolist() == [[0, 1, 0]]
+    assert Encoder.fit(TABLE.take([4]), Encoding()).transform(TABLE.x[4:]).tolist() == [[0, 1, 0]]
 
 
 def test_tables_and_encoders_survive_json():
@@ -89,7 +107,7 @@ def test_tables_and_encoders_survive_json():
     meta, arrays = table.to_arrays()
     copy = Table.from_arrays(json.loads(json.dumps(meta)), arrays)
     assert (copy.digest(), copy.columns, copy.notes) == (table.digest(), table.columns, table.notes)
-    encoder = Encoder.fit(TABLE)
+    encoder = Encoder.fit(TABLE, Encoding())
     assert Encoder.from_json(json.loads(json.dumps(encoder.to_json()))) == encoder
 
 

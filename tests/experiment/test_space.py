@@ -14,13 +14,41 @@ FIXED |= {"learning_rate": 0.01, "weight_decay": 0}
 BINS = Dimension(choices=(0, 24))
 
 
-def arm_of(folder, space=None, datasets=("concrete",), **changes):
-    plan = plan_of(folder, space=space or {}, datasets=list(datasets), **changes)
+def arm_of(folder, space=None, datasets=("concrete",), defaults=2, **changes):
+    plan = plan_of(folder, space=space or {}, datasets=list(datasets), defaults=defaults, **changes)
     return plan.arms[0], plan.notes
 
 
-def test_the_newest_suits_the_rows_and_the_first_is_as_released(tmp_path):
-    arms = plan_of(tmp_path, space={}, datasets=["concrete", "friedman", "protein"]).arms
+def test_the_newest_searches_length_and_depth_from_a_portfolio_that_suits_the_rows(tmp_path):
+    names = ["auto-mpg", "protein", "wine"]
+    plan = plan_of(tmp_path, space={}, datasets=names, tuning={}, methods=["independent", "ncl"])
+    lengths = [(arm.search["steps"].low, arm.search["steps"].high) for arm in plan.arms[1::2]]
+    assert lengths == [(90, 3000), (1800, 60000), (45, 1500)]
+    assert [arm.first_trials[2]["steps"] for arm in plan.arms[1::2]] == [2850, 57000, 855]
+    for independent, ncl in zip(plan.arms[::2], plan.arms[1::2], strict=True):
+        assert {"lam", "n_members", "n_hidden", "n_layers"} <= ncl.search.keys()
+        assert len(ncl.first_trials) == ncl.tuning.startup == 12
+        assert [one | {"lam": 0.5} for one in independent.first_trials] == list(ncl.first_trials)
+    assert plan.datasets["auto-mpg"].width == 7 + 2 + 1  # Its origins, and a mark for horsepower.
+
+
+def test_what_searches_nothing_trains_for_the_usual_length(tmp_path):
+    changes = {"methods": ["ncl-auto"], "sweeps": {"s": {"methods": ["ncl"], "grid": {"lam": [1]}}}}
+    plan = plan_of(tmp_path, space={}, datasets=["power"], **changes)
+    assert [(arm.fixed["steps"], arm.search) for arm in plan.arms] == [(13000, {})] * 2
+
+
+@pytest.mark.parametrize(
+    ("defaults", "space", "widest"), [(3, {}, 181), (3, {"n_layers": 1}, 512), (2, {}, 512)]
+)
+def test_one_network_may_be_as_large_as_the_largest_ensemble(tmp_path, defaults, space, widest):
+    arm, _ = arm_of(tmp_path, space, defaults=defaults, methods=["single"])
+    assert arm.search["n_hidden"].high == widest  # 181² is about 8 × 64².
+
+
+def test_the_released_tables_stay_as_they_were(tmp_path):
+    datasets = ["concrete", "friedman", "protein"]
+    arms = plan_of(tmp_path, space={}, datasets=datasets, defaults=2).arms
     assert [(arm.fixed["batch_size"], arm.fixed["steps"]) for arm in arms] == [
         (128, 1500),
         (None, 1500),
@@ -31,14 +59,14 @@ def test_the_newest_suits_the_rows_and_the_first_is_as_released(tmp_path):
     assert (first.fixed, first.first_trials) == ({"epochs": 1000}, ())
     assert set(first.search) == {"lam", "n_members", "n_hidden", "learning_rate", "weight_decay"}
     with pytest.raises(InputError, match="defaults"):
-        plan_of(tmp_path, defaults=3)
+        plan_of(tmp_path, defaults=4)
 
 
 def test_a_folder_keeps_its_own_until_the_file_names_another(tmp_path):
     grid = {"space": FIXED | {"lam": [0, 0.5]}}
     run_here(tmp_path, defaults=1, **grid)
     assert run_here(tmp_path, **grid)[1] == []
-    assert load_for(write_experiment(tmp_path), tmp_path / "new").plan.defaults == 2
+    assert load_for(write_experiment(tmp_path), tmp_path / "new").plan.defaults == 3
     record, jobs = run_here(tmp_path, defaults=2, **grid)
     assert (record.plan.defaults, len(jobs)) == (2, 2)
     assert run_here(tmp_path, **grid)[1] == run_here(tmp_path, defaults=1, **grid)[1] == []
@@ -49,7 +77,7 @@ def test_a_folder_keeps_its_own_until_the_file_names_another(tmp_path):
 def test_writing_any_default_out_changes_nothing(tmp_path, dataset, method):
     plan = plan_of(tmp_path, space={}, datasets=[dataset], methods=[method])
     data = plan.datasets[dataset]
-    table = TABLES[2].space_for(data, row_counts(data)[0])
+    table = TABLES[plan.defaults].space_for(data, row_counts(data)[0])
     del table["epochs"]
     for written in [*({name: value} for name, value in table.items()), table]:
         again = plan_of(tmp_path, space=written, datasets=[dataset], methods=[method])

@@ -102,7 +102,7 @@ def own_error(member, outputs, y, lam, *, penalty, kind, beta=0.5):
 
 def make_optimizer(settings, parameters):
     if settings.optimizer == "adam":
-        return torch.optim.Adam(parameters)
+        return torch.optim.Adam(parameters, betas=(0.9, settings.beta2))
     momentum = 0 if settings.optimizer == "sgd" else settings.momentum
     return torch.optim.SGD(parameters, momentum=momentum, nesterov=settings.optimizer == "nesterov")
 

@@ -28,6 +28,7 @@ SHARED = [
     {"schedule": "constant"},
     {"weight_decay": 0.1},
     {"weight_decay": 0.1, "optimizer": "sgd"},
+    {"beta2": 0.8, "standardize": "robust"},
     {"optimizer": "momentum", "momentum": 0.7},
     {"optimizer": "nesterov", "momentum": 0.7},
     {"batch_size": 16},

@@ -68,6 +68,11 @@ CASES = {
     "module": {"methods": {"mine": {"network": "net.py:Net"}}},
     "variance": {"resampling": {"repeats": 2, "scheme": "subsample", "estimate_variance": True}},
     "bins": {"space": {"bins": 4}},
+    "defaults 3": {
+        "defaults": 3,
+        "space": RANGES | {"activation": "relu", "bins": 4},
+        "tuning": {"trials": 6, "folds": 2},
+    },
     "balanced": LINES | {"space": {"class_weight": "balanced"}},
     "search 2": {
         "space": RANGES | {"activation": "relu"},
@@ -95,7 +100,11 @@ def run_case(name, folder):
     write_plant(folder / "plant.csv")
     (folder / "net.py").write_text(CODE)
     case = {"datasets": {"plant": PLANT}, "splits": {"count": 1}, "resampling": {"repeats": 2}}
-    case |= CASES[name] | {"space": SPACE | {"steps": 20} | CASES[name].get("space", {})}
+    case |= (
+        {"defaults": 2}
+        | CASES[name]
+        | {"space": SPACE | {"steps": 20} | CASES[name].get("space", {})}
+    )
     record, _ = run_here(folder, **case)
     arm = record.plan.arms[-1]
     outcome, trials = record.read_outcome(arm, 0), record.read_trials(arm, 0)
@@ -130,7 +139,7 @@ def test_every_part_has_stored_numbers():
     assert covered >= {*RISEN, *(f"{seam} {name}" for seam in seams for name in seams[seam])}
 
 
-def test_every_setting_has_a_first_value_and_the_estimators_keep_it():
+def test_every_setting_has_a_first_value_and_keeps_it():
     assert {name: DEFAULTS[name] for name in DEFAULTS if name not in USER_CODE} == FIRST_VALUES
 
 

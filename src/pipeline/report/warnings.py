@@ -39,6 +39,8 @@ def _troubles(result: ArmResult) -> Iterator[tuple[str, str]]:
     for reduction in result.splits.values():
         if reduction.n_diverged:
             yield "have no score, since the final fit diverged", ""
+        if reduction.metadata.n_replaced:
+            yield "had a final fit that went wrong, and was fitted again", ""
         if failures := reduction.metadata.failures:
             yield "leave out resamples that could not be fitted", failures[0]
         if reduction.n_diverged_resamples > len(failures):

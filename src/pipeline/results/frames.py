@@ -138,7 +138,7 @@ class Results:
     def fits(self) -> pd.DataFrame:
         """Each outcome's size and cost. `n_diverged` counts final fits; `test_set` is a digest."""
         metadata = ("n_members", "n_parameters", "n_train", "work", "best_trial", "engine")
-        later = ("n_diverged_resamples", "operations", "copied_share")
+        later = ("n_diverged_resamples", "operations", "copied_share", "n_replaced")
         frame = self._by_split(
             (*metadata, "n_diverged", "variance_estimate", "test_set", *later),
             lambda _, reduction: [
