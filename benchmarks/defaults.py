@@ -44,6 +44,7 @@ ABLATIONS: dict[str, Params] = {
     "`beta2: 0.999`": {"beta2": 0.999},
     "One hidden layer": {"n_layers": 1},
     "No bins": {"bins": 0},
+    "12 members in place of 4": {"n_members": 12},
 }
 NEIGHBOURS: list[Params] = [
     *({}, {"n_layers": 1}, {"n_layers": 2}, {"bins": 0}, {"bins": 24}),
@@ -105,7 +106,10 @@ def portfolio(tables: Sequence[DesignTable]) -> None:
 def ablations(tables: Sequence[DesignTable]) -> None:
     """Print how the errors of the first trials' best and of their blend change, as ratios."""
     firsts = DEFAULTS.first_trials[tables[0].task][:ABLATED_TRIALS]
-    usual = [{name: one[name] for name in random_setting(tables[0].task, 0)} for one in firsts]
+    usual = [
+        {name: one[name] for name in random_setting(tables[0].task, 0)} | {"n_members": 4}
+        for one in firsts
+    ]
     for label, change in ABLATIONS.items():
         changed = [setting | change for setting in usual]
         logs = np.array(

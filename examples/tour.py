@@ -4,6 +4,7 @@ Run `python examples/tour.py FOLDER` to write them there.
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,10 @@ from pipeline import (
 )
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#999999"
+# One tanh layer on the plain inputs, so that its units and weights can be drawn.
+SMALL = {"n_layers": 1, "activation": "tanh", "bins": 0, "standardize": True, "batch_size": None}
+SMALL |= {"learning_rate": 0.03, "beta2": 0.999, "weight_decay": 1e-4}
+Regressor, Classifier = partial(NCLRegressor, **SMALL), partial(NCLClassifier, **SMALL)
 GRID = np.linspace(0, 1, 200)[:, None]
 
 
@@ -39,9 +44,9 @@ def bias_and_variance() -> Figure:
     x, y = noisy_sine()
     network = {"n_members": 1, "epochs": 3000}
     models = {
-        "Under-fitted: 1 hidden unit": NCLRegressor(**network, n_hidden=1),
-        "3 hidden units": NCLRegressor(**network, n_hidden=3, weight_decay=1e-3),
-        "Over-fitted: 40 steep units, no decay": NCLRegressor(
+        "Under-fitted: 1 hidden unit": Regressor(**network, n_hidden=1),
+        "3 hidden units": Regressor(**network, n_hidden=3, weight_decay=1e-3),
+        "Over-fitted: 40 steep units, no decay": Regressor(
             **network, n_hidden=40, weight_decay=0, init_scale=8
         ),
     }
@@ -67,7 +72,7 @@ def members_spread() -> Figure:
     figure = Figure(figsize=(12, 4), layout="constrained")
     panels = figure.subplots(1, 4, sharey=True)
     for axes, lam in zip(panels, [0, 0.95, 0.99, 1], strict=True):
-        model = NCLRegressor(n_members=6, n_hidden=1, lam=lam, epochs=2000).fit(x, y)
+        model = Regressor(n_members=6, n_hidden=1, lam=lam, epochs=2000).fit(x, y)
         outputs = model.predict_members(GRID)  # (member, row)
         terms = decompose_ambiguity(outputs, sine(GRID))
         members = axes.plot(GRID, outputs.T, color=BLUE, alpha=0.6, linewidth=1)
@@ -85,7 +90,7 @@ def xor_in_hidden_space() -> Figure:
     corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]).repeat(25, axis=0)
     labels = corners[:, 0] != corners[:, 1]
     x = corners + 0.1 * np.random.default_rng(0).standard_normal(corners.shape)
-    model = NCLClassifier(n_members=1, n_hidden=2, output="sigmoid", n_starts=8, weight_decay=3e-3)
+    model = Classifier(n_members=1, n_hidden=2, output="sigmoid", n_starts=8, weight_decay=3e-3)
     hidden = model.fit(x, labels).predict_hidden(x)[0]  # (row, unit)
     *slopes, bias = model.layers_[-1][0, 0]
 
@@ -110,7 +115,7 @@ def digit_templates() -> Figure:
     """Each hidden unit's 64 weights, drawn as the image that excites it most."""
     x, y = load_digits(return_X_y=True)
     x, x_test, y, y_test = train_test_split(x, y, stratify=y, random_state=0)
-    model = NCLClassifier(
+    model = Classifier(
         n_members=3, n_hidden=10, activation="relu", standardize="range", weight_decay=1e-2
     ).fit(x, y)
     first, last = (layer[..., :-1] for layer in model.layers_)  # without the biases

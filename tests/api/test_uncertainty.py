@@ -17,6 +17,7 @@ from pipeline.errors import InputError
 
 SETTINGS = {"n_members": 5, "n_hidden": 32, "batch_size": 128, "steps": 1500}
 SETTINGS |= {"output": "gaussian", "learning_rate": 0.02, "weight_decay": 3e-3}
+SETTINGS |= {"n_layers": 1, "activation": "tanh"}
 
 
 def uneven(n_rows, seed):

@@ -290,6 +290,9 @@ def test_tabarena_has_its_metrics_and_repeats_unless_the_file_says_otherwise(ser
     usual = {"d": ("rmse", 30), "B": ("auc", 30), "c": ("log_loss", 30)}
     assert settled(suite="tabarena-v0.1") == settled(suite=457) == usual
     assert settled(suite={"name": 8, "tasks": "B"}) == {"B": ("", 33)}
+    for metric, tuned_by in (({}, "log_loss"), ({"metric": "auc"}, "auc")):
+        (arm,) = plan_of(tmp_path, suite={"name": 457, "tasks": "B"}, datasets={}, **metric).arms
+        assert arm.tuning.class_metric == tuned_by
     some = {"suite": {"name": 457, "tasks": ["d", 2]}, "splits": {"count": 1}}
     options = {"B": {"metric": "brier", "splits": {"count": 31}}}
     assert settled(**some, datasets=options) == {"d": ("rmse", 1), "B": ("brier", 31)}

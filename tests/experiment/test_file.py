@@ -160,6 +160,7 @@ def test_a_sweep_is_a_full_grid_that_may_pass_the_bound(tmp_path):
     assert arms[-1].fixed == {
         **{"lam": 1.5, "n_members": 3, "n_hidden": 1, "epochs": 30, "batch_size": None},
         **{"learning_rate": 0.03, "weight_decay": 1e-4, "activation": "tanh", "bins": 0},
+        **{"n_layers": 1, "beta2": 0.95, "standardize": "robust"},
     }
 
 

@@ -84,7 +84,7 @@ def test_the_sampler_learns_and_starts_evenly(tmp_path):
     space = {"lam": 0.5, "n_members": 2, "n_hidden": 2, "activation": "tanh", "bins": 0}
     startup = 7  # The search begins with two good settings.
     tuning = {"trials": 25, "startup": startup}
-    (arm,) = plan_of(tmp_path, space=space, tuning=tuning).arms
+    (arm,) = plan_of(tmp_path, space=space, tuning=tuning, defaults=2).arms
     misses = []
     for seed in range(4):
         trials = []
@@ -103,7 +103,7 @@ def test_the_sampler_learns_and_starts_evenly(tmp_path):
 def test_lambda_is_searched_on_a_scale_that_stretches_its_upper_end(tmp_path):
     tuning = {"trials": 404, "startup": 202, "block": 202}
     methods = {"rising": {"base": "ncl", "space": {"lam": {"low": 1e-9, "high": 1}}}}
-    (arm,) = plan_of(tmp_path, tuning=tuning, methods=methods).arms
+    (arm,) = plan_of(tmp_path, tuning=tuning, methods=methods, defaults=2).arms
     lams = np.array([params["lam"] for params in next_block(arm, [], [], seed=0)[2:]])
     assert 0 <= lams.min() < 0.03
     assert 0.999 < lams.max() <= 1
@@ -113,7 +113,14 @@ def test_lambda_is_searched_on_a_scale_that_stretches_its_upper_end(tmp_path):
 def test_a_trial_that_diverges_loses_and_a_fit_that_does_is_marked(tmp_path):
     space = {"optimizer": "sgd", "learning_rate": [50.0, 0.05], "lam": 0, "weight_decay": 0}
     sweeps = {"wild": {"grid": {"learning_rate": [50.0]}}}
-    sizes = {"n_members": 2, "n_hidden": 2, "epochs": 30, "activation": "tanh", "bins": 0}
+    sizes = {
+        "n_members": 2,
+        "n_hidden": 2,
+        "n_layers": 1,
+        "epochs": 30,
+        "activation": "tanh",
+        "bins": 0,
+    }
     record, _ = run_here(tmp_path, space=space | sizes, sweeps=sweeps)
     tuned, wild = record.plan.arms
     trials = record.read_trials(tuned, 0)
@@ -177,7 +184,7 @@ def test_folds_of_one_synthetic_sample_test_every_row_once(tmp_path):
 
 
 def test_tuning_on_the_stopping_rows_judges_the_final_fit_itself(tmp_path):
-    space = TINY["space"] | {"early_stopping": True}
+    space = TINY["space"] | {"early_stopping": True, "lam": 0.5}  # Coupled members stop together.
     record, _ = run_here(
         tmp_path, space=space, tuning={"trials": 3, "validation": "early_stopping"}
     )

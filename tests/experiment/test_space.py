@@ -35,7 +35,7 @@ def test_the_newest_searches_length_and_depth_from_a_portfolio_that_suits_the_ro
 def test_what_searches_nothing_trains_for_the_usual_length(tmp_path):
     changes = {"methods": ["ncl-auto"], "sweeps": {"s": {"methods": ["ncl"], "grid": {"lam": [1]}}}}
     plan = plan_of(tmp_path, space={}, datasets=["power"], **changes)
-    assert [(arm.fixed["steps"], arm.search) for arm in plan.arms] == [(13000, {})] * 2
+    assert [(arm.fixed["steps"], arm.search) for arm in plan.arms] == [(14500, {})] * 2
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_each_rule_settles_its_conflict_and_says_so(tmp_path):
     assert "ncl on concrete trains on all rows at once" in " ".join(notes)
     arm, (note,) = arm_of(tmp_path, {"batch_size": 1})
     assert arm.fixed == {"batch_size": 1, "epochs": 1000}
-    assert "trains for 1,000 epochs, since the default of 1,500 steps" in note
+    assert "trains for 1,000 epochs, since the default number of steps" in note
     assert arm_of(tmp_path, {"batch_size": 1, "steps": 9})[1] == ()
     arm, notes = arm_of(tmp_path, {"max_parameters": 200})
     assert arm.fixed["bins"] == 0
@@ -100,11 +100,9 @@ def test_each_rule_settles_its_conflict_and_says_so(tmp_path):
 
 def test_any_other_conflict_is_refused_with_its_settings(tmp_path):
     methods = {"independent": {}, "ncl": {"resampling": {"estimate_variance": True}}}
-    with pytest.raises(
-        InputError, match=r"methods\.ncl: resampling\.estimate_variance.*n_hidden = 64"
-    ):
-        arm_of(tmp_path, methods=methods)
-    assert arm_of(tmp_path, {"bins": 0, "n_hidden": [4, 16]}, methods=methods)[1] == ()
+    with pytest.raises(InputError, match=r"ncl: resampling\.estimate_variance.*output = gaussian"):
+        arm_of(tmp_path, {"output": ["linear", "gaussian"]}, methods=methods)
+    assert arm_of(tmp_path, methods=methods)[1] == ()
     with pytest.raises(InputError, match="lbfgs"):
         arm_of(tmp_path, {"optimizer": "lbfgs", "batch_size": 8})
     with pytest.raises(InputError, match=r"smallest ensemble.*bins = 24"):
@@ -133,7 +131,7 @@ def test_a_method_under_a_built_in_name_is_that_method(tmp_path):
 
 def test_a_search_starts_at_the_nearest_good_settings(tmp_path):
     space = {"n_hidden": [2, 20, 90], "weight_decay": {"low": 0.01, "high": 0.1}}
-    record, _ = run_here(tmp_path, space=space | {"steps": 5})
+    record, _ = run_here(tmp_path, space=space | {"steps": 5}, defaults=2)
     first, second, *_ = (trial.params for trial in record.read_trials(record.plan.arms[0], 0))
     assert (first["n_hidden"], first["weight_decay"], first["activation"]) == (20, 0.01, "relu")
     assert second == first | {"bins": 24} != first

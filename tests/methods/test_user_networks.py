@@ -61,7 +61,10 @@ def test_it_is_tuned_decomposed_counted_and_saved(home):
     tables = load_results(record.folder)
     fits = tables["fits"].merge(tables["best_params"].drop(columns="n_members"))
     width = fits["width"].fillna(4)
-    assert (fits["n_parameters"] == fits["n_members"] * (4 * width + 2 * width + width + 1)).all()
+    inputs = 4  # a number, the mark of its gap, and two levels
+    assert (
+        fits["n_parameters"] == fits["n_members"] * ((inputs + 1) * width + 2 * width + width + 1)
+    ).all()
     assert set(fits["engine"]) == {"autograd"}
     assert tables["decomposition"]["covariance"].notna().sum() == 3
     assert "n_hidden" not in tables["best_params"]

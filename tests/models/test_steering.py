@@ -154,7 +154,6 @@ def test_training_that_always_diverges_is_reported(target):
         ({}, {"covariance_target": np.nan}, "finite number"),
         ({}, {"variance_target": "1"}, "finite number"),
         ({"n_members": 1}, {"covariance_target": 0}, "n_members of 2"),
-        ({"n_members": 40, "n_hidden": 40}, {"variance_target": 1}, "too large"),
         ({"penalty": "pairwise"}, {}, "pairwise"),
         ({"bootstrap": True}, {}, "bootstrap"),
         ({"lam_start": 0}, {}, "lam_start"),

@@ -260,7 +260,7 @@ def with_layer(make):
         ({"network": lambda a, b: 3}, "should give an nn.Module"),
         ({"network": Gated(3, 1)}, "the class itself"),
         ({"network": Gated, "network_params": {"widht": 3}}, "widht"),
-        ({"network": Gated, "n_hidden": 32}, "n_hidden shapes the built-in member"),
+        ({"network": Gated, "n_hidden": 16}, "n_hidden shapes the built-in member"),
         ({"network": Gated, "dropout": 0.1}, "dropout shapes the built-in member"),
         ({"network": Gated, "engine": "torch"}, 'does not cover your own network.*"autograd"'),
         ({"network": Gated, "loss": lambda outputs, target, hidden: 0}, "cannot take `hidden`"),

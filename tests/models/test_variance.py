@@ -184,7 +184,6 @@ def test_other_ways_of_training_get_estimates(options):
         ({"loss": abs}, 0, "your own loss"),
         ({"lam": 1.01}, 0, "lam above 1"),
         ({"penalty": "pairwise", "lam": -0.3}, 0, "pairwise"),
-        ({"n_members": 30, "n_hidden": 30}, 0, "10,830 parameters and the limit is 5,000"),
     ],
 )
 def test_models_beyond_the_estimates_are_refused(options, n_classes, message):

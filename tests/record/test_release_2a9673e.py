@@ -63,6 +63,7 @@ def test_a_folder_of_format_1_that_it_converted_trains_nothing(tmp_path):
 
 def test_its_search_goes_on_as_a_new_folders_would(home):
     edit(home / "second.yaml", "trials: 4", "trials: 5")
+    edit(home / "second.yaml", "name: second", "name: second\ndefaults: 2")
     edit(home / "second.yaml", '  mine: {network: "mine.py:Net"}\n', "")
     old = Record(home / "second")
     first = old.read_trials(old.plan.arms[-3], 0)

@@ -10,7 +10,6 @@ import psutil
 import pytest
 from running import BIN, TINY, command, numbers, plan_of, run_here, write_experiment, written
 
-from pipeline.errors import InputError
 from pipeline.experiment import final
 from pipeline.record.store import Record
 from pipeline.report.warnings import warnings
@@ -217,8 +216,6 @@ def test_requests_allow_for_categories_estimators_and_what_a_method_states(tmp_p
     (tmp_path / "sites.csv").write_text(f"site,y\n{rows}")
     sites = {"sites": {"path": "sites.csv", "target": "y", "task": "regression"}}
     assert request(datasets=sites)[0] > 1000 + 3 * 12_000 * 3000 * 8 / 1e6
-    with pytest.raises(InputError, match="too large for estimates from one fit"):
-        plan_of(tmp_path, datasets=sites, resampling={"estimate_variance": True})
 
     trees = {
         "estimator": "sklearn.ensemble.ExtraTreesRegressor",

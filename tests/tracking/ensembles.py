@@ -10,6 +10,7 @@ from pipeline.data.table import Column, Table
 from pipeline.models.architectures.mlp import MLP
 from pipeline.models.ensemble import Ensemble, Scaling
 from pipeline.models.settings import Settings
+from pipeline.record.schema import Encoding
 
 ROWS = 20
 

@@ -33,11 +33,13 @@ FEWEST_VALIDATED_ROWS = 10
 def chosen_options(options: Mapping[str, Any]) -> set[str]:
     """Name the options whose "auto" goes by the data.
 
-    The values here were chosen for built-in hidden layers under Adam. Any other model gets the
-    plain defaults of the settings.
+    The values here were chosen for built-in hidden layers and outputs under Adam. Any other model
+    gets the plain defaults of the settings.
     """
-    other = options["network"] or options["n_layers"] == 0 or options["optimizer"] != "adam"
-    return set() if other else _automatic(options)
+    usual = options["optimizer"] == "adam" and options["output"] in ("auto", "linear", "softmax")
+    return (
+        _automatic(options) if usual and options["n_layers"] and not options["network"] else set()
+    )
 
 
 def settled(options: dict[str, Any], task: str, n_rows: int, n_inputs: int) -> dict[str, Any]:

@@ -31,7 +31,7 @@ from pipeline.errors import InputError
 from pipeline.models.architectures.mlp import MLP
 from pipeline.models.fitting import fit_many
 from pipeline.models.problem import Prepared, Problem, fold_masks, prepare, without_rows
-from pipeline.models.settings import MLP_SETTINGS, Activation, Settings, make_settings
+from pipeline.models.settings import DEFAULTS, MLP_SETTINGS, Activation, Settings, make_settings
 from pipeline.models.variance import ROUNDS, degrees_of_freedom, estimate_variance
 from pipeline.record.schema import Calibration
 
@@ -141,6 +141,11 @@ class NetworkEnsemble(BaseEstimator):
             raise InputError("with n_layers=0 there is no hidden layer")
         inputs = ensemble.bins.expand(ensemble.inputs.apply(x))
         return network.activations(ensemble.weights, inputs)[-2].mT
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Unpickle. An option that the pickle lacks takes the value that changes nothing."""
+        names = self._get_param_names()
+        super().__setstate__({name: DEFAULTS[name] for name in DEFAULTS if name in names} | state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_ensemble")

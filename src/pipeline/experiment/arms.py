@@ -207,7 +207,7 @@ class Pairing:
         return Cost(**dearest | kinds | stated)
 
     def _tuning(self, layers: list[TuningKeys]) -> Params:
-        """Merge the keys. `metric` sets the validation score, unless `class_metric` is given."""
+        """Merge the keys. The file's `metric` is the validation score, unless `class_metric` is."""
         tuning, dataset = merged(*layers) | {"search": self.table.search}, self.dataset
         if tuning["pruning"] == "folds" and tuning["validation"] != "folds":
             raise InputError("tuning.pruning `folds` needs tuning.validation `folds`")
@@ -215,7 +215,9 @@ class Pairing:
             tuning["startup"] = self.table.startup
         most = self.table.startup_share * tuning["trials"]
         tuning["startup"] = max(1, int(min(tuning["startup"], most)))
-        if dataset.metric in ("", "rmse"):  # The MSE, which is the default, stands for the RMSE.
+        # The MSE, which is the default, stands for the RMSE. A suite's metric only judges.
+        named = self.config.datasets[dataset.name].metric or self.config.metric or ()
+        if dataset.metric == "rmse" or dataset.metric not in named:
             return tuning
         if not dataset.n_classes:
             return tuning | {"regression_metric": dataset.metric}

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from pipeline.data.table import Table
+from pipeline.errors import FitError
 from pipeline.methods.method import Trained
 from pipeline.record.schema import HeldOut
 
@@ -28,7 +29,11 @@ def mended(fit: Trained, others: Iterable[Trained], held_out: HeldOut, train: Ta
     expected = _losses(held_out.values[some], rows)
 
     def excess(one: Trained) -> np.ndarray:
-        return _losses(one.predict(rows.x).ensemble[0], rows) - expected
+        """Return each row's loss beyond the expected, which is NaN if it cannot be judged."""
+        try:
+            return _losses(one.predict(rows.x).ensemble[0], rows) - expected
+        except FitError:
+            return np.full(len(rows), np.nan)
 
     def wrong(losses: np.ndarray) -> bool:
         error = losses.std() / np.sqrt(len(losses))
@@ -39,7 +44,7 @@ def mended(fit: Trained, others: Iterable[Trained], held_out: HeldOut, train: Ta
         if (other := next(others, None)) is None:
             return replace(best, warning=_STILL_WRONG)
         if (losses := excess(other)).mean() < least.mean():
-            best, least = replace(other, n_replaced=1), losses
+            best, least = replace(other, n_replaced=1, parts=[*other.parts, "mending"]), losses
     return best
 
 

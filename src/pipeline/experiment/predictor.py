@@ -73,8 +73,10 @@ class Predictor:
         self, fits: Sequence[Trained], split: Split, initialisation: int, checkpoints: int
     ) -> Trained:
         """Join the components' final fits, with a new one in place of any that went wrong."""
+        # Rows that drift in time may suit fits on the rows just before them better.
+        judges = self.held_out if split.train.times is None else ()
         sound = []
-        for component, fit, held_out in zip_longest(self.components, fits, self.held_out):
+        for component, fit, held_out in zip_longest(self.components, fits, judges):
             others = (
                 other
                 for attempt in range(ATTEMPTS)

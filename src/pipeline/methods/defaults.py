@@ -5,6 +5,7 @@ A released table never changes, since folders keep theirs. docs/search.md says h
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 from pipeline.methods.spaces import Space
 from pipeline.record.schema import Dataset, Encoding, Params
@@ -57,11 +58,11 @@ class Defaults:
         return round(multiple * min(max(round(a_row * n_rows / 500) * 500, least), most))
 
 
-def _portfolio(*rows: tuple[int, int, str, int, float, float, float]) -> tuple[Params, ...]:
+def _portfolio(n_members: int, *rows: tuple[Any, ...]) -> tuple[Params, ...]:
     """Name the columns of a portfolio that benchmarks/defaults.py printed."""
     names = "n_hidden", "n_layers", "activation", "bins", "learning_rate", "weight_decay", "steps"
     return tuple(
-        {"lam": 0.5, "gamma": 0.25, "n_members": 4} | dict(zip(names, row, strict=True))
+        {"lam": 0.5, "gamma": 0.25, "n_members": n_members} | dict(zip(names, row, strict=True))
         for row in rows
     )
 
@@ -116,8 +117,8 @@ TABLES = {
     3: Defaults(
         space={
             "lam": {"low": 0.0, "high": 1.0},
-            "n_members": {"low": 3, "high": 8},
-            "n_hidden": {"low": 8, "high": 64, "log": True},
+            "n_members": {"low": 4, "high": 8},
+            "n_hidden": {"low": 16, "high": 64, "log": True},
             "n_layers": [1, 2],
             "activation": ["relu", "tanh"],
             "bins": [0, 8, 24],
@@ -138,6 +139,7 @@ TABLES = {
         usual_steps=(1.5, 1500, 30_000),
         first_trials={
             "regression": _portfolio(
+                8,
                 (32, 2, "relu", 0, 0.035, 0.0002, 0.085),
                 (64, 2, "relu", 24, 0.03, 0.0021, 0.062),
                 (32, 2, "tanh", 0, 0.014, 0.00077, 1.9),
@@ -152,6 +154,7 @@ TABLES = {
                 (32, 2, "relu", 0, 0.012, 0.0018, 0.43),
             ),
             "classification": _portfolio(
+                4,
                 (32, 1, "relu", 8, 0.01, 0.017, 0.22),
                 (64, 2, "relu", 8, 0.036, 0.0028, 0.049),
                 (32, 1, "relu", 0, 0.0091, 0.0023, 0.57),

@@ -31,7 +31,7 @@ REFIT_LENGTH = 0.4  # as a share of the fit's training
 # A jackknife overstates the variance of a nonlinear fit. Fitted on Friedman's three functions.
 NONLINEAR_CORRECTION = 0.85
 
-MOST_ELEMENTS = 1 << 25  # of the Jacobian, and of one member's curvature
+MOST_JACOBIAN_ELEMENTS = 1 << 25
 # Stands in for a weight decay of 0, so that directions which no row moves count for nothing.
 LEAST_DECAY = 1e-9
 
@@ -59,11 +59,10 @@ def require_estimable(settings: Settings, architecture: Architecture, head: Head
 def degrees_of_freedom(item: Prepared, ensemble: Ensemble) -> float:
     """Compute Σ ∂f̄(xₙ)/∂yₙ: how far the fit would follow its targets at convergence."""
     require_estimable(item.settings, item.architecture, ensemble.head)
-    members, size = ensemble.weights.shape
-    if size * max(members * len(item.train), size) > MOST_ELEMENTS:
+    if len(item.train) * ensemble.weights.size > MOST_JACOBIAN_ELEMENTS:
         raise InputError(
-            f"this fit is too large for degrees of freedom: {members} members of {size:,} "
-            f"parameters on {len(item.train):,} rows need a matrix of over {MOST_ELEMENTS:,} values"
+            f"this fit is too large for degrees of freedom: {len(item.train):,} rows × "
+            f"{ensemble.weights.size:,} parameters is above {MOST_JACOBIAN_ELEMENTS:,}"
         )
     return smoother_trace(item, ensemble) if np.isfinite(ensemble.weights).all() else math.nan
 
@@ -198,9 +197,12 @@ def smoother_trace(item: Prepared, ensemble: Ensemble) -> float:
     tangents, responses = [], []
     for weights, share in zip(ensemble.weights.astype(np.float64), shares, strict=True):
         tangents.append(tangent := jacobian(network, weights, x))
-        curvature = (1 - settings.lam) * (tangent * share) @ tangent.T
+        weighted, tall = tangent * share, len(tangent) > len(rows)
+        # With more parameters than rows, (AB + I)⁻¹A = A(BA + I)⁻¹ gives a smaller system.
+        curvature = (1 - settings.lam) * (weighted.T @ tangent if tall else weighted @ tangent.T)
         curvature[np.diag_indices_from(curvature)] += damping
-        responses.append(np.linalg.solve(curvature, tangent * share))
+        solved = np.linalg.solve(curvature, weighted.T if tall else weighted)
+        responses.append(solved.T if tall else solved)
     left, right = np.concatenate(tangents).T, np.concatenate(responses) / n_members
     gain = left @ right if len(left) <= len(right) else right @ left
     pull = 1 - settings.lam + joint
