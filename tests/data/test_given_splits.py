@@ -291,7 +291,7 @@ def test_tabarena_has_its_metrics_and_repeats_unless_the_file_says_otherwise(ser
     assert settled(suite="tabarena-v0.1") == settled(suite=457) == usual
     assert settled(suite={"name": 8, "tasks": "B"}) == {"B": ("", 33)}
     for metric, tuned_by in (({}, "log_loss"), ({"metric": "auc"}, "auc")):
-        (arm,) = plan_of(tmp_path, suite={"name": 457, "tasks": "B"}, datasets={}, **metric).arms
+        (arm,) = service.load(suite={"name": 457, "tasks": "B"}, **metric).plan.arms
         assert arm.tuning.class_metric == tuned_by
     some = {"suite": {"name": 457, "tasks": ["d", 2]}, "splits": {"count": 1}}
     options = {"B": {"metric": "brier", "splits": {"count": 31}}}
