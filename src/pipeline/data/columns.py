@@ -84,7 +84,8 @@ def _levels(codes: Floats, fewest_rows: int) -> tuple[int, ...]:
 
 def gapped(table: Table) -> np.ndarray:
     """Tell which columns `(column,)` have missing values, and are no categories."""
-    return np.isnan(table.x).any(axis=0) & [column.kind != "category" for column in table.columns]
+    numbers = [column.kind != "category" for column in table.columns]
+    return np.logical_and(np.isnan(table.x).any(axis=0), numbers)
 
 
 def as_frame(x: Floats, columns: Sequence[Column]) -> "pd.DataFrame":

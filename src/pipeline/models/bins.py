@@ -38,7 +38,8 @@ class Bins:
         columns = np.flatnonzero(inner)
         levels = np.linspace(0, 1, count + 1)
         cut: Any = partial(_capped_quantiles, weights=weights) if cap_ties else np.quantile
-        edges = np.float32([cut(x[:, column], levels) for column in columns]).reshape(-1, count + 1)
+        quantiles = [cut(x[:, column], levels) for column in columns]
+        edges = np.array(quantiles, np.float32).reshape(-1, count + 1)  # (input, edge)
         wide = edges[:, 1:] > edges[:, :-1]
         lows, highs = edges[:, :-1][wide], edges[:, 1:][wide]
         bins = cls(np.repeat(columns, wide.sum(axis=1)), lows, highs, np.zeros_like(lows))
