@@ -67,6 +67,25 @@ def test_the_default_decay_follows_the_noise_even_among_copies():
     assert NCLRegressor(bootstrap=True).fit(*thrice).settings_["weight_decay"] > 1 / 240
 
 
+def test_balanced_classes_choose_the_decay_that_the_same_weights_do():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(200, 3))
+    y = (x[:, 0] + rng.normal(size=200) > 2).astype(int)
+    balanced, stated = (
+        NCLClassifier(class_weight=weights).fit(x, y).settings_["weight_decay"]
+        for weights in ("balanced", dict(enumerate(1 / np.bincount(y))))
+    )
+    assert balanced == stated == pytest.approx(10 * 0.01 * 5**0.7)
+
+
+def test_the_squared_error_chooses_no_decay_for_a_loss_of_ones_own():
+    def pinball(outputs, target):
+        return (0.9 * (target - outputs)).maximum(0.1 * (outputs - target)).sum((0, 2))
+
+    model = NCLRegressor(loss=pinball, n_members=2, steps=50).fit(X, X[:, 0] - X[:, 1])
+    assert model.settings_["weight_decay"] == pytest.approx(1 / 80)
+
+
 def test_without_arguments_they_are_not_a_third_worse_than_a_linear_model_on_its_own_ground():
     rng = np.random.default_rng(2)
     x = np.hstack([rng.normal(size=(1500, 5)), rng.random((1500, 30)) < 0.05])
@@ -200,7 +219,7 @@ def test_a_loss_of_ones_own_takes_its_parameters_from_a_dictionary():
         return 0.5 * ((outputs - target) ** 2 - lam * (outputs - outputs.mean(0)) ** 2).sum((0, 2))
 
     own = NCLRegressor(loss=loss, loss_params={"lam": 0.8}, epochs=20).fit(X, Y)
-    built_in = NCLRegressor(lam=0.8, epochs=20).fit(X, Y)
+    built_in = NCLRegressor(lam=0.8, epochs=20, weight_decay=1 / 80).fit(X, Y)
     np.testing.assert_allclose(own.predict_members(X), built_in.predict_members(X), atol=1e-3)
 
 

@@ -60,8 +60,11 @@ def settled(options: dict[str, Any], task: str, n_rows: int, n_inputs: int) -> d
 def with_best_decay(problem: Problem) -> Problem:
     """Scale the weight decay by the factor that does best on rows that its fits leave out.
 
-    How much noise a table has cannot be told from its size. Equal rows stay in one fold.
+    How much noise a table has cannot be told from its size. Equal rows stay in one fold. A user's
+    loss keeps the decay as it is, since it may aim at something else, such as a quantile.
     """
+    if problem.settings.loss:
+        return problem
     rows = merge_copies(problem)
     if rows.origin is None:
         copies = np.unique(np.column_stack([rows.x, rows.y]), axis=0, return_inverse=True)[1]
@@ -71,6 +74,8 @@ def with_best_decay(problem: Problem) -> Problem:
     masks = fold_masks(rows, FOLDS, "choosing a weight decay")
     masks = masks[: math.ceil(FOLDS * VALIDATION_ROWS / len(rows.y))]
     weights = np.ones(len(rows.y)) if rows.row_weights is None else rows.row_weights
+    if rows.settings.class_weight:
+        weights = weights / np.bincount(rows.y, weights)[rows.y]
     factors = FACTORS["classification" if rows.n_classes else "regression"]
     decays = (factor * problem.settings.weight_decay for factor in factors)
     candidates = [problem.settings.model_copy(update={"weight_decay": one}) for one in decays]
