@@ -94,7 +94,7 @@ def test_each_rule_settles_its_conflict_and_says_so(tmp_path):
     assert arm_of(tmp_path, {"batch_size": 1, "steps": 9})[1] == ()
     arm, notes = arm_of(tmp_path, {"max_parameters": 200})
     assert arm.fixed["bins"] == 0
-    assert "searches no bins" in " ".join(notes)
+    assert "no bins, since no ensemble with 24 of them is within" in " ".join(notes)
     assert arm_of(tmp_path, {"max_parameters": 2000})[0].search["bins"] == BINS
 
 

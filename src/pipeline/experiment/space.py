@@ -54,8 +54,8 @@ def resolve_space(
     notes = list(_settle_length(defaults, given))
     whole = space.overlay(space.inherit(defaults, layers), parsed)
     if not sweep and "bins" not in given and _bins_exceed_limit(space, whole, dataset):
-        whole["bins"] = 0
-        notes.append(f"searches no bins, since no ensemble with them is within {LIMIT}.")
+        most, whole["bins"] = max(extremes(whole["bins"])), 0
+        notes.append(f"searches no bins, since no ensemble with {most} of them is within {LIMIT}.")
     return whole, notes
 
 
