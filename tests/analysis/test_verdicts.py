@@ -65,6 +65,68 @@ def test_nor_do_equally_good_fits_on_splits_that_share_rows():
     assert found <= stats.binom.ppf(0.99, RUNS, 0.05)
 
 
+def test_the_levels_leave_room_for_errors_that_are_not_normal():
+    """Too few runs of `decide` fit in a test to tell 5.2% from 5%, so its first round is redone."""
+    random, runs, count = np.random.default_rng(7), 20_000, 2
+    x = random.normal(size=(runs, 100, count))
+    y = x.sum(axis=2, keepdims=True) / np.sqrt(count) + random.normal(size=(runs, 100, 1))
+    test = np.arange(runs)[:, None, None], random.random((runs, 5, 100)).argpartition(10)[..., :10]
+    products, squares = (one.sum(axis=1)[:, None] - one[test].sum(axis=2) for one in (x * y, x**2))
+    errors = np.sqrt(((x[test] * (products / squares)[:, :, None] - y[test]) ** 2).mean(axis=2))
+    gaps = errors[..., 0] - errors[..., 1]
+    t = abs(gaps.mean(axis=1)) / gaps.std(axis=1, ddof=1) / np.sqrt(1 / 5 + 1 / 9)
+    found = t > stats.t.ppf((1 + decide(errors[0], margin=0).level) / 2, 4)
+    assert ["best" in words(one, overlap=1 / 9) for one in errors[:200]] == list(found[:200])
+    assert stats.binomtest(found.sum(), runs, 0.05, alternative="less").pvalue < 0.001
+
+
+def heavy(random, n_datasets, count, lags=0.0):
+    """Log errors, on datasets whose methods differ by anything from a thousandth to manyfold."""
+    scales = 0.05 * np.exp(1.5 * random.normal(size=(n_datasets, 1)))
+    return scales * (lags + random.normal(size=(n_datasets, count)))
+
+
+@pytest.mark.parametrize(
+    ("draw", "n_datasets", "count"), [(heavy, 22, 2), (heavy, 22, 4), (counted, 12, 3)]
+)
+def test_equal_methods_seldom_give_a_finding_across_datasets(draw, n_datasets, count):
+    random = np.random.default_rng(8)
+    verdicts = (words(draw(random, n_datasets, count), by_ranks=True) for _ in range(RUNS))
+    assert sum("behind" in own for own in verdicts) <= stats.binom.ppf(0.99, RUNS, 0.05)
+
+
+def test_a_few_huge_ratios_hide_no_poor_method():
+    random = np.random.default_rng(9)
+    tables = [heavy(random, 22, 6, np.array([0, 0, 0, 0, 0, 2])) for _ in range(100)]
+    assert sum(words(table, by_ranks=True)[-1] == "behind" for table in tables) > 90
+    assert sum(words(table)[-1] == "behind" for table in tables) < 50
+
+
+def test_the_signed_ranks_agree_with_scipys():
+    random, seen = np.random.default_rng(10), set()
+    for count in range(2, 40):
+        gaps = random.normal(0.5, 1, count)
+        found = stats.wilcoxon(gaps, method="exact").pvalue < 0.05
+        assert ("behind" in words(np.c_[0 * gaps, gaps], by_ranks=True)) == found
+        seen.add(found)
+    assert len(seen) == 2
+
+
+@pytest.mark.parametrize(
+    ("gaps", "expected"),
+    [
+        ([1, 2, 3, 4, 500], "unsure unsure"),
+        ([1, 2, 3, 4, 5, 600], "best behind"),
+        ([1] * 19 + [-100], "unsure unsure"),  # The ranks and the means disagree.
+        ([0.01, -0.01] * 10, "equal equal"),
+        ([0.01, -0.01] * 10 + [9], "unsure unsure"),  # The means are not within the margin.
+        ([0, 0], "equal equal"),
+    ],
+)
+def test_what_each_verdict_takes_across_datasets(gaps, expected):
+    assert words(np.c_[np.zeros(len(gaps)), gaps], margin=0.1, by_ranks=True) == expected.split()
+
+
 @pytest.mark.parametrize("gap", [0.5, 2, 50])
 def test_worse_methods_do_not_bring_false_findings_among_the_equal_ones(gap):
     random, means = np.random.default_rng(1), np.repeat([0, gap], [3, 7])
@@ -77,7 +139,7 @@ def test_worse_methods_do_not_bring_false_findings_among_the_equal_ones(gap):
 def test_its_power_is_one_t_tests_however_many_poor_methods_there_are(n_poor):
     random, means = np.random.default_rng(2), np.array([0, 1.5] + [100] * n_poor)
     found = [words(means + independent(random, 10, len(means)))[0] for _ in range(RUNS)]
-    power = stats.nct.sf(stats.t.ppf(0.975, 9), 9, 1.5 / np.sqrt(2 / 10))
+    power = stats.nct.sf(stats.t.ppf(0.98, 9), 9, 1.5 / np.sqrt(2 / 10))
     assert found.count("best") / RUNS == pytest.approx(power, abs=0.04)
 
 
@@ -96,7 +158,7 @@ def test_it_agrees_with_scipys_tests_made_one_at_a_time():
             pairs = list(permutations(left, 2))
             first, second = (errors[:, side] for side in zip(*pairs, strict=True))
             p = stats.ttest_rel(first, second, alternative="greater").pvalue
-            alpha = (0.04 if len(left) > 2 else 0.05) / len(pairs)
+            alpha = (0.03 if len(left) > 2 else 0.04) / len(pairs)
             if not (beaten := {pairs[at][0] for at in np.flatnonzero(p < alpha)}):
                 break
             left -= beaten
@@ -109,11 +171,11 @@ def test_it_agrees_with_scipys_tests_made_one_at_a_time():
 def test_an_interval_has_nadeau_and_bengios_variance():
     errors = np.random.default_rng(5).normal(size=(6, 3))
     decision = decide(errors, margin=0, overlap=1 / 9)
-    assert decision.level == pytest.approx(1 - 0.04 / 3)
+    assert decision.level == pytest.approx(1 - 0.03 / 3)
     for method, (_, other, difference, *ends) in enumerate(decision.verdicts):
         gaps = errors[:, method] - errors[:, other]
         spread = stats.t(5, gaps.mean(), np.sqrt((1 / 6 + 1 / 9) * gaps.var(ddof=1)))
-        assert [difference, *ends] == pytest.approx([gaps.mean(), *spread.interval(1 - 0.04 / 3)])
+        assert [difference, *ends] == pytest.approx([gaps.mean(), *spread.interval(1 - 0.03 / 3)])
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from pipeline.report.settings import chosen_table
 from pipeline.report.terminal import print_summary
 from pipeline.report.warnings import warnings
 from pipeline.results.frames import Results
+from pipeline.results.leaderboard import Leaderboard
 from pipeline.results.limits import can_widen
 
 NAN = np.nan
@@ -51,7 +52,7 @@ def test_every_view_shows_the_same_verdicts(tmp_path):
         ["independent", "unsure", "ncl"],
         ["bagging", "behind", "ncl"],
     ]
-    ends = stats.ttest_rel(errors["bagging"], errors["ncl"]).confidence_interval()
+    ends = stats.ttest_rel(errors["bagging"], errors["ncl"]).confidence_interval(0.96)
     assert verdicts.iloc[2, 4:].tolist() == pytest.approx([1.05, *ends])
     assert (
         findings.finding(comparison) == "ncl leads, but is not shown to be better than independent."
@@ -69,7 +70,7 @@ def test_a_baseline_gets_one_test_however_many_other_methods_ran(tmp_path):
     results_of(tmp_path, a=errors)
     tables = load_results(tmp_path)
     assert set(tables["verdicts"]["verdict"]) == {"unsure"}
-    ends = stats.ttest_rel(errors["ncl"], errors["independent"]).confidence_interval()
+    ends = stats.ttest_rel(errors["ncl"], errors["independent"]).confidence_interval(0.96)
     (row,) = tables["baseline_verdicts"].values.tolist()
     assert row == ["a", "ncl", "ahead", "independent", *map(pytest.approx, (-0.525, *ends))]
 
@@ -149,6 +150,12 @@ def test_the_leaderboard_has_geometric_means_and_mean_ranks(tmp_path):
     assert "so d counts only for ranks" in findings.leaderboard_table(board).caption
 
 
+def test_one_huge_ratio_does_not_save_a_method_that_loses_everywhere(tmp_path):
+    ratios = [1.02, 1.03, 1.05, 1.08, 1.1, 50]
+    errors = {f"d{at}": {"x": [1], "y": [ratio]} for at, ratio in enumerate(ratios)}
+    assert results_of(tmp_path, **errors).leaderboard.verdicts == {"x": "best", "y": "behind"}
+
+
 def test_a_method_that_lacks_a_dataset_changes_no_other_and_cannot_lead(tmp_path):
     whole = {"x": [2, 2], "y": [3, 3]}
     results = results_of(tmp_path, a=whole | {"z": [1, 1]}, b=whole | {"z": [1, None]})
@@ -157,6 +164,15 @@ def test_a_method_that_lacks_a_dataset_changes_no_other_and_cannot_lead(tmp_path
     assert "of the methods that have every score, x leads" in findings.conclusion(
         results.leaderboard
     )
+
+
+def test_a_reference_that_lacks_a_dataset_gives_no_ratio_there(tmp_path):
+    whole, holed = {"x": [2, 2], "z": [1, 1]}, {"x": [9, 9], "z": [1, None]}
+    board = Leaderboard(results_of(tmp_path, a=whole, b=whole, c=holed).deciding, against="z")
+    assert list(board.frame["relative_error"]) == pytest.approx([2, 1])
+    caption = findings.leaderboard_table(board).caption
+    assert "geometric mean over 2 datasets" in caption
+    assert "The reference lacks a score on c, which gives no ratio." in caption
 
 
 def test_ratios_are_of_what_a_score_lacks():

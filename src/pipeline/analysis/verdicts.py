@@ -4,6 +4,7 @@ It is the model confidence set of Hansen, Lunde and Nason (2011). Bonferroni's b
 bootstrap, which a few splits cannot support. docs/analysis.md says what each verdict claims.
 """
 
+from functools import cache
 from math import comb
 from typing import Literal, NamedTuple
 
@@ -13,8 +14,9 @@ from numpy.typing import ArrayLike
 from pipeline.analysis.checks import Floats
 
 ALPHA = 0.05
-# Several pairs share less: their tests lie far out in t's tail, which real errors fit less well.
-SHARED_ALPHA = 0.04
+# The t-test is approximate: at 5% it errs on 5.2% of simulated datasets. Several pairs share less
+# still, as their tests lie far out in t's tail, which real errors fit less well.
+PAIR_ALPHA, SHARED_ALPHA = 0.04, 0.03
 FEWEST_TIES = 5  # Two methods that differ on half of all splits tie on this many 3% of the time.
 Word = Literal["best", "behind", "equal", "unsure"]
 
@@ -43,7 +45,7 @@ class _Differences:
     def __init__(self, views: Floats, overlap: float, groups: np.ndarray) -> None:
         first, second = views[..., :, None], views[..., None, :]
         known = np.isfinite(first) & np.isfinite(second)
-        self.count = known.sum(axis=1)
+        self.views, self.count = views, known.sum(axis=1)
         with np.errstate(all="ignore"):
             gaps = np.where(known, first - second, 0.0)
             size = np.where(known, np.maximum(abs(first), abs(second)), 0.0).max(axis=1)
@@ -56,6 +58,10 @@ class _Differences:
         self.constant = abs(spread).max(axis=1) <= rounding
         copies = (groups[:, None] == groups) & (self.count > 1)
         self.tied = tied & (copies | (self.count >= FEWEST_TIES))
+
+    def alpha(self, n_methods: int) -> float:
+        """Return the level of each pair's test, with this many methods in contention."""
+        return SHARED_ALPHA / comb(n_methods, 2) if n_methods > 2 else PAIR_ALPHA
 
     def interval(self, alpha: float) -> tuple[Floats, Floats]:
         """Return the ends (method, method) that enclose every view's t interval.
@@ -72,6 +78,39 @@ class _Differences:
         return (self.mean - half_width).min(axis=0), (self.mean + half_width).max(axis=0)
 
 
+class _SignedRanks(_Differences):
+    """Independent differences, judged by Wilcoxon's exact test, which no huge one can swamp."""
+
+    def alpha(self, n_methods: int) -> float:
+        return ALPHA / max(comb(n_methods, 2), 1)
+
+    def interval(self, alpha: float) -> tuple[Floats, Floats]:
+        """Return the ends that enclose every view's Hodges-Lehmann interval, and its mean.
+
+        With the mean inside, no finding contradicts the order of the means.
+        """
+        low, high = np.full((2, *self.mean.shape), np.nan)
+        for at in np.ndindex(self.mean.shape):
+            view, first, second = at
+            pair = self.views[view][:, [first, second]]
+            gaps = np.subtract(*pair[np.isfinite(pair).all(axis=1)].T)
+            if self.tied[at]:
+                low[at] = high[at] = 0.0
+            elif depth := np.searchsorted(_rank_sum_cdf(len(gaps)), alpha / 2):
+                midpoints = np.sort((gaps[:, None] + gaps)[np.tri(len(gaps), dtype=bool)]) / 2
+                low[at], high[at] = midpoints[depth - 1], midpoints[-depth]
+        return np.minimum(low, self.mean).min(axis=0), np.maximum(high, self.mean).max(axis=0)
+
+
+@cache
+def _rank_sum_cdf(count: int) -> Floats:
+    """Return the distribution function of the sum of the positive ranks, if signs are random."""
+    chances = np.ones(1)
+    for rank in range(1, count + 1):
+        chances = (np.pad(chances, (0, rank)) + np.pad(chances, (rank, 0))) / 2
+    return chances.cumsum()
+
+
 def decide(
     errors: ArrayLike,
     *,
@@ -79,12 +118,14 @@ def decide(
     overlap: float = 0.0,
     also: ArrayLike | None = None,
     groups: ArrayLike | None = None,
+    by_ranks: bool = False,
 ) -> Decision:
     """Give each method a verdict from `errors` (split, method), where lower is better.
 
-    Every pair of the m methods in contention gets a paired t-test at 4% / (m choose 2), or at 5%
+    Every pair of the m methods in contention gets a paired t-test at 3% / (m choose 2), or at 4%
     if m is 2, with `overlap` as in `mean_interval`. A method that loses one is behind, and the rest
-    are tested again. One within ±`margin` of the leader is equal, and never behind.
+    are tested again. One within ±`margin` of the leader is equal, and never behind. With
+    `by_ranks`, for rows that are datasets, it is the signed-rank test at 5% / (m choose 2).
 
     NaN is a split without a score. A method that has one cannot lead or be equal, and is tested on
     its other splits. A finding must hold in `also`, a second table of the same shape, as well.
@@ -101,13 +142,13 @@ def decide(
     views = np.array([table] if also is None else [table, also], dtype=np.float64)
     columns = [column.tobytes() for column in table.T]
     labels = np.array([*map(columns.index, columns)] if groups is None else groups)
-    pairs = _Differences(views, overlap, labels)
+    pairs = (_SignedRanks if by_ranks else _Differences)(views, overlap, labels)
     means = np.where(scored, table, 0).sum(axis=0) / scored.sum(axis=0).clip(min=1)
     leader, *rivals = (int(at) for at in np.lexsort((means, ~whole)) if scored[:, at].any())
 
     contending, count = scored.any(axis=0), n_methods + 1
     while (left := len(set(labels[contending]))) < count:
-        count, alpha = left, SHARED_ALPHA / comb(left, 2) if left > 2 else ALPHA
+        count, alpha = left, pairs.alpha(left)
         low, high = pairs.interval(alpha)
         near = (low[:, leader] >= -margin) & (high[:, leader] <= margin)
         behind = (behind | ((low > 0) & contending & whole)) & ~near[:, None]

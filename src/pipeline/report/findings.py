@@ -103,10 +103,12 @@ def leaderboard_table(board: Leaderboard) -> TableBlock:
         rows.append(row | {"verdict": board.verdicts.get(method, ABSENT)})
     reference = f"that of {shown(specs[board.against])}" if board.against else "the lowest"
     caption = f"Relative error is a method's test error over {reference}"
+    has_ratio = board.log_ratios.notna().any(axis=1)
     if count > 1:
         caption += (
-            f", as a geometric mean over {counted(len(board.log_ratios), 'dataset')}, with an "
-            "interval over datasets. The verdicts take each dataset as one observation"
+            f", as a geometric mean over {counted(has_ratio.sum(), 'dataset')}, with an "
+            "interval over datasets. The verdicts rest on each pair's signed ranks over datasets, "
+            "and a lead takes at least six"
         )
     caption += "."
     for metric in dict.fromkeys(one.metric for one in comparisons):
@@ -115,6 +117,8 @@ def leaderboard_table(board: Leaderboard) -> TableBlock:
             caption += f" The error by {metric.label} is {error.format(metric.label)}."
     if board.zeros:
         caption += f" An error of 0 gives no ratio, so {listed(board.zeros)} counts only for ranks."
+    if lacking := listed(has_ratio.index[~has_ratio]):
+        caption += f" The reference lacks a score on {lacking}, which gives no ratio."
     if empty := [
         one.dataset.name for one in comparisons if one.dataset.name not in board.errors.index
     ]:
@@ -198,7 +202,7 @@ def baselines_table(comparisons: Iterable[Comparison]) -> TableBlock:
     ]
     caption = (
         "Each method's score less that of its baseline. The pair was named beforehand, so it is "
-        "one test with a 95% interval, and may settle what a search among all methods cannot."
+        "one test with a 96% interval, and may settle what a search among all methods cannot."
     )
     unrounded = pd.DataFrame(verdict for _, verdict in verdicts)
     return TableBlock(pd.DataFrame(rows), caption, n_keys=3, stem="baselines", unrounded=unrounded)

@@ -75,7 +75,7 @@ class Leaderboard:
 
     @cached_property
     def verdicts(self) -> dict[str, str]:
-        """The complete methods' verdicts, by the rule of one dataset with datasets for splits.
+        """The complete methods' verdicts, by the signed ranks of their log ratios over datasets.
 
         With only one dataset, they are that dataset's own.
         """
@@ -95,7 +95,7 @@ class Leaderboard:
                 for frame in (self.errors, self._shortfalls(uncopied))
             )
         margin = np.log1p(min(comparison.margin for comparison in self.comparisons))
-        verdicts = decide(errors, margin=margin, also=also).verdicts
+        verdicts = decide(errors, margin=margin, also=also, by_ranks=True).verdicts
         return {name: one.word for name, one in zip(self.complete, verdicts, strict=True)}
 
     def _shortfalls(self, mean: Callable[[Comparison, str], float]) -> pd.DataFrame:
