@@ -9,10 +9,9 @@ CUDA_GB = 3.0  # of the host's memory, for CUDA's libraries and context
 
 def row_counts(dataset: Dataset) -> tuple[int, float]:
     """Return the most rows that a split trains on, and about how many it tests on."""
-    splits = dataset.splits
+    splits, rows = dataset.splits, dataset.most_rows
     if dataset.generated and not splits.folds:
-        return dataset.options["n_train"], dataset.options["n_test"]
-    rows = min(dataset.n_rows, splits.sample or dataset.n_rows)
+        return rows, dataset.options["n_test"]
     share = 1 / splits.folds if splits.folds else splits.test_fraction
     return rows, rows * (dataset.n_test_rows / dataset.n_rows if splits.given else share)
 

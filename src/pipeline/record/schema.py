@@ -155,6 +155,13 @@ class Dataset(Frozen):
         return self.n_features + self.n_indicators + self.n_gapped * self.encoding.mark_gaps
 
     @property
+    def most_rows(self) -> int:
+        """The most rows that a split trains on."""
+        if self.generated and not self.splits.folds:
+            return self.options["n_train"]
+        return min(self.n_rows, self.splits.sample or self.n_rows)
+
+    @property
     def noise(self) -> float | None:
         """The variance of the noise, where it is known."""
         return self.options.get("noise")

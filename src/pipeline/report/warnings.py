@@ -1,6 +1,6 @@
 """What a reader must be warned of, with one warning for each kind of trouble."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 import pandas as pd
@@ -8,6 +8,9 @@ import pandas as pd
 from pipeline.analysis.metrics import metrics_of
 from pipeline.display.blocks import TableBlock
 from pipeline.display.text import described, every, joined, label, listed, shown
+from pipeline.methods import BASELINES
+from pipeline.methods.defaults import TABLES
+from pipeline.record.schema import Arm, Plan
 from pipeline.results.arms import ArmResult
 from pipeline.results.comparisons import MANY_COPIES
 from pipeline.results.frames import Results
@@ -154,9 +157,26 @@ def _bad_rows(results: Results) -> Iterator[str]:
 
 
 def _edges(results: Results) -> Iterator[str]:
-    if len(rows := results.edges[results.edges["can_widen"].astype(bool)]):
-        names = listed(map(label, rows["setting"].value_counts().index), most=_MOST_NAMED)
+    """Name the ranges to widen. Good settings lie at a default range's ends by design."""
+    counts = Counter(
+        label(row.setting)
+        for row in results.edges.itertuples()
+        if row.can_widen
+        and row.bound not in _default_ends(results.plan, results.plan.arms[row.arm], row.setting)
+    )
+    if names := listed((name for name, _ in counts.most_common()), most=_MOST_NAMED):
         yield f"Tuning often chose the end of a range that could be wider: {names}."
+
+
+def _default_ends(plan: Plan, arm: Arm, name: str) -> list[float]:
+    method, dataset = plan.methods[arm.method], plan.datasets[arm.dataset]
+    if method.estimator:
+        space = BASELINES[method.base].space if method.base else {}
+    else:
+        space = TABLES[plan.defaults].space_for(dataset, dataset.most_rows)
+    if isinstance(values := space.get(name), dict):
+        return [values["low"], values["high"]]
+    return [min(values), max(values)] if isinstance(values, list) else []
 
 
 def members_notes(results: Results) -> list[str]:
