@@ -115,3 +115,20 @@ def test_every_built_in_method_is_explained_and_every_credited_dataset_is_cited(
         assert surname in protocol.bibliography([key]) or dataset.name == "borehole"
     for entry in RECIPES.values():
         assert protocol.bibliography(entry.references).count("@") == len(entry.references)
+
+
+def test_it_tells_what_the_third_table_of_defaults_does(tmp_path):
+    rows = "".join(f"{at % 9 or ''},{'abc'[at % 3]},{at / 7}\n" for at in range(300))
+    (tmp_path / "own.csv").write_text(f"x,kind,y\n{rows}")
+    text = "datasets: {own: {path: own.csv, target: y}}\nmethods: [ncl]\ndefaults: "
+    results = planned(tmp_path, text + "3")
+    assert {
+        "training length | searched from 90 to 3000 steps on a log scale | all",
+        "first trials | 12 fixed beforehand by the defaults, as near as the ranges allow | all",
+        "standardize | robust | all",
+        "beta2 | 0.95 | all",
+    } <= set(rows_of(results))
+    third, second = protocol.paragraph(results), protocol.paragraph(planned(tmp_path, text + "2"))
+    for words in ("an indicator marked it", "fewer than 5 training rows", "Robust scaling"):
+        assert words in third
+        assert words not in second

@@ -101,6 +101,7 @@ def _sentences(results: Results) -> Iterator[Sentence]:
         "settings say, and scored on its test rows.",
         _settings_keys(arms) + _search_keys(arms),
     )
+    yield from map(Sentence, _inputs(used, arms))
     if any(reduction.metadata.calibration for reduction in results.reductions):
         yield Sentence(
             "Predictive variances were calibrated, by a scale and a floor, on training rows "
@@ -118,7 +119,28 @@ def _sentences(results: Results) -> Iterator[Sentence]:
     yield Sentence(f"We used {software}, with defaults {plan.defaults} and seed {plan.seed}.")
 
 
+def _inputs(datasets: list[Dataset], arms: list[Arm]) -> Iterator[str]:
+    if any(one.n_gapped and one.encoding.mark_gaps for one in datasets):
+        yield "In encoded inputs, a missing number became the median, and an indicator marked it."
+    if (fewest := max(one.encoding.fewest_rows if one.n_categories else 1 for one in datasets)) > 1:
+        yield (
+            f"In encoded inputs, a level with fewer than {fewest} training rows had no indicator, "
+            "unless it was among its column's commonest."
+        )
+    if any("robust" in _values(arm, "standardize") for arm in arms if arm.settings):
+        yield (
+            "Robust scaling divided each input by the 90% quantile of its distances from its "
+            "median, and bounded it smoothly at ±5."
+        )
+
+
 def _statistics(results: Results) -> Iterator[Sentence]:
+    if len(results.leaderboard.errors) > 1 and results.leaderboard.verdicts:
+        yield Sentence(
+            "The leaderboard's verdicts rest on Wilcoxon's signed-rank tests of the logarithms of "
+            "error ratios over datasets, with Bonferroni's bound.",
+            ("wilcoxon1945",),
+        )
     if not any(one.dataset.splits.total > 1 and len(one.results) > 1 for one in results.deciding):
         return
     yield Sentence(
@@ -153,6 +175,11 @@ def _losses(results: Results) -> Iterator[str]:
         yield f"Of {planned} planned results, {absent} are missing."
     if lost := sum(result.n_diverged for result in results.arms):
         yield f"A final fit diverged in {lost} of {len(results.reductions)} results."
+    if again := sum(bool(reduction.metadata.n_replaced) for reduction in results.reductions):
+        yield (
+            f"In {again} of {len(results.reductions)} results, a final fit erred more on its "
+            "training rows than validation fits had, and was replaced by one from a new seed."
+        )
     if lost := sum(result.n_diverged_resamples for result in results.arms):
         yield f"The decompositions leave out {counted(lost, 'fit')} that diverged or failed."
 
@@ -209,6 +236,7 @@ def _procedure(plan: Plan, arm: Arm) -> dict[str, str]:
         texts["left out"] = f"{100 * arm.tuning.holdout_fraction:.3g}% of the training rows"
     return texts | {
         "tuning": _tuning(plan, arm),
+        "first trials": _first_trials(arm),
         "search": _sampler(arm) if _is_sampled(arm) else "",
         "resampling": _resamples(arm) if arm.resampling.repeats else "",
     }
@@ -236,14 +264,15 @@ def _some(names: list[str], everyone: list[str]) -> str:
     return f"all but {every(others)}" if others else "all"
 
 
-def _settings_keys(arms: list[Arm]) -> tuple[str, ...]:
-    def values(arm: Arm, name: str) -> tuple:
-        space = arm.search.get(name)
-        return (*space.choices, space.high) if space else (arm.settings.get(name),)
+def _values(arm: Arm, name: str) -> tuple:
+    space = arm.search.get(name)
+    return (*space.choices, space.high) if space else (arm.settings.get(name),)
 
+
+def _settings_keys(arms: list[Arm]) -> tuple[str, ...]:
     used = {
-        "kingma2015": any("adam" in values(arm, "optimizer") for arm in arms),
-        "gorishniy2022": any(any(values(arm, "bins")) for arm in arms if arm.settings),
+        "kingma2015": any("adam" in _values(arm, "optimizer") for arm in arms),
+        "gorishniy2022": any(any(_values(arm, "bins")) for arm in arms if arm.settings),
     }
     return tuple(key for key in used if used[key])
 
@@ -263,6 +292,12 @@ def _is_sampled(arm: Arm) -> bool:
     """Whether its search goes beyond the first trials, and is no small grid that is tried whole."""
     proposed = arm.search.keys() - arm.as_baseline.keys()
     return bool(proposed) and arm.tuning.startup < arm.n_trials < grid_size(arm.search)
+
+
+def _first_trials(arm: Arm) -> str:
+    if not (count := min(len(arm.first_trials), arm.n_trials)):
+        return ""
+    return f"{count} fixed beforehand by the defaults, as near as the ranges allow"
 
 
 def _sampler(arm: Arm) -> str:

@@ -44,7 +44,8 @@ def _arm_texts(arm: Arm) -> Texts:
         texts.pop(name, None)
     for unit in ("epochs", "steps") if arm.settings else ():  # One replaces the other.
         if unit in texts:
-            texts[_LENGTH] = f"{texts.pop(unit)} {unit}"
+            amount, on, scale = texts.pop(unit).partition(_SCALES["log"])
+            texts[_LENGTH] = f"{amount} {unit}{on}{scale}"
     return {name: texts[name] for name in _in_order(texts)}
 
 
