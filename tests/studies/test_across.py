@@ -41,7 +41,7 @@ def test_the_effect_is_a_geometric_mean_with_an_interval_over_datasets(tmp_path)
     assert [row["low"], row["high"]] == pytest.approx(np.expm1(test.confidence_interval()))
     assert (row["p"], row["n_better"], row["n_worse"]) == (pytest.approx(test.pvalue), 5, 1)
     assert row["median"] == pytest.approx((0.8 * 0.85) ** 0.5 - 1)
-    assert "the change is clear in RMSE" in text
+    assert "the change is significant in RMSE" in text
 
 
 def test_a_dataset_with_a_diverged_split_is_left_out_and_too_few_give_nothing(tmp_path):

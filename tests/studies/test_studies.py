@@ -189,7 +189,7 @@ def test_the_advantage_is_a_paired_difference_on_the_splits_that_both_have(tmp_p
     assert (drawn["n_splits"], drawn["n_diverged"]) == (4, 1)
     widening = (real["high"] - real["low"]) / (drawn["high"] - drawn["low"])
     assert widening == pytest.approx(np.sqrt(1 + 4 / 9))
-    assert "ahead of independent at 1 of 2 points, and clearly behind at 0" in study.text
+    assert "ahead of independent at 1 of 2 points, and significantly behind at 0" in study.text
     assert {(0, round(430 / 14.3, 6)), (1, 0)} <= study.drawn("advantage")
 
 
@@ -197,7 +197,7 @@ def test_one_split_is_not_reported_as_no_advantage(tmp_path):
     sweeps = [Sweep(name="s", grid={"n_members": [2, 3]})]
     study = Studied(tmp_path, datasets=[dataset("a", splits=1)], sweeps=sweeps)
     assert "too few splits to test ncl against independent" in study.text
-    assert "clearly" not in study.text
+    assert "significantly" not in study.text
 
 
 def linear_fate(arm, split, outcome):

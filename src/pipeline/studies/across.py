@@ -68,7 +68,7 @@ def _finding(plan: Plan, rows: pd.DataFrame) -> str:
         f"by {listed(map(_change, effects))}.{_left_out(rows)} Allowing for the number of effects,"
     )
     if clear := [label(row["metric"]) for row in effects if is_clear(row["p_holm"])]:
-        return f"{text} the change is clear in {listed(clear)}."
+        return f"{text} the change is significant in {listed(clear)}."
     return f"{text} we cannot tell any of these from 0."
 
 

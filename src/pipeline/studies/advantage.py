@@ -94,9 +94,9 @@ def _finding(rows: pd.DataFrame) -> str:
     clear = rows.loc[is_clear(rows["p"]), "advantage"]
     ahead, behind = (clear > 0).sum(), (clear < 0).sum()
     text = (
-        f"On {first['dataset']}, in the sweep {first['sweep']}, {first['method']} is clearly ahead "
-        f"of {first['baseline']} at {ahead} of {counted(len(rows), 'point')}, and clearly behind "
-        f"at {behind}."
+        f"On {first['dataset']}, in the sweep {first['sweep']}, {first['method']} is "
+        f"significantly ahead of {first['baseline']} at {ahead} of {counted(len(rows), 'point')}, "
+        f"and significantly behind at {behind}."
     )
     if unclear := len(rows) - len(clear):
         text += f" At {counted(unclear, 'point')} we cannot tell."
