@@ -212,10 +212,9 @@ def test_a_datasets_view_has_each_splits_settings_and_says_whose_a_method_shows(
             for column, text in cells.items():
                 expect(cell_in_row(page, at, column)).to_have_text(text)
                 expect(cell_in_row(page, at, column)).to_be_in_viewport(ratio=0.95)
-        page.set_viewport_size({"width": 1680, "height": 800})
-        for metric in metrics:
-            expect_metric(page, runs[f"{name} · ncl"], metric)
-        page.set_viewport_size({"width": 1280, "height": 800})
+        for method in ("bagging", "ncl"):
+            for metric in metrics:
+                expect_metric(page, runs[f"{name} · {method}"], metric)
 
 
 @in_browser

@@ -27,7 +27,7 @@ _KEY_PREFIX = "nclbench-"
 _TAG_LENGTH = 5000  # the most that servers up to MLflow 3.12 take
 _NAME, _DATE = "attributes.`Run Name`", "runDateAndNestInfo"
 _METHOD, _EXPERIMENT = "tags.`method`", "attributes.`Experiment Name`"  # only beside others
-_DATE_WIDTH = 50  # The dashboard cannot hide this column.
+_DATE_WIDTH = 36  # The dashboard cannot hide this column.
 
 Chart = dict[str, Any]
 Runs = Sequence[PlannedRun]
@@ -40,7 +40,7 @@ _TERMS = (
 _COUNTS = ("n_splits", "n_diverged", "n_missing")
 _LEADING_SETTINGS = ("lam", "n_members", "n_hidden")
 _MOST_SETTINGS, _MOST_COLUMNS = 12, 40  # of settings in a chart, and in a table
-_LINK_WIDTH = 70  # of a name that only opens its run, as other columns say what that is
+_LINK_WIDTH = 62  # of a name that only opens its run, as other columns say what that is
 _USUAL_WIDTH = 100  # of a column that a user adds
 
 
@@ -90,7 +90,9 @@ class View:
     @cached_property
     def _widths(self) -> dict[str, int]:
         """Widths at which no value misleads, also for the columns that a user may add."""
-        widths = {key: min(28 + 7 * len(key.split("`")[1]), 220) for key in self.columns}
+        widths = {key: min(14 + 15 * len(key.split("`")[1]) // 2, 220) for key in self.columns}
+        if _METHOD in self.columns:  # Long headings give way, for the terms to fit 1,280 pixels.
+            widths |= {key: 0 for key in widths if key.split("`")[1] in _TERMS and "/" in key}
         for run in self.runs:
             for group in ("metrics", "params", "tags"):
                 for name, value in getattr(run, group).items():
@@ -241,7 +243,8 @@ def _width(value: float | str) -> int:
     positional = isinstance(value, float) and 1e-6 <= abs(value) < 1e21  # as JavaScript prints it
     text = np.format_float_positional(float(value), trim="-") if positional else str(value)
     leading = re.fullmatch(r"(-?(?:0\.0*\d{3}|\d+\.\d{2}))\d+", text)
-    return min(max(round(26 + 8.5 * len(leading[1] + "…" if leading else text)), 75), 260)
+    each = 7 if text[:1].isalpha() else 8.5
+    return min(max(round(26 + each * len(leading[1] + "…" if leading else text)), 75), 260)
 
 
 def _parallel(settings: Sequence[str], metrics: Sequence[str]) -> list[Chart]:
