@@ -15,9 +15,10 @@ ONCE = {"splits": {"count": 1}, "resampling": {"repeats": 0}}
 
 
 def test_a_target_out_of_reach_is_warned_of_and_one_within_it_is_not(tmp_path):
-    sweep = {"methods": ["ncl-auto"], "grid": {"variance_target": [1e-9, 6, 1e9]}}
+    sweep = {"methods": ["ncl-auto"], "grid": {"variance_target": [1e-9, 8, 1e9]}}
     space = {"n_members": 3, "n_hidden": 3, "epochs": 200}
-    record, _ = run_here(tmp_path, methods=[], sweeps={"held": sweep}, space=space, **ONCE)
+    options = {"sweeps": {"held": sweep}, "space": space, "defaults": 2}  # 8 is within its reach.
+    record, _ = run_here(tmp_path, methods=[], **options, **ONCE)
     (warning,) = lost_work(Results(record))
     assert warning.startswith(
         "2 of 3 results have a warning from their method: ncl-auto (on friedman in"

@@ -74,7 +74,7 @@ def test_more_splits_narrow_an_interval_most_where_they_bring_new_rows(tmp_path,
 
     options = {"methods": ["ncl", "bagging"], "change": change, "repeats": 0}
     record = make_record(tmp_path, datasets=[folded(kind, 2)], **options)
-    now = stats.t.ppf(0.975, 9) * np.sqrt(1 / 10 + (1 / 8 if kind == "synthetic" else 1 / 4))
-    share = stats.t.ppf(0.975, 19) * np.sqrt(1 / 20 + overlap) / now
+    now = stats.t.ppf(0.98, 9) * np.sqrt(1 / 10 + (1 / 8 if kind == "synthetic" else 1 / 4))
+    share = stats.t.ppf(0.98, 19) * np.sqrt(1 / 20 + overlap) / now
     caption = verdict_table(Results(record).deciding[0]).caption
     assert f"With 20 splits they would be about {share:.0%} as wide." in caption

@@ -7,6 +7,7 @@ from pipeline.methods.bagging import BAGGING
 from pipeline.methods.baseline import Baseline
 from pipeline.methods.boosting import CATBOOST, LIGHTGBM, XGBOOST
 from pipeline.methods.deep_ensemble import DEEP_ENSEMBLE
+from pipeline.methods.defaults import TABLES
 from pipeline.methods.forests import EXTRA_TREES, FOREST
 from pipeline.methods.independent import INDEPENDENT
 from pipeline.methods.linear import LINEAR
@@ -18,7 +19,7 @@ from pipeline.methods.single import SINGLE
 from pipeline.methods.spaces import Space
 from pipeline.methods.tabm import TABM
 from pipeline.plugins.loading import Loader
-from pipeline.record.schema import MethodSpec
+from pipeline.record.schema import Dataset, MethodSpec
 
 RECIPES = {
     recipe.name: recipe
@@ -62,6 +63,13 @@ def _base_of(spec: MethodSpec) -> str:
     if not spec.base:
         advice += ". A method of your own needs `base`, `loss`, `network`, `estimator` or `blend`"
     raise unknown("method", name, names, advice)
+
+
+def default_space(method: MethodSpec, dataset: Dataset, defaults: int) -> Space:
+    """Look up the values that a method has where the experiment file gives none."""
+    if method.estimator:
+        return BASELINES[method.base].space if method.base else {}
+    return TABLES[defaults].space_for(dataset, dataset.most_rows)
 
 
 def describe(method: MethodSpec) -> tuple[str, tuple[str, ...]]:

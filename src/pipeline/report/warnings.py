@@ -8,8 +8,7 @@ import pandas as pd
 from pipeline.analysis.metrics import metrics_of
 from pipeline.display.blocks import TableBlock
 from pipeline.display.text import described, every, joined, label, listed, shown
-from pipeline.methods import BASELINES
-from pipeline.methods.defaults import TABLES
+from pipeline.methods import default_space
 from pipeline.record.schema import Arm, Plan
 from pipeline.results.arms import ArmResult
 from pipeline.results.comparisons import MANY_COPIES
@@ -169,11 +168,7 @@ def _edges(results: Results) -> Iterator[str]:
 
 
 def _default_ends(plan: Plan, arm: Arm, name: str) -> list[float]:
-    method, dataset = plan.methods[arm.method], plan.datasets[arm.dataset]
-    if method.estimator:
-        space = BASELINES[method.base].space if method.base else {}
-    else:
-        space = TABLES[plan.defaults].space_for(dataset, dataset.most_rows)
+    space = default_space(plan.methods[arm.method], plan.datasets[arm.dataset], plan.defaults)
     if isinstance(values := space.get(name), dict):
         return [values["low"], values["high"]]
     return [min(values), max(values)] if isinstance(values, list) else []
