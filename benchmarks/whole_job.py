@@ -1,7 +1,8 @@
 """Time the first release's `quick` under that release and under this code, one after the other.
 
-It needs a git checkout. Both get the same file, with the release's search space written out, and
-both have compiled their kernel before the clock starts.
+It needs a git checkout. Both get the release's own file, with its search space written out. This
+code also gets `defaults: 2`, whose other settings are the release's. Both have compiled their
+kernel before the clock starts.
 """
 
 import argparse
@@ -52,7 +53,7 @@ def main() -> None:
         quick = yaml.safe_load((old / "config" / "quick.yaml").read_text()) | {"space": SPACE}
         runs = {
             f"Release {RELEASE}": (old, quick),
-            "This code": (ROOT, quick | {"space": SPACE | {"bins": 0}}),
+            "This code": (ROOT, quick | {"defaults": 2, "space": SPACE | {"bins": 0}}),
         }
         for code in (old, ROOT):
             timed_run(code, WARM_UP, Path(scratch, f"warm-{code.name}"))

@@ -2,6 +2,7 @@ description: >
   Is the search fair? The placebo is NCL with a penalty too small to do anything, so any difference
   between it and the independent ensemble is the tuner's luck. With 2 hidden units the penalty has
   a real effect, which the same search must still find.
+defaults: 2 # as in docs/search.md
 datasets:
   friedman: {n_train: 200, n_test: 1000}
   friedman-narrow: {base: friedman, n_train: 200, n_test: 1000, space: {n_hidden: 2}}
@@ -9,7 +10,7 @@ methods:
   independent:
   ncl:
   placebo: {base: ncl, space: {lam: {low: 0.0, high: 1e-6}}}
-space: # That of the experiment `quick`.
+space: # Small networks on all rows at once.
   n_members: {low: 2, high: 16}
   n_hidden: {low: 2, high: 16}
   activation: tanh
