@@ -9,6 +9,7 @@ datasets:
   # plant: {path: plant.csv, target: output, task: regression, drop: [id]} # your own
 
 # For every network method. A value is fixed, a list is a choice, and a mapping is a range.
+# A setting that is left out has its default, which for n_layers, activation and bins is a search.
 space:
   n_members: {low: 2, high: 8}
   n_hidden: {low: 2, high: 8}
