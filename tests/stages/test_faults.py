@@ -65,8 +65,8 @@ def finished(record):
 )
 def test_a_fault_on_one_split_spares_the_others(tmp_path, deed, words):
     jobs = {"max_minutes": 0.15} if "hangs" in words else {}
-    # A split has one final fit and two for calibration.
-    path = write_model(tmp_path, f"if self.number == 4: {deed}", jobs=jobs, **PLAIN)
+    # A split has two fits for calibration, and then its final fit.
+    path = write_model(tmp_path, f"if self.number == 6: {deed}", jobs=jobs, **PLAIN)
     record, job, supervisor = begun(path)
     ((message, _),) = job_failures(job, supervisor.run(job, 1))
     assert message.startswith("resample mine on friedman failed on split 1: ")
@@ -136,7 +136,7 @@ def test_a_loss_that_raises_in_training_fails_its_trial_alone(tmp_path):
         "    return ((outputs - target) ** 2).sum((0, 2))\n"
     )
     space = {"n_members": 2, "n_hidden": 2, "steps": 3, "bins": 0, "activation": "tanh"}
-    space |= {"learning_rate": 0.01, "weight_decay": 0}
+    space |= {"n_layers": 1, "learning_rate": 0.01, "weight_decay": 0}
     methods = {"mine": {"loss": "mine.py:loss", "space": {"size": [2, 1]}}}
     record, _ = run_here(tmp_path, methods=methods, space=space, splits={"count": 1})
     assert record.read_outcome(record.plan.arms[0], 0).metadata.params["size"] == 1

@@ -94,7 +94,7 @@ def test_the_export_opens_in_optuna_and_pandas_and_can_be_repeated(record):
 def test_an_estimator_predicts_as_when_fitted_by_hand_on_all_rows(record, rows, tmp_path):
     def encoded(frame):
         heat = frame["heat"].fillna(rows["heat"].median())
-        return np.column_stack([heat, frame["line"] == "north"])
+        return np.column_stack([heat, frame["heat"].isna(), frame["line"] == "north"])
 
     new = rows.dropna()
     out, _ = predicted(record, new[["line", "heat"]], tmp_path, method="linear", level=0.8)

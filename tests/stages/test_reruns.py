@@ -85,7 +85,7 @@ def test_a_half_written_line_and_a_truncated_output_are_repaired(tmp_path, recor
 def test_a_damaged_or_missing_plan_is_refused_until_the_file_names_its_defaults(tmp_path, record):
     before = written(record.folder)
     record.plan_path.write_bytes(damaged := record.plan_path.read_bytes()[:-20])
-    for defaults in (None, 2):
+    for defaults in (None, record.plan.defaults):
         with pytest.raises(InputError, match=r"plan\.json is damaged.*results are untouched"):
             run_here(tmp_path, defaults=defaults)
     assert "is damaged" in command("clean", "out", "--yes", cwd=tmp_path, status=2)
@@ -93,7 +93,7 @@ def test_a_damaged_or_missing_plan_is_refused_until_the_file_names_its_defaults(
     record.plan_path.unlink()
     with pytest.raises(InputError, match="holds results and no plan"):
         run_here(tmp_path)
-    assert run_here(tmp_path, defaults=2)[0].plan == record.plan
+    assert run_here(tmp_path, defaults=record.plan.defaults)[0].plan == record.plan
     assert written(record.folder) == before
 
 
