@@ -43,12 +43,16 @@ def test_quick_runs_from_a_wheel_in_an_empty_folder_and_meets_its_marks(tmp_path
     tables = home / "results" / "quick" / "tables"
     best = (
         pd.read_csv(tables / "summary.csv")
-        .query("metric == 'rmse'")
+        .query("metric == 'rmse' and method != 'lightgbm'")
         .groupby("dataset")["mean"]
         .min()
     )
     assert best["friedman"] < 1.85
     assert best["boston"] < 3.0
+    against = pd.read_csv(tables / "baseline_verdicts.csv", index_col=["dataset", "method"])
+    assert against.loc[("friedman-narrow", "ncl"), "verdict"] == "ahead"
+    verdicts = pd.read_csv(tables / "verdicts.csv", index_col=["dataset", "method"])
+    assert verdicts.loc[("friedman-narrow", "lightgbm"), "verdict"] == "behind"
     sweep = (
         pd.read_csv(tables / "sweep_lambda.csv").query("dataset == 'friedman'").sort_values("lam")
     )
