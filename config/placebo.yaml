@@ -4,21 +4,12 @@ description: >
   a real effect, which the same search must still find.
 defaults: 2 # as in docs/search.md
 datasets:
-  friedman: {n_train: 200, n_test: 1000}
+  friedman: {n_train: 200, n_test: 1000, splits: {count: 8}}
   friedman-narrow: {base: friedman, n_train: 200, n_test: 1000, space: {n_hidden: 2}}
 methods:
   independent:
   ncl:
   placebo: {base: ncl, space: {lam: {low: 0.0, high: 1e-6}}}
-space: # Small networks on all rows at once.
-  n_members: {low: 2, high: 16}
-  n_hidden: {low: 2, high: 16}
-  activation: tanh
-  bins: 0
-  learning_rate: {low: 3e-3, high: 0.1, log: true}
-  weight_decay: {low: 1e-6, high: 0.1, log: true}
-  batch_size: null
-  epochs: 1000
 splits: {count: 24}
 tuning: {trials: 15}
 resampling: {repeats: 0}
