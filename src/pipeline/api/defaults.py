@@ -65,7 +65,7 @@ def with_best_decay(problem: Problem) -> Problem:
     """
     if problem.settings.loss:
         return problem
-    rows = merge_copies(problem)
+    rows = merge_copies(problem) if problem.origin is None else problem  # Merging forgets groups.
     if rows.origin is None:
         copies = np.unique(np.column_stack([rows.x, rows.y]), axis=0, return_inverse=True)[1]
         rows = replace(rows, origin=copies)

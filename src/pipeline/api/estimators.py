@@ -112,7 +112,8 @@ class NetworkEnsemble(BaseEstimator):
                 weights = weights * class_weights(by_class, self.classes_)[y]
         else:
             y = numbers(y)
-        self._problem = problem_of(self, x, y, seed_of(self.random_state), n_classes, weights)
+        seed = seed_of(self.random_state)
+        self._problem = problem_of(self, x, y, seed=seed, n_classes=n_classes, row_weights=weights)
         settings = self._problem.settings
         (fit,) = fit_many([merge_copies(self._problem)])
         if fit.ensemble.head.variance and not fit.diverged:
@@ -246,9 +247,9 @@ class NCLClassifier(ClassifierMixin, NetworkEnsemble):
         return self.classes_[chances.argmax(axis=1)]
 
 
-def problem_of(estimator: NetworkEnsemble, x: np.ndarray, *others: Any) -> Problem:
-    """Settle an estimator's options on these rows. `others` are the later fields of a Problem."""
-    problem = Problem(settings_of(estimator, *x.shape), x, *others)
+def problem_of(estimator: NetworkEnsemble, x: np.ndarray, y: np.ndarray, **rows: Any) -> Problem:
+    """Settle an estimator's options on these rows. `rows` are a Problem's other fields."""
+    problem = Problem(settings_of(estimator, *x.shape), x, y, **rows)
     return (
         with_best_decay(problem)
         if "weight_decay" in chosen_options(_options(estimator))

@@ -82,9 +82,8 @@ def resample_predictions(
             yield Sample(x, targets[rows], classes, fit_seed, origin[rows], encode)
 
     def request(one: Sample) -> tuple[Settings, Sample]:
-        return problem_of(
-            last, one.x, one.y, one.seed, len(classes), None, one.origin
-        ).settings, one
+        rows = {"seed": one.seed, "n_classes": len(classes), "origin": one.origin}
+        return problem_of(last, one.x, one.y, **rows).settings, one
 
     errors: list[ValueError] = []
     if batched:

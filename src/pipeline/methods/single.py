@@ -1,4 +1,4 @@
-"""One network, which may be as large as the largest ensemble."""
+"""One network, which may be wider than an ensemble's members."""
 
 from collections.abc import Sequence
 
