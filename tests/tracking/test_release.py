@@ -57,8 +57,12 @@ def test_tracking_it_again_keeps_every_run_and_the_notes(released, monkeypatch):
     assert after.keys() == before.keys()
     for name, run in before.items():
         assert after[name].info.run_id == run.info.run_id
-        metrics = after[name].data.metrics
-        assert_equal({key: metrics[key] for key in run.data.metrics}, run.data.metrics)
+        for key, value in run.data.metrics.items():
+            # Another processor rounds a sum otherwise. The stored value then stays in the history.
+            if (latest := after[name].data.metrics[key]) != value:
+                assert_allclose(latest, value, rtol=1e-12)
+                history = client_of(released).get_metric_history(run.info.run_id, key)
+                assert_equal(history[0].value, value)
     assert NOTES.items() <= annotated(released).data.tags.items()
     assert track(released).endswith(f"runs: {len(before)} unchanged")
 
