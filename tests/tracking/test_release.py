@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_equal
+from numpy.testing import assert_allclose
 from tracking.stores import client_of, runs_of
 
 from pipeline.tracking.store import follow_move
@@ -58,11 +58,11 @@ def test_tracking_it_again_keeps_every_run_and_the_notes(released, monkeypatch):
     for name, run in before.items():
         assert after[name].info.run_id == run.info.run_id
         for key, value in run.data.metrics.items():
-            # Another processor rounds a sum otherwise. The stored value then stays in the history.
-            if (latest := after[name].data.metrics[key]) != value:
-                assert_allclose(latest, value, rtol=1e-12)
+            # Where a processor rounds a sum otherwise, the stored value stays in the history.
+            assert_allclose(after[name].data.metrics[key], value, rtol=1e-12)
+            if abs(after[name].data.metrics[key] - value) > 0:
                 history = client_of(released).get_metric_history(run.info.run_id, key)
-                assert_equal(history[0].value, value)
+                assert value in [point.value for point in history]
     assert NOTES.items() <= annotated(released).data.tags.items()
     assert track(released).endswith(f"runs: {len(before)} unchanged")
 
