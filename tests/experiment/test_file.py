@@ -60,7 +60,7 @@ def sweep(**entry):
         (ncl(weight_decay="0,1"), "weight_decay: should be a valid number"),
         (ncl(n_hidden=[]), "cannot be empty"),
         (ncl(optimizer=["adam", "lbfgs"], batch_size=[None, 8]), "lbfgs"),
-        (ncl(engine="fused", dropout={"low": 0, "high": 0.5}), "does not cover dropout"),
+        (ncl(engine="fused", input_noise={"low": 0, "high": 0.5}), "not cover input_noise"),
         ({"resampling": {"repeats": 1}}, "at least 2 repeats"),
         ({"datasets": ["boston"], "resampling": {"scheme": "fresh"}}, "needs synthetic data"),
         ({"tuning": {"validation": "early_stopping"}}, "needs `early_stopping: true`"),

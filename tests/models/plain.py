@@ -129,8 +129,18 @@ def gaussian_error(member, outputs, y, lam, beta):
     return total
 
 
-def plain_weights(task):
-    """The weights `(member, parameter)` after training, with the rows in their given order."""
+def run_member(module, x, masks):
+    """A member's outputs, with its last hidden layers multiplied by masks `(row, unit)`."""
+    for depth, layer in enumerate(module[:-1:2], start=-(len(module) // 2)):
+        x = module[1](layer(x)) * (1 if masks is None else masks[depth])
+    return module[-1](x)
+
+
+def plain_weights(task, masks=None):
+    """The weights `(member, parameter)` after training, with the rows in their given order.
+
+    `masks(step, n_rows)` gives dropout's factors `(member, layer, row, unit)`.
+    """
     item, settings = prepare(task), task.settings
     members = [as_module(item.architecture, weights) for weights in item.start.weights]
     x, y, shares = (torch.tensor(array).double() for array in vars(item.train).values())
@@ -149,7 +159,8 @@ def plain_weights(task):
             optimizer.param_groups[0]["lr"] = rate
             optimizer.zero_grad()
             rows = batches[step % len(batches)]
-            outputs = [member(x[rows]) for member in members]
+            factors = masks(step, len(rows)) if masks else [None] * len(members)
+            outputs = [run_member(one, x[rows], f) for one, f in zip(members, factors, strict=True)]
             loss = 0.5 * settings.weight_decay * sum(each.square().sum() for each in parameters)
             for member in turn:
                 errors = own_error(

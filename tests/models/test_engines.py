@@ -197,6 +197,7 @@ def assert_same_fits(left, right):
     [
         {},
         {"batch_size": 1},
+        {"dropout": 0.2, "n_layers": 2, "batch_size": 10},
         {"bins": 6, "batch_size": 10, "early_stopping": True},
         {"batch_size": 10, "activation": "relu", "n_classes": 3},
         {"early_stopping": True, "patience": 2, "bootstrap": True},
@@ -283,7 +284,6 @@ def test_chunk_size_bounds_a_torch_batch(monkeypatch):
         ("output", "sigmoid"),
         ("optimizer", "lbfgs"),
         ("device", "cuda"),
-        ("dropout", 0.1),
         ("input_noise", 0.1),
         ("gradient_tolerance", 0.1),
         ("augment", print),

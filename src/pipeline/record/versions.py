@@ -16,7 +16,7 @@ FIRST_VALUES |= {"beta2": 0.999}
 
 # By part: its version, and what that version changed.
 RISEN: dict[str, tuple[int, str]] = {
-    "noise": (2, "each fit now draws its dropout and other noise from its own seed"),
+    "noise": (3, "each fit draws noise from its own seed, and the fused engine draws dropout"),
 }
 
 

@@ -29,6 +29,7 @@ FUSED = Engine(
     supports={
         **dict.fromkeys(("n_members", "n_hidden", "lam", "lam_start", "bootstrap")),
         **dict.fromkeys(("momentum", "beta2", "batch_size", "weight_decay", "bins", "penalty")),
+        "dropout": None,
         "architecture": ("mlp", "tabm"),
         "n_layers": (1, 2),
         "activation": ("sigmoid", "tanh", "relu"),

@@ -12,6 +12,7 @@ import numpy as np
 
 from pipeline.models.engines.fused import tiles
 from pipeline.models.engines.fused.compiling import inlined, subroutine
+from pipeline.models.engines.fused.dropout import LOWER, dropped, undropped
 from pipeline.models.engines.fused.functions import activate, times_slope
 from pipeline.models.engines.fused.lanes import (
     WIDE,
@@ -34,8 +35,10 @@ def forward(model: Model, weights: np.ndarray, work: Work, tile: int, n_rows: in
             for offset in range(UNIT_BLOCK):
                 if work.owners[unit + offset] == member * model.n_outputs:
                     tiles.add_ramp_sums(model, work, unit + offset, offset, n_rows)
+                    key = work.unit_keys[LOWER, unit + offset]
                     for row in range(0, n_rows, WIDE):
                         hidden = activate(load_wide(work.block, (offset, row)), model.activation)
+                        hidden = dropped(model, work, key, row, hidden)
                         store(lower, (unit + offset - first, row), hidden)
         for unit in range(first, first + model.n_hidden, UNIT_BLOCK):
             tiles.block_sums(weights, model.deep_line, model.n_hidden, lower, unit, work, n_rows)
@@ -81,7 +84,9 @@ def _lower_deltas(
             sums = _add_deltas(weights, line, unit, load_wide(work.hidden, (unit, row)), sums)
         for offset in range(UNIT_BLOCK):
             hidden = load_wide(work.lower, (member, place + offset, row))
-            store(work.block, (offset, row), times_slope(sums[offset], hidden, model.activation))
+            deltas = times_slope(sums[offset], undropped(model, hidden), model.activation)
+            key = work.unit_keys[LOWER, first + place + offset]
+            store(work.block, (offset, row), dropped(model, work, key, row, deltas))
 
 
 @inlined

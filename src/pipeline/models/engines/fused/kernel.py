@@ -4,6 +4,7 @@ import numpy as np
 
 from pipeline.models.engines.fused import deep
 from pipeline.models.engines.fused.compiling import entry_point, inlined
+from pipeline.models.engines.fused.dropout import draw_row_keys
 from pipeline.models.engines.fused.functions import update
 from pipeline.models.engines.fused.lanes import load_one, store
 from pipeline.models.engines.fused.layout import TILE, Data, Model, Work
@@ -24,15 +25,21 @@ def run_steps(
     rates: np.ndarray,  # (ensemble, step)
     lams: np.ndarray,  # (ensemble, step)
     decays: np.ndarray,  # (ensemble,)
+    seeds: np.ndarray,  # (ensemble,)
+    unit_keys: np.ndarray,  # (ensemble, layer, unit)
     first_step: int,
 ) -> None:
     """Train each active ensemble through one stretch of steps, in place."""
     n_rows = batch.x.shape[1]
-    by_row = model.batch_size == 1 and not (model.deep_line or model.shared_line)
+    by_row = model.batch_size == 1 and not (
+        model.deep_line or model.shared_line or model.drop_below
+    )
     for ensemble in active:
         data, state = _rows_of(batch, ensemble), states[ensemble]
         weights = state[0]
         epoch = start = 0
+        for layer, unit in np.ndindex(work.unit_keys.shape):
+            work.unit_keys[layer, unit] = unit_keys[ensemble, layer, unit]
         for step in range(rates.shape[1]):
             count = min(model.batch_size, n_rows - start)
             if step == 0 or model.batch_size < n_rows:  # A full batch is laid out once.
@@ -50,6 +57,9 @@ def run_steps(
             else:
                 for tile in range((count + TILE - 1) // TILE):
                     rows = min(TILE, count - tile * TILE)
+                    if model.drop_below:
+                        drawn = (first_step + step) * model.batch_size + tile * TILE
+                        draw_row_keys(work, seeds[ensemble], drawn, rows)
                     if model.n_ramps:
                         ramp_sums(model, weights, data, work, tile, rows)
                     if model.deep_line:

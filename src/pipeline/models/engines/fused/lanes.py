@@ -162,6 +162,23 @@ def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def unless_product_below(_: Any, keys: Any, key: Any, limit: Any, values: Any) -> Any:
+    """Zero the values where keys · key < limit, in unsigned 32 bits. `keys` holds their bits."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def spread(at: int) -> Any:
+            scalar = context.cast(builder, arguments[at], signature.args[at], types.uint32)
+            single = builder.insert_element(ir.VectorType(INT, 1)(None), scalar, INT(0))
+            return _pick(builder, single, single, [0] * values.width)
+
+        bits = builder.bitcast(arguments[0], ir.VectorType(INT, values.width))
+        below = builder.icmp_unsigned("<", builder.mul(bits, spread(1)), spread(2))
+        return builder.select(below, arguments[3].type(None), arguments[3])
+
+    return values(keys, key, limit, values), emit
+
+
+@intrinsic
 def power_of_two(_: Any, exponents: Any) -> Any:
     """Compute 2ⁿ for whole n from −126 to 127, by writing the exponent bits."""
 

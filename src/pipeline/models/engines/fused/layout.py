@@ -44,6 +44,9 @@ class Model(NamedTuple):
     beta2: float
     joint_scale: float
     batch_size: int
+    drop_below: int  # dropout's rate times 2³²
+    kept: np.float32  # the share that it keeps
+    over_kept: np.float32
 
 
 class Data(NamedTuple):
@@ -76,4 +79,6 @@ class Work(NamedTuple):
     table: np.ndarray  # (knot · unit of a vector,)
     ramps: np.ndarray  # (ramp,): their values, for one-row steps
     products: np.ndarray  # (input of a layer, vector of units): where shared weights are written
+    unit_keys: np.ndarray  # (layer, unit): see dropout.py
+    row_keys: np.ndarray  # (row of the tile,)
     square: np.ndarray  # (row of a vector, unit of a vector)

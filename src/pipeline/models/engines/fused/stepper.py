@@ -10,11 +10,13 @@ from pipeline.models.architectures.tabm import TabM
 from pipeline.models.batch import Batch, Part, Stretch
 from pipeline.models.bins import Bins
 from pipeline.models.engines.fused import layout
+from pipeline.models.engines.fused.dropout import unit_keys
 from pipeline.models.engines.fused.kernel import run_steps, write_outputs
 from pipeline.models.engines.fused.lanes import WIDTH
 from pipeline.models.engines.fused.layout import INPUT_BLOCK, TILE, UNIT_BLOCK, Data, Model, Work
 from pipeline.models.engines.fused.places import PLACES
 from pipeline.models.problem import ScaledRows
+from pipeline.seeds import seed_from
 
 CACHE_LINE = 64
 # One more cache line a row, so that rows do not all compete for the same few places in the cache.
@@ -69,6 +71,9 @@ class FusedStepper:
             beta2=float(settings.beta2),
             joint_scale=float(batch.joint_scale),
             batch_size=batch.batch_size,
+            drop_below=int(settings.dropout * 2**32),
+            kept=np.float32(1 - settings.dropout),
+            over_kept=np.float32(1 / (1 - settings.dropout)),
         )
         self.data = {part: _data(rows, batch.bins) for part, rows in batch.rows.items()}
         self.places = PLACES[network.name](self.model, network.n_hidden, units)
@@ -93,9 +98,19 @@ class FusedStepper:
             table=_aligned((ramps + len(starts)) * WIDTH),
             ramps=_aligned(ramps + 1),
             products=self.places.products,
+            unit_keys=np.zeros((2, units), np.uint32),
+            row_keys=_aligned(TILE).view(np.uint32),
             square=_aligned(WIDTH, WIDTH),
         )
         self.work.x[:, inputs] = self.work.lower[:, width] = 1
+        self.seeds = np.array([seed_from(item.seed, "dropout rows") for item in batch.items])
+        self.unit_keys = np.zeros((len(batch), 2, units), np.uint32)
+        for keys, item in zip(
+            self.unit_keys, batch.items if settings.dropout else (), strict=False
+        ):
+            keys[:, owners < members] = unit_keys(item.seed, members, network.n_hidden).reshape(
+                2, -1
+            )
         self.states = _aligned(len(batch), 3, lines, units)
         self.flat = self.states.reshape(len(batch), -1)  # The weights come first.
         self.flat[:, self.places.parameters] = batch.start
@@ -115,6 +130,8 @@ class FusedStepper:
             stretch.rates,
             stretch.lams,
             self.batch.weight_decay,
+            self.seeds,
+            self.unit_keys,
             stretch.first_step,
         )
 
@@ -124,7 +141,9 @@ class FusedStepper:
     def outputs(self, part: Part) -> np.ndarray:
         shape = len(self.batch), self.model.n_members, self.model.n_outputs, -1
         outputs = np.empty((shape[0], shape[1] * shape[2], len(self.batch.rows[part])), np.float32)
-        write_outputs(self.model, self.data[part], self.work, self.states, outputs)
+        write_outputs(
+            self.model._replace(drop_below=0), self.data[part], self.work, self.states, outputs
+        )
         return outputs.reshape(shape)
 
     def gradient_norms(self, lams: np.ndarray) -> np.ndarray:

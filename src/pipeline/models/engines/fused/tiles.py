@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.models.engines.fused.compiling import inlined, subroutine
+from pipeline.models.engines.fused.dropout import LAST, dropped, undropped
 from pipeline.models.engines.fused.functions import activate, output_errors, times_slope
 from pipeline.models.engines.fused.lanes import (
     WIDE,
@@ -106,9 +107,10 @@ def finish_unit(
 ) -> None:
     """Activate the unit and add it to its member's outputs, while it is in the nearest cache."""
     line, slot = model.n_inputs + 1, work.owners[unit]
-    weight = load_one(weights, (line, unit))
+    weight, key = load_one(weights, (line, unit)), work.unit_keys[LAST, unit]
     for row in range(0, n_rows, WIDE):
         hidden = activate(load_wide(work.block, (place, row)), model.activation)
+        hidden = dropped(model, work, key, row, hidden)
         store(work.hidden, (unit, row), hidden)
         _add_to(work.outputs, slot, row, hidden, weight)
     for output in range(1, model.n_outputs):
@@ -162,6 +164,7 @@ def unit_deltas(
     model: Model, weights: np.ndarray, work: Work, unit: int, place: int, n_rows: int
 ) -> None:
     """Compute the gradients by a unit's output weights and by its weighted sum, in one pass."""
+    key = work.unit_keys[LAST, unit]
     for output in range(model.n_outputs):
         line, slot = model.n_inputs + 1 + output, work.owners[unit] + output
         weight, summed = load_one(weights, (line, unit)), zeros_wide()
@@ -169,7 +172,8 @@ def unit_deltas(
             hidden = load_wide(work.hidden, (unit, row))
             errors = load_wide(work.errors, (slot, row))
             summed = summed + errors * hidden
-            deltas = times_slope(errors, hidden, model.activation) * weight
+            deltas = times_slope(errors, undropped(model, hidden), model.activation) * weight
+            deltas = dropped(model, work, key, row, deltas)
             if output > 0:
                 deltas = deltas + load_wide(work.block, (place, row))
             store(work.block, (place, row), deltas)
