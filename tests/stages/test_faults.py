@@ -16,14 +16,14 @@ from pipeline.report.warnings import warnings
 from pipeline.results.frames import Results
 from pipeline.stages import states, training
 from pipeline.stages.commands.clean import unused_files
-from pipeline.stages.jobs import work_jobs
+from pipeline.stages.jobs import all_jobs, work_jobs
 from pipeline.stages.progress import Progress, job_failures, status
 from pipeline.stages.session import Session, load_for
 from pipeline.stages.supervisor import WHOLE, Allocation, Supervisor
 
 # It numbers its fits, over all processes, and misbehaves at one of them.
 MODEL = """
-import os, signal, time
+import ctypes, os, signal, subprocess, time
 from pathlib import Path
 from sklearn.linear_model import Ridge
 
@@ -37,6 +37,10 @@ class Model(Ridge):
 """
 METHODS = {"mine": {"estimator": "model.py:Model", "scale_target": False}}
 PLAIN = {"splits": {"count": 3}, "resampling": {"repeats": 0}}
+
+
+# The fit starts a process that leaves its session and its parent, and notes its id.
+ESCAPE = "subprocess.run('setsid sleep 600 & echo $! > {}', shell=True)"
 
 
 def write_model(folder, deed, **changes):
@@ -74,6 +78,49 @@ def test_a_fault_on_one_split_spares_the_others(tmp_path, deed, words):
     assert finished(record) == [True, False, True]
     assert not (record.folder / job.marker).exists()
     assert f"Failed: {message}" in list(status(record.folder))
+
+
+def test_a_crash_leaves_no_child_of_the_estimator(tmp_path):
+    deed = f"{ESCAPE.format(tmp_path / 'child')}; os.abort()"
+    _, job, supervisor = begun(write_model(tmp_path, deed, **PLAIN | {"splits": {"count": 1}}))
+    assert "Aborted" in supervisor.run(job, 1).faults[0].cause
+    assert not psutil.pid_exists(int((tmp_path / "child").read_text()))
+
+
+@pytest.mark.parametrize(
+    ("rule", "stall"),
+    [
+        ("resample", "time.sleep(600)"),
+        ("resample", "while True: pass"),
+        ("report", "signal.pause()"),
+    ],
+)
+def test_a_worker_that_stalls_in_its_imports_fails(tmp_path, monkeypatch, rule, stall):
+    record, _, supervisor = begun(write_model(tmp_path, "pass", jobs={"max_minutes": 0.005}))
+    (tmp_path / "numpy.py").write_text(f"import signal, time\n{stall}")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    if "while" in stall:
+        monkeypatch.setattr("pipeline.stages.supervisor.STARTUP_MINUTES", 0.01)
+    (job,) = [job for job in all_jobs(record) if job.rule == rule]
+    assert supervisor.run(job, 1).faults[WHOLE].cause.startswith("its process stalled")
+
+
+def test_the_time_that_a_run_is_suspended_does_not_count(tmp_path):
+    options = {"splits": {"count": 1}, "resampling": {"repeats": 0}, "jobs": {"max_minutes": 0.1}}
+    # The run and its worker stop in the middle of a fit, as under Ctrl-Z.
+    write_model(
+        tmp_path, "if self.number == 2: os.killpg(0, signal.SIGSTOP); time.sleep(1)", **options
+    )
+    arguments = [BIN / "nclbench", "run", "experiment.yaml", "--", "--until", "resample"]
+    pipes = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    with subprocess.Popen(arguments, cwd=tmp_path, **pipes) as process:
+        while psutil.Process(process.pid).status() != psutil.STATUS_STOPPED:
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.05)
+        time.sleep(7)
+        os.killpg(process.pid, signal.SIGCONT)
+        printed = process.stderr.read()
+    assert process.returncode == 0, printed
 
 
 def test_a_job_that_runs_out_of_time_goes_on_from_its_resamples(tmp_path):
@@ -146,22 +193,23 @@ def test_a_loss_that_raises_in_training_fails_its_trial_alone(tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_stopping_a_run_ends_its_jobs(tmp_path, number):
-    write_model(tmp_path, "time.sleep(600)")
+    child = tmp_path / "child"
+    write_model(tmp_path, f"{ESCAPE.format(child)}; ctypes.PyDLL(None).sleep(600)")  # with the GIL
     arguments = [BIN / "nclbench", "run", "experiment.yaml", "--out", "out"]
     environment = os.environ | {"SNAKEMAKE_PROFILE": "elsewhere"}
     pipes = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
     with subprocess.Popen(arguments, cwd=tmp_path, env=environment, **pipes) as process:
-        while not ((tmp_path / "fits").exists() and (tmp_path / "fits").read_text()):
+        while not (child.exists() and child.read_text()):
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.05)
-        worker = psutil.Process(int((tmp_path / "fits").read_text()))
+        family = [psutil.Process(int(path.read_text())) for path in (tmp_path / "fits", child)]
         assert "Running: resample mine on friedman" in command("status", "out", cwd=tmp_path)
         (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
         ignored, _, *last = process.stderr.read().splitlines()
     deadline = time.monotonic() + 30
-    while is_alive(worker) and time.monotonic() < deadline:
+    while any(map(is_alive, family)) and time.monotonic() < deadline:
         time.sleep(0.05)
-    assert not is_alive(worker)
+    assert not any(map(is_alive, family))
     assert ignored.startswith("SNAKEMAKE_PROFILE is ignored")
     assert [line[:8] for line in last] == ["Stopped."] * (number == signal.SIGINT)
     assert next(status(tmp_path / "out")) == "tiny is not running."

@@ -10,15 +10,17 @@ import queue
 import re
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from pipeline.record.schema import Plan
 from pipeline.stages import states
-from pipeline.stages.jobs import Job
+from pipeline.stages.jobs import STARTUP_MINUTES, Job
 from pipeline.stages.states import Fault, JobState
 from pipeline.stages.worker import Event, Worker
 
@@ -29,11 +31,32 @@ MARGIN_SECONDS = 120  # for stopping a cluster job, and at most a quarter of its
 _INTERRUPTS = (-signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP)
 
 
+class _Clock(threading.Thread):
+    """Counts the seconds in which this process is not suspended, by Ctrl-Z or by a cluster."""
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self.tick = 0.0, time.monotonic()
+        self.start()
+
+    def run(self) -> None:
+        while True:
+            time.sleep(0.25)
+            self.tick = self.now(), time.monotonic()
+
+    def now(self) -> float:
+        seconds, ticked_at = self.tick
+        return seconds + min(time.monotonic() - ticked_at, 1)
+
+
+clock = cache(_Clock)
+
+
 @dataclass(frozen=True)
 class Allocation:
     """A cluster job's time, and the run that will continue it."""
 
-    deadline: float  # by time.monotonic()
+    deadline: float  # by the clock
     run: str
 
 
@@ -101,7 +124,7 @@ class _Watch:
         self.had_chance, state.paused = state.paused, False
         self.piece: int | None = None
         self.ended = self.over = self.counting = False
-        self.moved_at = self.ticked_at = self.heard_at = time.monotonic()
+        self.moved_at = self.ticked_at = self.heard_at = clock().now()
         self.written_at, self.heard = -math.inf, 0.0
 
     def follow(self, worker: Worker, threads: int) -> None:
@@ -109,16 +132,18 @@ class _Watch:
         job, state, self.piece, self.counting = self.job, self.state, None, False
         task = {"marker": job.marker, "log": str(self.folder / job.log), "threads": threads}
         worker.send(**task, skip=list(state.faults), careful=state.careful)
+        self.sent_at = self.moved_at = clock().now()
+        self.cpu_seconds = 0.0
         while not self.over:
-            event, now = worker.next_event(0.5), time.monotonic()
+            event, now = worker.next_event(0.5), clock().now()
             self._take(event, now)
             if "died" in event:
                 return self._crashed(event["died"])
-            if self.over or not job.pieces:
+            if self.over:
                 continue
             if self.allocation and now > self.allocation.deadline:
                 return self._pause()
-            if self.counting and not self.allocation and now - self.moved_at > 60 * self.minutes:
+            if not self.allocation and self._overdue(worker, now):
                 return self._hung()
             if self.allocation and self._orphaned(self.allocation.run, now):
                 self._fail(WHOLE, Fault(cause="the run that started it has ended"))
@@ -165,12 +190,28 @@ class _Watch:
             self._fail(self.piece, Fault(cause=cause))
             self.had_chance = False
 
+    def _overdue(self, worker: Worker, now: float) -> bool:
+        """Tell whether the worker has made no progress for jobs.max_minutes.
+
+        Until it counts fits, any use of the processor is progress, since imports and compiling may
+        need more than a short limit. A training job gets only so long for those.
+        """
+        if now - self.moved_at <= 60 * self.minutes:
+            return False
+        if self.counting or (self.job.pieces and now - self.sent_at > 60 * STARTUP_MINUTES):
+            return True
+        before, self.cpu_seconds, self.moved_at = self.cpu_seconds, worker.cpu_seconds(), now
+        return self.cpu_seconds == before
+
     def _hung(self) -> None:
         """Fail a piece that takes too long. A batch's fits first get the same time one by one."""
-        if self.state.careful or not self.job.pieces[0][0].cost.batched:
-            limit = f"jobs.max_minutes ({self.minutes:g})"
-            if self.allocation:
-                limit += " or the partition's limit"
+        limit = f"jobs.max_minutes ({self.minutes:g})"
+        if self.allocation:
+            limit += " or the partition's limit"
+        if not self.counting:
+            where = " before its first fit" if self.job.pieces else ""
+            self._fail(WHOLE, Fault(cause=f"its process stalled{where}, for as long as {limit}"))
+        elif self.state.careful or not self.job.pieces[0][0].cost.batched:
             cause = f"one trial or fit hangs, or needs more time than {limit} allows"
             self._fail(self.piece, Fault(cause=cause, mistake=True))
         self.state.careful = True
@@ -215,4 +256,4 @@ def this_allocation(minutes: float) -> Allocation | None:
         return None
     left = ask("squeue", "--noheader", "--jobs", os.environ["SLURM_JOB_ID"], "--format", "%L")
     seconds = min(seconds_of(left or ""), 60 * minutes)
-    return Allocation(time.monotonic() + seconds - min(MARGIN_SECONDS, seconds / 4), run)
+    return Allocation(clock().now() + seconds - min(MARGIN_SECONDS, seconds / 4), run)

@@ -1,13 +1,16 @@
 """A worker process, which runs the jobs that it is sent, and its parent's handle on it.
 
 Each job comes as a line of JSON on standard input, and events go back as lines on standard output.
-The worker ends at once when that input closes, so it cannot outlive the process that started it.
+When that input closes or the worker dies, a small guard process kills the worker and all that it
+started, so nothing outlives the run.
 """
 
-import contextlib
+import ctypes
 import json
+import math
 import os
 import queue
+import select
 import signal
 import subprocess
 import sys
@@ -22,6 +25,7 @@ import psutil
 from pipeline.errors import MISTAKE, InputError
 
 Event = dict[str, Any]
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 class Worker:
@@ -44,20 +48,24 @@ class Worker:
         try:
             return self._events.get(timeout=seconds)
         except queue.Empty:
-            status = self.process.poll()
-            return {} if status is None else {"died": status}
+            return {}
+
+    def cpu_seconds(self) -> float:
+        """Return the processor time that the worker and its children have used."""
+        with suppress(psutil.Error):
+            guard = psutil.Process(self.process.pid)
+            return sum(sum(one.cpu_times()[:4]) for one in (guard, *guard.children(recursive=True)))
+        return math.nan  # One of them has just ended.
 
     def end(self) -> None:
-        """Kill the worker, and any processes that a user's code started."""
-        with suppress(psutil.Error):
-            alive = self.process.poll() is None
-            for child in psutil.Process(self.process.pid).children(recursive=True) if alive else []:
-                child.kill()
-        self.process.kill()
-        self.process.wait()
+        """Have the guard kill the worker, and any processes that a user's code started."""
         assert self.process.stdin
         with suppress(BrokenPipeError):
             self.process.stdin.close()
+        self.process.send_signal(signal.SIGCONT)
+        with suppress(subprocess.TimeoutExpired):  # Python itself may have stalled as it started.
+            self.process.wait(10)
+        self.process.kill()
 
     def _listen(self) -> None:
         assert self.process.stdout
@@ -68,6 +76,44 @@ class Worker:
         self._events.put({"died": self.process.wait()})
 
 
+def _kill_descendants() -> bool:
+    """Kill every process below this one, and say whether there were any."""
+    processes = psutil.Process().children(recursive=True)
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+    return bool(processes)
+
+
+def _fork_guard() -> None:
+    """Fork, and return in the child, which is the worker. The parent stays behind as its guard.
+
+    The worker cannot clean up for itself after a crash, or while compiled code holds the GIL. A
+    process group of its own would miss both Ctrl-Z and a child that starts a session.
+    """
+    if sys.platform == "linux":  # A process whose parent dies then becomes our child.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+    if not (worker := os.fork()):
+        return
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_IGN)
+
+    def await_closing() -> None:
+        poller = select.poll()
+        poller.register(0, select.POLLHUP)
+        poller.poll()
+        _kill_descendants()
+
+    threading.Thread(target=await_closing, daemon=True).start()
+    while (ended := os.wait())[0] != worker:
+        pass
+    while _kill_descendants():
+        os.wait()
+    with suppress(BrokenPipeError):
+        os.write(1, f"\n{json.dumps({'died': os.waitstatus_to_exitcode(ended[1])})}\n".encode())
+    os._exit(0)
+
+
 ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
 
 
@@ -75,6 +121,7 @@ def main() -> None:
     # Before the libraries load. It also holds for those that load later.
     os.environ.update(dict.fromkeys(ONE_THREAD, "1"))
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _fork_guard()
     # The pipes are moved aside, so that a user's code may read and print as it likes.
     orders, events = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -97,9 +144,9 @@ def main() -> None:
             ending = {"cause": str(error), "mistake": True}
         except Exception as error:
             ending = {"cause": f"{type(error).__name__}: {error}", "mistake": False}
-            with contextlib.suppress(OSError):  # The disk may be full.
+            with suppress(OSError):  # The disk may be full.
                 traceback.print_exc()
-        with contextlib.suppress(OSError):
+        with suppress(OSError):
             if ending:
                 print(f"{MISTAKE}{ending['cause']}", file=sys.stderr)
             sys.stdout.flush()
