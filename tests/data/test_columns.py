@@ -11,7 +11,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 
 from pipeline.data.columns import Encoder, encoded_width
-from pipeline.data.reader.new_rows import frame_to_x
+from pipeline.data.reader.new_rows import Columns
 from pipeline.data.table import Column, Table
 from pipeline.errors import InputError
 from pipeline.record.schema import Encoding
@@ -138,9 +138,11 @@ def test_the_digest_follows_values_and_not_names():
 )
 def test_raw_rows_come_back_as_the_same_numbers(journey):
     frame = journey(table_to_frame(TABLE))
-    np.testing.assert_array_equal(frame_to_x(frame, TABLE.columns), TABLE.x)
+    np.testing.assert_array_equal(Columns.of(TABLE).read_frame(frame)[0], TABLE.x)
     for row in range(len(TABLE)):
-        np.testing.assert_array_equal(frame_to_x(frame.iloc[[row]], TABLE.columns)[0], TABLE.x[row])
+        np.testing.assert_array_equal(
+            Columns.of(TABLE).read_frame(frame.iloc[[row]])[0][0], TABLE.x[row]
+        )
 
 
 def test_new_rows_are_read_with_the_files_options():
@@ -150,7 +152,9 @@ def test_new_rows_are_read_with_the_files_options():
         Column("day", "date", date_format="%d/%m/%Y"),
     )
     frame = pd.DataFrame({"size": [-999.0, 2], "colour": [7, 8], "day": ["01/02/1970", "?"]})
-    np.testing.assert_array_equal(frame_to_x(frame, columns), [[NAN, 0, 31], [2, NAN, NAN]])
+    np.testing.assert_array_equal(
+        Columns(columns).read_frame(frame)[0], [[NAN, 0, 31], [2, NAN, NAN]]
+    )
 
 
 @pytest.mark.parametrize(
@@ -158,10 +162,10 @@ def test_new_rows_are_read_with_the_files_options():
     [
         (pd.DataFrame({"width": [1]}), "no column named 'size'"),
         (pd.DataFrame([[1, 2]], columns=["size", "size"]), "more than one column"),
-        (pd.DataFrame({"size": ["large"]}), "'size', row 0 has 'large'"),
+        (pd.DataFrame({"size": ["large"]}), "'size' should hold numbers, but row 0 has 'large'"),
         (pd.DataFrame({"size": [np.inf]}), "'size', row 0 has 'inf'"),
     ],
 )
 def test_wrong_raw_rows_are_refused(frame, message):
     with pytest.raises(InputError, match=message):
-        frame_to_x(frame, TABLE.columns[:1])
+        Columns(TABLE.columns[:1]).read_frame(frame)[0]

@@ -16,7 +16,7 @@ import pytest
 from pyarrow import parquet
 from sklearn.datasets import dump_svmlight_file
 
-from pipeline.data.reader.new_rows import frame_to_x, read_new_rows
+from pipeline.data.reader.new_rows import Columns
 from pipeline.errors import InputError
 
 VALUES = np.random.default_rng(0).normal(10, 3, (24, 3)).round(2)
@@ -204,7 +204,7 @@ def test_the_columns_that_a_libsvm_file_leaves_out_are_zeros(read, tmp_path):
     table = read(["+1 1:5 2:6", "-1 2:3"], "t.svm", target=0, test_path=test)
     assert table.x.tolist() == [[5, 6, 0, 0], [0, 3, 0, 0], [0, 0, 0, 7], [1, 0, 0, 0]]
     assert table.classes == ("-1", "1")
-    assert (read_new_rows(tmp_path / "t.svm", table.columns, {})[0] == table.x[:2]).all()
+    assert (Columns.of(table).read_file(tmp_path / "t.svm")[0] == table.x[:2]).all()
     with pytest.raises(InputError, match="cannot be read as LIBSVM"):
         read(["1 2:5 1:6"], "t.svm", target=0)
 
@@ -230,8 +230,8 @@ def test_parquet_keeps_a_columns_type_and_so_do_new_rows(read, form, tmp_path):
     table = read(frame.to_parquet(), "t.parquet", task="regression", not_missing="none")
     assert (table.columns[0].kind, table.columns[0].levels) == (kind, levels)
     np.testing.assert_array_equal(table.x[:, 0], values)
-    np.testing.assert_array_equal(frame_to_x(frame, table.columns), table.x)
-    again, _ = read_new_rows(tmp_path / "t.parquet", table.columns, {})
+    np.testing.assert_array_equal(Columns.of(table).read_frame(frame)[0], table.x)
+    again, _ = Columns.of(table).read_file(tmp_path / "t.parquet")
     np.testing.assert_array_equal(again, table.x)
 
 

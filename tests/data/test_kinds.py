@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from pipeline.data.checks import describe
-from pipeline.data.reader.new_rows import frame_to_x
+from pipeline.data.reader.new_rows import Columns
 from pipeline.errors import InputError
 
 A, Y = np.random.default_rng(0).normal(10, 3, (2, 24)).round(2)
@@ -26,7 +26,7 @@ def assert_days(read, cells, kind, days, **options):
     table = read(file(c=cells), **options)
     assert table.columns[0].kind == kind
     np.testing.assert_allclose(table.x[:, 0], days, rtol=1e-12)
-    assert frame_to_x(pd.DataFrame({"c": cells[1:2]}), table.columns) == table.x[1, 0]
+    assert Columns.of(table).read_frame(pd.DataFrame({"c": cells[1:2]}))[0] == table.x[1, 0]
     return table
 
 
@@ -93,7 +93,7 @@ def test_a_marker_can_be_kept_as_a_label(read):
     np.testing.assert_array_equal(table.x[:3], [[0, 2, np.nan], [1, 0, A[1]], [np.nan, 1, A[2]]])
     assert (table.classes, len(table)) == (("EU", "NA"), 24)
     raw = pd.read_csv(io.StringIO(text), keep_default_na=False)
-    np.testing.assert_array_equal(frame_to_x(raw, table.columns), table.x)
+    np.testing.assert_array_equal(Columns.of(table).read_frame(raw)[0], table.x)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_a_thousand_is_not_the_label_one(read, cells, levels):
     table = read(file(c=cells * 8, y=cells * 8), categorical="c", task="classification")
     assert table.columns[0].levels == table.classes == levels
     np.testing.assert_array_equal(
-        frame_to_x(pd.DataFrame({"c": cells}), table.columns), table.x[:3]
+        Columns.of(table).read_frame(pd.DataFrame({"c": cells}))[0], table.x[:3]
     )
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pipeline.data.reader.dataset import read_table
-from pipeline.data.reader.new_rows import read_new_rows
+from pipeline.data.reader.new_rows import Columns
 from pipeline.data.reader.options import FileOptions
 from pipeline.errors import InputError
 
@@ -35,7 +35,7 @@ def test_columns_in_any_order_and_form_read_as_they_did_in_training(tmp_path, fo
         new.to_csv(path, index=False, sep=";", decimal=",", encoding="utf-8-sig")
     else:
         getattr(new, f"to_{form.replace('xlsx', 'excel')}")(path, index=False)
-    x, notes = read_new_rows(path, table.columns, options)
+    x, notes = Columns.of(table, options).read_file(path)
     np.testing.assert_array_equal(x, table.x[rows])
     assert not notes
 
@@ -43,13 +43,13 @@ def test_columns_in_any_order_and_form_read_as_they_did_in_training(tmp_path, fo
 def test_one_column_and_no_header(tmp_path):
     table, options = trained(tmp_path, FRAME[["bay", "y"]], categorical=["bay"])
     FRAME[["bay"]].to_csv(tmp_path / "new.csv", index=False)
-    assert (read_new_rows(tmp_path / "new.csv", table.columns, options)[0] == table.x).all()
+    assert (Columns.of(table, options).read_file(tmp_path / "new.csv")[0] == table.x).all()
 
     frame = pd.DataFrame({"y": [0.5, 9.5, 2.5], "a": [7.5, 2.5, 3.25], "b": [4.5, 6.5, 5.5]})
     table, options = trained(tmp_path, frame, header=False, target=0)
     for columns in ["a", "b"], ["y", "a", "b"]:
         frame[columns].to_csv(tmp_path / "new.csv", index=False, header=False)
-        assert (read_new_rows(tmp_path / "new.csv", table.columns, options)[0] == table.x).all()
+        assert (Columns.of(table, options).read_file(tmp_path / "new.csv")[0] == table.x).all()
 
 
 def test_unseen_categories_and_skipped_rows_are_told_and_a_lacking_column_is_refused(tmp_path):
@@ -57,7 +57,7 @@ def test_unseen_categories_and_skipped_rows_are_told_and_a_lacking_column_is_ref
     (path := tmp_path / "new.csv").write_text(
         "heat,bay,day\n1,east,2024-01-01\n,,\n2,,2024-01-02\n"
     )
-    x, notes = read_new_rows(path, table.columns, options)
+    x, notes = Columns.of(table, options).read_file(path)
     assert np.isnan(x[:, 1]).all()
     assert "1 unseen category in 1 row(s)" in notes[0]
     assert "line 2 has 'east'" in notes[0]
@@ -69,4 +69,4 @@ def test_unseen_categories_and_skipped_rows_are_told_and_a_lacking_column_is_ref
     }.items():
         path.write_text(text)
         with pytest.raises(InputError, match=message):
-            read_new_rows(path, table.columns, options)
+            Columns.of(table, options).read_file(path)

@@ -3,11 +3,13 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from pipeline.record.schema import Form
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -53,6 +55,7 @@ class Table:
     tested: (row, split) int8, where splits are given: TEST, TRAIN or UNUSED.
     truth:  (row,) float64, the noiseless target of synthetic rows.
     notes:  warnings and counts for the user.
+    form:   how its file was written, if it was just read from one. The plan stores it.
     """
 
     x: Floats
@@ -65,6 +68,7 @@ class Table:
     notes: tuple[str, ...] = ()
     times: Indices | None = None
     tested: NDArray[np.int8] | None = None
+    form: Form = field(default_factory=Form)
 
     def __post_init__(self) -> None:
         for name, array in self._arrays().items():

@@ -112,6 +112,23 @@ class Encoding(Frozen):
     fewest_rows: int = 1  # that a level needs for an indicator, unless it is among the commonest
 
 
+class Form(Frozen):
+    """How a dataset's file was written. New rows are read alike, unless they show another form.
+
+    It is no part of a key, since the same values may be written in many forms.
+    """
+
+    header: bool = True  # whether the file names its columns
+    names: tuple[str, ...] = ()  # of all its columns, which in a sparse file show the first index
+    sparse: bool = False
+    delimiter: str | None = None
+    decimals: dict[str, str] = {}  # the decimal mark of each column that showed one
+    thousands: bool = False  # whether a point or a comma marked thousands
+    patterns: dict[str, tuple[str, ...]] = {}  # by column, the formats that fitted all its dates
+    spellings: dict[str, dict[str, str]] = {}  # by column, the level of each label spelt otherwise
+    labels: tuple[str, ...] = ()  # the classes as the file spells them
+
+
 class Dataset(Frozen):
     name: str
     kind: str  # the name of its Source
@@ -121,6 +138,7 @@ class Dataset(Frozen):
     key: str  # of the values and the columns' names
     file_hashes: dict[str, str] = {}  # the sha256 of each file that was read
     reading: str = ""  # a digest of those files, the options and the reader's code
+    form: Form = Form()
     task: Literal["regression", "classification"]
     n_rows: int
     n_features: int

@@ -18,7 +18,7 @@ from mlflow.types.schema import AnyType, ColSpec, Schema, TensorSpec
 from scipy.special import softmax
 
 from pipeline.data.columns import Encoder
-from pipeline.data.reader.new_rows import frame_to_x
+from pipeline.data.reader.new_rows import Columns
 from pipeline.data.table import Column, Table
 from pipeline.errors import InputError
 from pipeline.models.ensemble import Ensemble, predicts_variance
@@ -56,8 +56,8 @@ class StoredModel:
     def _predict(
         self, model_input: pd.DataFrame, module: dict[str, Any]
     ) -> np.ndarray | pd.DataFrame:
-        columns = tuple(Column.from_json(column) for column in self.meta["columns"])
-        x = Encoder.from_json(self.meta["encoder"]).transform(frame_to_x(model_input, columns))
+        rows, _ = Columns.from_json(self.meta).read_frame(model_input)
+        x = Encoder.from_json(self.meta["encoder"]).transform(rows)
         ensemble = Ensemble.from_arrays(self.meta["network"] | module, self.arrays)
         output = ensemble.predict_averaged(x).mean(axis=0)
         if self._has_sd:
@@ -107,16 +107,12 @@ def describe_code(record: Record, method: MethodSpec, metadata: Metadata) -> dic
 
 
 def describe_rows(record: Record, dataset: Dataset) -> dict[str, Any]:
-    """Return a dataset's `columns`, their `types` in a signature, and its `classes`."""
+    """Return a dataset's `Columns` as JSON, with their `types` in a signature."""
+    columns = Columns.stored(record, dataset)
     if dataset.generated:
-        columns = [Column(f"x{at + 1}", "number").to_json() for at in range(dataset.n_features)]
-        return {"columns": columns, "types": ["double"] * len(columns), "classes": []}
+        return columns.to_json() | {"types": ["double"] * dataset.n_features}
     table = Table.from_arrays(*record.read_table(dataset))
-    return {
-        "columns": [column.to_json() for column in table.columns],
-        "types": list(map(_type, table.columns, table.x.T)),
-        "classes": list(table.classes),
-    }
+    return columns.to_json() | {"types": list(map(_type, table.columns, table.x.T))}
 
 
 def _type(column: Column, values: np.ndarray) -> str:

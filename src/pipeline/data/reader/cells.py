@@ -45,6 +45,14 @@ _LARGEST = 1e150  # beyond it, a variance overflows
 Readings = dict[str, pd.Series]  # a column's values, by each decimal mark that fits all its cells
 
 
+class AdviceError(InputError):
+    """A fault in a column, with advice on the options that would settle it for a dataset."""
+
+    def __init__(self, fault: str, advice: str) -> None:
+        super().__init__(f"{fault}. {advice}")
+        self.fault = fault
+
+
 def tidy(cells: pd.Series) -> pd.Series:
     """Remove stray spaces and invisible characters, and put accents in one Unicode form."""
     untidy = cells.str.contains("[^ -~]|^ | $|  ")
@@ -172,6 +180,13 @@ def _is_stored(cells: pd.Series) -> list[bool]:
     return [isinstance(cell, float | Decimal) for cell in cells]
 
 
+def has_marks(cells: pd.Series, marks: str) -> bool:
+    """Return whether a cell that is stored as text has one of these characters."""
+    if cells.dtype == object:
+        cells = spelt(cells[~np.array(_is_stored(cells), bool)])
+    return cells.dtype == "str" and any(cells.str.contains(m, regex=False).any() for m in marks)
+
+
 def read_both_ways(cells: pd.Series) -> Readings:
     """Parse filled cells with each decimal mark, and keep the readings that fit them all."""
     if cells.dtype.kind in "mMb":
@@ -210,9 +225,14 @@ def settle_mark(
     hinted = delimiter == ";" or (delimiter != "," and len(unclear) < n_texts)
     if written == "." and not proved and not hinted:
         return "."
-    raise InputError(
-        f"in column {cells.name!r}, {first_cell(unclear)}, where {written!r} could mark decimals "
-        "or thousands. Set `decimal` to '.' or ','"
+    raise unclear_mark(unclear, written)
+
+
+def unclear_mark(cells: pd.Series, written: str) -> AdviceError:
+    return AdviceError(
+        f"in column {cells.name!r}, {first_cell(cells)}, where {written!r} could mark decimals "
+        "or thousands",
+        "Set `decimal` to '.' or ','",
     )
 
 

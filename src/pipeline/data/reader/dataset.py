@@ -20,11 +20,12 @@ from pipeline.data.reader.kinds import (
     lacks_label,
     read_classes,
     settle_task,
+    spellings_of,
 )
 from pipeline.data.reader.options import FileOptions
 from pipeline.data.table import TEST, TRAIN, UNUSED, Column, Floats, Indices, Table
 from pipeline.errors import InputError, at
-from pipeline.record.schema import Splits
+from pipeline.record.schema import Form, Splits
 
 
 @dataclass(frozen=True)
@@ -176,6 +177,19 @@ def _assemble(grid: Grid, roles: _Roles, tested: np.ndarray | None, options: Fil
         times = time_ranks(*reader.read(roles.time), grid.cells[roles.time])
     if tested is not None:
         notes += _split_notes(tested, groups)
+    spellings = spellings_of(target, classes, y) if classes else {}
+    labels = {level: text for text, level in reversed(spellings.items())}
+    form = Form(
+        header=grid.header,
+        names=tuple(roles.names.values()),
+        sparse=grid.sparse,
+        delimiter=grid.delimiter,
+        decimals=reader.decimals,
+        thousands=reader.thousands,
+        patterns=reader.patterns,
+        spellings=reader.spellings,
+        labels=tuple(labels[level] for level in classes),
+    )
     return Table(
         x=np.column_stack([values for _, values in features.values()]),
         y=y,
@@ -186,6 +200,7 @@ def _assemble(grid: Grid, roles: _Roles, tested: np.ndarray | None, options: Fil
         notes=tuple(dict.fromkeys([*notes, *reader.notes])),
         times=times,
         tested=tested,
+        form=form,
     )
 
 

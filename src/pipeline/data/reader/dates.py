@@ -2,12 +2,19 @@
 
 import datetime
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from pipeline.data.reader.cells import ANY_NUMBER, FEW_LABELS, first_cell, sample, spelt
+from pipeline.data.reader.cells import (
+    ANY_NUMBER,
+    FEW_LABELS,
+    AdviceError,
+    first_cell,
+    sample,
+    spelt,
+)
 from pipeline.data.table import Kind
 from pipeline.errors import InputError
 
@@ -65,46 +72,54 @@ def is_iso(cells: pd.Series) -> bool:
     return bool(spelt(sample(cells)).str.fullmatch(_ISO).any())
 
 
-def parse_days(cells: pd.Series, kind: Kind, date_format: str | None) -> pd.Series:
-    """Convert filled cells to days. With no format, just one common reading must fit them all."""
+def parse_days(
+    cells: pd.Series, kind: Kind, given: str | None = None, usual: Sequence[str] = ()
+) -> tuple[pd.Series, tuple[str, ...]]:
+    """Convert filled cells to days, and list the formats that fit them all, which must agree.
+
+    The formats tried are the `given` one, or the `usual` ones if any fits, or all common ones.
+    """
     if kind == "date" and cells.dtype.kind == "M":
-        return _days_since_1970(cells)
+        return _days_since_1970(cells), ()
     if kind != "date" and cells.dtype.kind == "m":
-        return cells / pd.Timedelta(days=1)
+        return cells / pd.Timedelta(days=1), ()
     cells = spelt(cells)
-    readings = _readings(cells, kind, date_format)
-    whole = {form: days for form, days in readings.items() if days.notna().all()}
-    if not whole:
+    for forms in [[given]] if given else [usual, None]:
+        readings = _readings(cells, kind, forms)
+        if whole := {form: days for form, days in readings.items() if days.notna().all()}:
+            break
+    else:
         best = max(readings.values(), key=pd.Series.count, default=pd.Series(np.nan, cells.index))
-        raise InputError(
-            f"column {cells.name!r} holds {_NOUNS[kind]}, but {first_cell(cells[best.isna()])}. "
+        raise AdviceError(
+            f"column {cells.name!r} holds {_NOUNS[kind]}, but {first_cell(cells[best.isna()])}",
             "Mend it or list it under `missing`, set `date_format` (to {COLUMN: FORMAT} for one "
-            "column), or list the column under `categorical` or `drop`"
+            "column), or list the column under `categorical` or `drop`",
         )
     (form, days), *rivals = whole.items()
     for rival, other in rivals:
         if (differ := (days - other).abs() > 1e-12).any():
-            raise InputError(
+            raise AdviceError(
                 f"in column {cells.name!r}, {first_cell(cells[differ])}, a date that can be read "
-                f"in two ways. Set `date_format` to {form!r} or {rival!r}"
+                "in two ways",
+                f"Set `date_format` to {form!r} or {rival!r}",
             )
-    return days
+    return days, tuple(form for form in whole if form)
 
 
-def _readings(cells: pd.Series, kind: Kind, date_format: str | None) -> dict[str, pd.Series]:
-    """Parse the cells in each format that may fit them."""
+def _readings(cells: pd.Series, kind: Kind, forms: Sequence[str] | None) -> dict[str, pd.Series]:
+    """Parse the cells in these formats, or in each that may fit. A standard form's key is ""."""
     if kind == "duration":
-        return {"duration": _durations(cells)}
+        return {"": _durations(cells)}
     if kind == "time":
-        clocks = [date_format] if date_format else _fitting(cells, _CLOCKS)
-        spans = {} if date_format else {"duration": _durations(cells)}  # Some may have a fraction.
+        spans = {"": _durations(cells)} if forms is None else {}  # Some may have a fraction.
+        clocks = _fitting(cells, _CLOCKS) if forms is None else forms
         return spans | {form: _parse(cells, form, clock=True) for form in clocks}
     iso = cells.str.fullmatch(_ISO)
-    if date_format is not None:
+    if forms is not None:
         # A workbook's own dates arrive in ISO form, whatever the format of those typed as text.
-        return {date_format: _parse(cells, date_format).fillna(_parse(cells[iso], "ISO8601"))}
+        return {form: _parse(cells, form).fillna(_parse(cells[iso], "ISO8601")) for form in forms}
     if iso.mean() >= 0.5:
-        return {"ISO8601": _parse(cells.where(iso), "ISO8601")}
+        return {"": _parse(cells.where(iso), "ISO8601")}
     return {form: _parse(cells, form) for form in _fitting(cells, _DATES)}
 
 

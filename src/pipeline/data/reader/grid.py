@@ -1,8 +1,8 @@
 """A file's cells in rows and columns, and the names by which its columns are found."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 
@@ -25,6 +25,8 @@ class Grid:
     widths:     (row,) the number of fields on the line.
     typed:      whether the file gives each column a type and nulls of its own.
     categories: the columns that the file itself marks as categories.
+    patterns:   the formats of dates that the file itself declares.
+    header:     whether the file names its columns.
     sparse:     whether a column that the file lacks is all zeros.
     emptied:    the lines of the rows that were left out because all their cells are empty.
     """
@@ -34,6 +36,8 @@ class Grid:
     delimiter: str | None = None
     typed: bool = False
     categories: frozenset[int] = frozenset()
+    patterns: Mapping[int, str] = field(default_factory=dict)
+    header: bool = True
     sparse: bool = False
     notes: tuple[str, ...] = ()
     emptied: tuple[int, ...] = ()

@@ -16,6 +16,7 @@ from pipeline.data.reader.cells import (
     as_text,
     checked,
     first_cell,
+    has_marks,
     is_among,
     is_missing,
     parse_numbers,
@@ -53,6 +54,10 @@ class ColumnReader:
         amounts: Collection[int] = (),
     ) -> None:
         self.notes: list[str] = []
+        self.decimals: dict[str, str] = {}  # These four are as in Form, for the columns read.
+        self.thousands = False
+        self.patterns: dict[str, tuple[str, ...]] = {}
+        self.spellings: dict[str, dict[str, str]] = {}
         self._grid, self._options = grid, options
         self._cells = {key: grid.cells[key].rename(name) for key, name in names.items()}
         self._filled = {
@@ -71,10 +76,14 @@ class ColumnReader:
         """Return a column, and its values (row,) in the form of `Table.x`."""
         cells, filled, options = self._cells[key], self._filled[key], self._options
         kind, levels = self.kinds[key] or "number", tuple[str, ...]()
+        name = str(cells.name)
         if kind == "category":
             filled = cells[~lacks_label(cells, self._grid, options)]
             levels, codes = code_labels(filled, options, self.notes)
             values = pd.Series(codes, filled.index)
+            spellings = spellings_of(filled, levels, codes)
+            if others := {text: level for text, level in spellings.items() if text != level}:
+                self.spellings[name] = others
         elif kind == "number":
             readings = self._readings[key]
             mark = options.decimal or settle_mark(
@@ -82,9 +91,15 @@ class ColumnReader:
             )
             values = readings[mark] if mark in readings else parse_numbers(filled, mark)
             values = checked(values, filled, mark)
+            if options.decimal or has_marks(filled, ".,"):
+                self.decimals[name] = mark
+                self.thousands |= has_marks(filled, ".,".replace(mark, ""))
         else:
-            values = dates.parse_days(filled, kind, self._formats.get(key))
-        column = Column(str(cells.name), kind, levels, options.missing, self._formats.get(key))
+            declared = [self._grid.patterns[key]] if key in self._grid.patterns else []
+            values, self.patterns[name] = dates.parse_days(
+                filled, kind, self._formats.get(key), declared
+            )
+        column = Column(name, kind, levels, options.missing, self._formats.get(key))
         return column, values.reindex(cells.index).to_numpy(dtype=np.float64)
 
     def _kind(self, key: int, *, amount: bool) -> Kind | None:
@@ -157,6 +172,14 @@ def code_labels(
             "under `missing` or `not_missing`."
         )
     return tuple(levels), ranks[codes].astype(np.int64)
+
+
+def spellings_of(cells: pd.Series, levels: tuple[str, ...], codes: np.ndarray) -> dict[str, str]:
+    """Return the level of each spelling among these cells, in the order of their first rows."""
+    first = ~cells.duplicated().to_numpy()
+    return {
+        text: levels[code] for text, code in zip(spelt(cells[first]), codes[first], strict=True)
+    }
 
 
 def _are_codes(cells: pd.Series) -> bool:

@@ -38,6 +38,7 @@ def find_table(grid: Grid, options: FileOptions) -> Named:
         grid = _without_units(grid.rows(~repeats), options)
     else:
         names = [str(position) for position in range(grid.cells.shape[1])]
+        grid = replace(grid, header=False)
         if options.header is None:
             grid = grid.noting(f"Found no header: {grid.place(0)} is read as data.")
         if grid.delimiter is not None and grid.widths.min() > grid.cells.columns[-1] + 1:

@@ -43,6 +43,7 @@ def describe_file(
         key=digest([values, columns, table.target])[:16],
         file_hashes=hashes,
         reading=reading,
+        form=table.form,
         task=table.task,
         n_rows=len(table),
         n_features=len(table.columns),
@@ -70,8 +71,8 @@ def _stored(request: Request, reading: str) -> Table | None:
     earlier = record and record.plan.datasets.get(request.name)
     if record and earlier and earlier.reading == reading:
         with contextlib.suppress(InputError):  # The copy is lost or damaged.
-            meta, arrays = record.read_table(earlier)
-            return Table.from_arrays(meta | {"notes": earlier.notes}, arrays)
+            table = Table.from_arrays(*record.read_table(earlier))
+            return replace(table, notes=earlier.notes, form=earlier.form)
     return None
 
 

@@ -16,7 +16,20 @@ def upgrade_plan(plan: dict[str, Any]) -> dict[str, Any]:
         files = {file: content_digest(content) for file, content in code(method).items()}
         methods[name] = {key: method[key] for key in method if key != "code"} | {"files": files}
     sweeps = {name: _renamed(sweep) for name, sweep in plan["sweeps"].items()}
-    return plan | {"methods": methods, "sweeps": sweeps, "arms": [*map(_renamed, plan["arms"])]}
+    datasets = {name: one | {"form": _form(one)} for name, one in plan["datasets"].items()}
+    arms = [*map(_renamed, plan["arms"])]
+    return plan | {"datasets": datasets, "methods": methods, "sweeps": sweeps, "arms": arms}
+
+
+def _form(dataset: dict[str, Any]) -> dict[str, Any]:
+    """Recover what a dataset's options and notes tell of its file's form."""
+    options = dataset["options"]
+    dropped = options.get("drop", [])
+    found_none = any(note.startswith("Found no header") for note in dataset["notes"])
+    if dataset["target"].isdigit() and (found_none or options.get("header") is False):
+        width = dataset["n_features"] + 1 + len(dropped) + (options.get("group") is not None)
+        return {"header": False, "names": list(map(str, range(width)))}
+    return {"names": list(map(str, dropped)), "sparse": dataset["target"] == "label"}
 
 
 def code(method: dict[str, Any]) -> dict[str, bytes]:

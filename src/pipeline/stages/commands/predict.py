@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from pipeline.analysis.prediction import Prediction
-from pipeline.data.reader.new_rows import read_new_rows
+from pipeline.data.reader.new_rows import Columns
 from pipeline.data.table import Table
 from pipeline.display.tables import to_csv
 from pipeline.errors import InputError
@@ -40,7 +40,7 @@ def predict(
     (arm,) = headline_arms(record.plan, dataset, method or _leader(record, dataset))
     split = split_of(record, arm, ALL_ROWS)
     table = split.train
-    x, notes = read_new_rows(file, table.columns, split.dataset.options)
+    x, notes = Columns.stored(record, split.dataset).read_file(file)
     yield from (f"Warning: {note}" for note in notes)
     yield f"Fitting {arm.method} on all {len(table)} rows of {dataset}."
     if (sample := split.dataset.splits.sample) and sample < len(table):
