@@ -169,6 +169,19 @@ def test_a_run_gets_the_figures_that_show_it(tracked):
             assert artifact(record.folder, runs[name], f"figures/{stem}.png") == stem.encode()
 
 
+def test_a_figure_of_many_datasets_is_on_one_run_of_each_method(tmp_path):
+    datasets, missing = [dataset(name, splits=1) for name in "abcdef"], {("a", "single", 0)}
+    options = {"methods": ["ncl", "single"], "trials": 0, "repeats": 0}
+    record = make_record(tmp_path, datasets=datasets, missing=missing, **options)
+    write_figures(tmp_path, ("all", "", []), ("bars", "f", ["ncl"]))
+    runs = planned(record).values()
+    assert {(run.name, path) for run in runs for path in run.files if path.endswith(".png")} == {
+        ("a · ncl", "figures/all.png"),
+        ("b · single", "figures/all.png"),
+        ("f · ncl", "figures/bars.png"),
+    }
+
+
 @pytest.mark.parametrize(("setting", "splits"), [("none", ""), ("first", "0"), ("all", "012")])
 def test_the_plan_says_which_trials_are_runs(tmp_path, setting, splits):
     options = {"datasets": [dataset("a")], "methods": ["ncl"], "trials": 2}

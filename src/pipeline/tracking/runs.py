@@ -1,6 +1,7 @@
 """The runs that a record should have in MLflow. Nothing here opens a store."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -29,6 +30,8 @@ MODEL_PATH = "model"  # among a run's artifacts
 CAPTIONS = "figures/captions.txt"
 COLOUR, TABLES = "mlflow.runColor", "mlflow.loggedArtifacts"  # tags that the dashboard reads
 ORDER = "nclbench.order"  # the tag by which views sort
+_FEW_DATASETS = 5  # that each get a copy of a figure that shows them all
+Pair = tuple[str, str]  # a dataset and a method
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -72,18 +75,18 @@ def planned_runs(results: Results, beside: Sequence[Plan] = ()) -> list[PlannedR
     """Plan a run for each result so far, parents first. Colours differ from those `beside` too."""
     record, looks = results.record, joint_looks([results.plan, *beside])
     rows_of = cache(lambda dataset: describe_rows(record, results.plan.datasets[dataset]))
-    pairs: dict[tuple[str, str], list[ArmResult]] = {}
+    pairs: dict[Pair, list[ArmResult]] = {}
     for result in results.arms:
         pairs.setdefault((result.arm.dataset, result.arm.method), []).append(result)
+    trials = results.plan.tracking.trials
+    children = {pair: list(_children(arms, trials)) for pair, arms in pairs.items()}
     runs: list[PlannedRun] = []
-    for (dataset, method), arms in pairs.items():
-        if children := list(_children(arms, results.plan.tracking.trials)):
-            parent, model = _method_run(arms), _model(record, arms[0], rows_of)
-            files = parent.files | _figures(record.folder, dataset, method)
-            for run in (replace(parent, files=files, model=model), *children):
-                # Trials are compared within a method, so they have no colour of ours.
-                colour = {} if run.tags["kind"] == "trial" else {COLOUR: looks[method].color}
-                runs.append(replace(run, tags=run.tags | colour))
+    for pair, figures in _figures(record.folder, [one for one in pairs if children[one]]).items():
+        parent, model = _method_run(pairs[pair]), _model(record, pairs[pair][0], rows_of)
+        for run in (replace(parent, files=parent.files | figures, model=model), *children[pair]):
+            # Trials are compared within a method, so they have no colour of ours.
+            colour = {} if run.tags["kind"] == "trial" else {COLOUR: looks[pair[1]].color}
+            runs.append(replace(run, tags=run.tags | colour))
     return runs
 
 
@@ -301,16 +304,30 @@ def _tables(files: dict[str, bytes]) -> dict[str, str]:
     return {TABLES: json.dumps(listed)} if listed else {}
 
 
-def _figures(folder: Path, dataset: str, method: str) -> dict[str, bytes]:
-    """Return the report's figures that show a method on a dataset, and their captions, by path."""
-    index, files, captions = folder / "figures" / "index.json", {}, ""
+def _figures(folder: Path, pairs: Sequence[Pair]) -> dict[Pair, dict[str, bytes]]:
+    """Give each pair the report's figures that show it, and their captions, by path.
+
+    A figure of many datasets goes to each method's first pair alone, since it grows with them.
+    """
+    index, files = folder / "figures" / "index.json", {pair: dict[str, bytes]() for pair in pairs}
+    showing: dict[str, list[Pair]] = defaultdict(list)  # by a figure's dataset
+    for pair in pairs:
+        showing[pair[0]].append(pair)
+    firsts = {pair[1]: pair for pair in reversed(pairs)}
+    showing[""] = [*(pairs if len(showing) <= _FEW_DATASETS else firsts.values())]
+    captions: dict[Pair, str] = defaultdict(str)
     try:
         entries = json.loads(index.read_bytes()) if index.exists() else []
         for entry in sorted(entries, key=lambda entry: bool(entry["dataset"])):
-            path, methods = index.with_name(f"{entry['stem']}.png"), entry["methods"] or [method]
-            if (entry["dataset"] or dataset) == dataset and method in methods and path.exists():
-                files[f"figures/{path.name}"] = path.read_bytes()
-                captions += f"{path.name}\n{entry['caption']}\n\n"
+            if not (path := index.with_name(f"{entry['stem']}.png")).exists():
+                continue
+            content = path.read_bytes()
+            for pair in showing[entry["dataset"] or ""]:
+                if not entry["methods"] or pair[1] in entry["methods"]:
+                    files[pair][f"figures/{path.name}"] = content
+                    captions[pair] += f"{path.name}\n{entry['caption']}\n\n"
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{index} is damaged. Run `nclbench report` to write it again") from error
-    return files | {CAPTIONS: captions.encode()} if files else {}
+    for pair, text in captions.items():
+        files[pair][CAPTIONS] = text.encode()
+    return files
