@@ -132,6 +132,7 @@ class Training:
         self.bench, self.job, self.threads, self.attempt = bench, job, threads, attempt
         self.record, self.plan, self.first = bench.record, bench.record.plan, job.pieces[0][0]
         self.errors: dict[int, Exception] = {}
+        self.tuned: set[int] = set()
         self.done = [self._stored_fits(arm, split) for arm, split in job.pieces]
 
     def run(self) -> None:
@@ -147,6 +148,12 @@ class Training:
             for piece in group:
                 with self._sparing(piece):
                     self._tune([piece])
+                    if self.job.kind.evaluates:
+                        self._evaluate(piece)
+        if (self.errors or self.attempt.skip) and not self.job.kind.evaluates:
+            # The job of their final fits waits for all of these searches, so it will not start.
+            for piece in [piece for piece in waiting if piece not in self.errors]:
+                with self._sparing(piece):
                     self._evaluate(piece)
         for error in self.errors.values():
             raise error
@@ -189,9 +196,10 @@ class Training:
 
     def _tune(self, pieces: list[int]) -> None:
         record, searches = self.record, {}
-        for piece in pieces:
+        stored = record.whole_trials if self.job.kind.searches else record.read_trials
+        for piece in [piece for piece in pieces if piece not in self.tuned]:
             arm, index = self.job.pieces[piece]
-            if len(trials := record.whole_trials(arm, index)) < arm.n_trials:
+            if len(trials := stored(arm, index)) < arm.n_trials:
                 arm, _ = with_inherited(record, arm, index)
                 split, method = split_of(record, arm, index), self.bench.method(arm)
                 searches[piece] = Search(arm, split, trials, shared_trials(record, arm, index))
@@ -203,10 +211,11 @@ class Training:
                 search.save(record, reads)
                 self.done[piece] = self._tuning_done(search.arm, len(search.trials))
             self.attempt.tell(done=sum(self.done), saved=True)
+        self.tuned.update(pieces)
 
     def _evaluate(self, piece: int) -> None:
         record, (arm, index) = self.record, self.job.pieces[piece]
-        if not self.job.kind.evaluates or has_result(record, arm, index):
+        if has_result(record, arm, index):
             return
         split = split_of(record, arm, index)
         predictor = self.bench.predictor(arm, split)
