@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs, so that --help answers at once."""
 
 import errno
+import gc
 import io
 import shlex
 import sys
@@ -280,6 +281,7 @@ def _shown(path: Path) -> str:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # as in a worker
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack the letters of the data.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

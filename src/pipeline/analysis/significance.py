@@ -134,8 +134,6 @@ def rank_methods(errors: ArrayLike, *, alpha: float = 0.05) -> Ranking:
     Wilcoxon's test compares the sizes of differences between datasets. Pass the logarithm of an
     error that has units, such as RMSE, or the units decide how much each dataset counts.
     """
-    from scipy.stats import rankdata
-
     require_probability(alpha, "alpha")
     table = as_floats(errors, "errors")
     require_axes(table, "errors", ("dataset", "method"))
@@ -146,7 +144,7 @@ def rank_methods(errors: ArrayLike, *, alpha: float = 0.05) -> Ranking:
             "pass infinity to rank a failed method last."
         )
     n_datasets, n_methods = table.shape
-    ranks = rankdata(table, axis=1)
+    ranks = _ranks(table)
     mean_ranks = ranks.mean(axis=0)
     if reason := _why_untestable(n_datasets, n_methods, alpha):
         return Ranking(mean_ranks, np.nan, np.full((n_methods, n_methods), np.nan), [], reason)
@@ -164,16 +162,22 @@ def spearman(first: ArrayLike, second: ArrayLike) -> float:
 
     The result is NaN if fewer than 3 pairs remain, or if either side is constant.
     """
-    from scipy.stats import rankdata
-
     pairs = np.array(_as_pair(first, second))
     pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
     count = pairs.shape[1]
     if count < 3:
         return np.nan
-    left, right = rankdata(pairs, axis=1) - (count + 1) / 2
+    left, right = _ranks(pairs) - (count + 1) / 2
     scale = np.sqrt(np.sum(left**2) * np.sum(right**2))
     return float(np.sum(left * right) / scale) if scale else np.nan
+
+
+def _ranks(table: Floats) -> Floats:
+    """Rank each row from 1, with ties at their mean rank. scipy.stats is slow to import."""
+    ranks = np.empty(table.shape)
+    for at, (row, ordered) in enumerate(zip(table, np.sort(table), strict=True)):
+        ranks[at] = (ordered.searchsorted(row) + ordered.searchsorted(row, "right") + 1) / 2
+    return ranks
 
 
 def _why_untestable(n_datasets: int, n_methods: int, alpha: float) -> str | None:
