@@ -1,65 +1,75 @@
-"""Time the DAG, the report and tracking at the size of `uci` and at ten times that.
+"""Time all but the training of experiments with more and more datasets.
 
-The records are generated, so nothing is trained. docs/performance.md has the method.
+Each dataset has 12 methods and 20 splits, and 3 of the methods are tuned. The records are
+generated, so each job starts, finds its results stored, and ends.
 """
 
-import os
-import resource
-import subprocess
+import argparse
 import sys
 import tempfile
 from pathlib import Path
 
 import yaml
+from usage import ROOT, measure
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(ROOT / "tests"))
 from records import make_outcome, make_trials
 
-from pipeline.experiment.plan import load_experiment
-from pipeline.record.store import Record
-from pipeline.stages.jobs import all_jobs
+from pipeline.stages.session import open_session
 
-# Each dataset gives 8 pairs of jobs for each of 4 methods, so 5 give a few more jobs than `uci`.
-DATASETS = (5, 50)
-SETTINGS = {
-    "splits": {"count": 8},
-    "tuning": {"trials": 10},
+SPACE = {"n_hidden": 4, "n_layers": 1, "activation": "tanh", "bins": 0, "steps": 100}
+SPACE |= {"lam": 0.5, "learning_rate": 0.01, "weight_decay": 1e-3}
+TUNED = {"learning_rate": {"low": 1e-3, "high": 0.1, "log": True}}
+EXPERIMENT = {
+    "methods": {
+        f"m{count}": {"base": "ncl", "space": {"n_members": count} | ({} if count % 4 else TUNED)}
+        for count in range(2, 14)
+    },
+    "space": SPACE,
+    "splits": {"count": 20},
+    "tuning": {"trials": 4},
     "resampling": {"repeats": 0},
-    "jobs": {"splits_per_job": 1},
+}
+RUN = ("run", "scale.yaml", "--out", "out", "--cores", 1, "--")
+COMMANDS = {
+    "Planning": (*RUN, "--dry-run"),
+    "Planning and jobs": (*RUN, "--forcerun", "tune", "resample", "--until", "resample"),
+    "Report": ("report", "out"),
+    "Tracking": ("track", "out"),
+    "Tracking again": ("track", "out"),
 }
 
 
 def generate(home: Path, n_datasets: int) -> int:
-    """Write an experiment file and its finished record. Gives the number of jobs."""
+    """Write an experiment file and its finished record, and return the number of jobs."""
     datasets = {f"data{index}": {"base": "friedman"} for index in range(n_datasets)}
-    (home / "scale.yaml").write_text(yaml.safe_dump(SETTINGS | {"datasets": datasets}))
-    plan, record = load_experiment(home / "scale.yaml").plan, Record(home / "out")
-    record.write_plan(plan)
-    for arm in plan.arms:
-        for split in range(arm.n_splits):
-            record.write_trials(arm, split, trials := make_trials(arm, split))
-            outcome = make_outcome(plan.datasets[arm.dataset], arm, split, trials, rows=100)
-            record.write_outcome(arm, split, outcome)
-    return len(all_jobs(record))
-
-
-def cpu_seconds(home: Path, *words: str) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    command = [Path(sys.executable).with_name("nclbench"), *words]
-    subprocess.run(command, cwd=home, check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    (home / "scale.yaml").write_text(yaml.safe_dump(EXPERIMENT | {"datasets": datasets}))
+    session = open_session(str(home / "scale.yaml"), home / "out")
+    session.begin()
+    record = session.record
+    for arm, split in record.pieces():
+        if trials := make_trials(arm, split):
+            record.write_trials(arm, split, trials)
+        outcome = make_outcome(record.plan.datasets[arm.dataset], arm, split, trials, rows=100)
+        record.write_outcome(arm, split, outcome)
+    return len(session.jobs)
 
 
 def main() -> None:
-    os.environ.pop("MLFLOW_TRACKING_URI", None)
-    print("| Jobs | DAG | Report | Tracking | Tracking again |\n|---|---|---|---|---|")
-    for count in DATASETS:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("datasets", type=int, nargs="*", default=[10, 100], help="their numbers")
+    counts = parser.parse_args().datasets
+    print("Each command's CPU seconds and peak memory.\n")
+    print(f"| Datasets | Jobs | {' | '.join(COMMANDS)} | MLflow's files |")
+    print("|--:" * (len(COMMANDS) + 3) + "|")
+    for count in counts:
         with tempfile.TemporaryDirectory() as scratch:
-            jobs = generate(home := Path(scratch), count)
-            commands = [("run", "scale.yaml", "--out", "out", "--", "-n"), ("report", "out")]
-            seconds = [cpu_seconds(home, *each) for each in (*commands, *[("track", "out")] * 2)]
-        print(f"| {jobs} | {' | '.join(f'{each:.0f} s' for each in seconds)} |", flush=True)
+            print(f"| {count} | {generate(home := Path(scratch), count):,} |", end="", flush=True)
+            for words in COMMANDS.values():
+                _, seconds, peak = measure(*words, folder=home)
+                print(f" {seconds:.1f} s, {peak:,.0f} MB |", end="", flush=True)
+            files = (path for path in home.glob("out/mlflow-artifacts/**/*") if path.is_file())
+            print(f" {sum(path.stat().st_size for path in files) / 1e6:,.0f} MB |")
 
 
 if __name__ == "__main__":

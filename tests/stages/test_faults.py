@@ -10,13 +10,14 @@ import psutil
 import pytest
 from running import BIN, TINY, command, numbers, plan_of, run_here, write_experiment, written
 
+from pipeline.errors import InputError
 from pipeline.experiment import final
 from pipeline.record.store import Record
 from pipeline.report.warnings import warnings
 from pipeline.results.frames import Results
 from pipeline.stages import states, training
 from pipeline.stages.commands.clean import unused_files
-from pipeline.stages.jobs import all_jobs, work_jobs
+from pipeline.stages.jobs import all_jobs, find_job, work_jobs
 from pipeline.stages.progress import Progress, job_failures, status
 from pipeline.stages.session import Session, load_for
 from pipeline.stages.supervisor import WHOLE, Allocation, Supervisor
@@ -121,6 +122,41 @@ def test_the_time_that_a_run_is_suspended_does_not_count(tmp_path):
         os.killpg(process.pid, signal.SIGCONT)
         printed = process.stderr.read()
     assert process.returncode == 0, printed
+
+
+@pytest.mark.parametrize("deed", ["raise MemoryError", "os.kill(os.getpid(), signal.SIGKILL)"])
+def test_a_search_that_runs_out_of_memory_spares_the_others_final_fits(tmp_path, deed):
+    # A split has two trials of two folds.
+    options = PLAIN | {"methods": {"mine": METHODS["mine"] | {"space": {"alpha": [1.0, 2.0]}}}}
+    write_model(tmp_path, f"if self.number == 6: {deed}")
+    session = Session(load_for(write_experiment(tmp_path, **options), tmp_path), tmp_path / "out")
+    session.begin()
+    job, supervisor = session.jobs[0], Supervisor(session.folder, session.record.plan)
+    ((message, _),) = job_failures(job, supervisor.run(job, 1))
+    assert message.startswith("tune mine on friedman failed on split 1: ")
+    assert finished(session.record) == [True, False, True]
+    # The lack of memory left no mark, so a later run gives what an unbroken one does.
+    del session
+    gc.collect()
+    resumed, _ = run_here(tmp_path, **options)
+    (tmp_path / "whole").mkdir()
+    write_model(tmp_path / "whole", "pass")
+    assert numbers(resumed) == numbers(run_here(tmp_path / "whole", **options)[0])
+
+
+def test_a_job_reads_the_plan_of_its_own_dataset_alone(tmp_path):
+    datasets = {name: {"base": "friedman", "n_train": 40} for name in ("a", "B.c")}
+    options = {"datasets": datasets, "sweeps": {"lam": {"grid": {"lam": [0, 1]}}}}
+    run_here(tmp_path, methods={"earlier": {"base": "ncl"}}, tuning={"trials": 1}, **options)
+    record, _ = run_here(tmp_path, tuning={"trials": 1}, **options)
+    assert record.adopted
+    for job in work_jobs(record):
+        excerpt, found = find_job(record.folder, job.rule, job.name)
+        assert list(excerpt.plan.datasets) == [job.dataset]
+        assert vars(found) == vars(job)
+        assert found.files(excerpt) == job.files(record)
+    with pytest.raises(InputError, match="changed during the run"):
+        find_job(record.folder, job.rule, f"{job.name}0")
 
 
 def test_a_job_that_runs_out_of_time_goes_on_from_its_resamples(tmp_path):

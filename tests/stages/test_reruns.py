@@ -126,7 +126,7 @@ def test_a_write_that_fails_says_so_and_leaves_what_was_there(tmp_path, record, 
 
     def fill_the_disk(descriptor):
         calls.append(sync(descriptor))
-        if len(calls) > 2:
+        if len(calls) > 4:  # The plan, its two excerpts and the digest of the code come first.
             raise OSError(28, "No space left on device")
 
     more = {"tuning": TINY["tuning"] | {"trials": 7}}

@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import uuid
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import fields
 from functools import cached_property, partial
@@ -33,6 +34,7 @@ Piece = tuple[Arm, int]  # an arm and one of its splits
 KINDS = ("trials", "fits")
 _MODEL = "model_"
 _HOME = ".work/home"
+_NO_DATASET = "no.dataset"  # No slug has a dot.
 _DAMAGED_PLAN = (
     "The results are untouched. Restore the plan from a copy. If there is none, remove it, put "
     "the folder's `defaults` in the experiment file (see tables/provenance.json), and run again"
@@ -119,22 +121,41 @@ class Record:
 
     def write_plan(self, plan: Plan) -> None:
         """Write the plan in today's format. No result's file is ever converted."""
-        header = {
-            "format": FORMAT,
-            "identity": self.identity if self.has_plan() else uuid.uuid4().hex,
-            "adopted": self.adopted,
-            "plan": plan.model_dump(mode="json"),
-        }
+        identity = self.identity if self.has_plan() else uuid.uuid4().hex
+        header = _header_of(plan, identity, self.adopted)
         if not self.has_plan() or header != self._header:
             write_whole(self.plan_path, seal(header, indent=1))
         self._header, self.plan = header, plan
 
+    def excerpt(self, stem: str = _NO_DATASET) -> "Record":
+        """Open the record with a plan of one dataset, by its slug, or of none.
+
+        A job needs no more, so its cost does not grow with the rest of the experiment.
+        """
+        record = Record(self.folder)
+        record.plan_path = self.folder / ".work" / "plans" / f"{stem}.json"
+        return record
+
+    def write_excerpts(self) -> None:
+        plan, arms, adopted = self.plan, defaultdict(list), defaultdict[str, dict[str, str]](dict)
+        for arm in plan.arms:
+            arms[slug(arm.dataset)].append(arm)
+        for folder, holder in self.adopted.items():
+            adopted[folder.split("/")[1]][folder] = holder
+        datasets = {slug(name): {name: dataset} for name, dataset in plan.datasets.items()}
+        datasets[_NO_DATASET] = {}
+        for stem, kept in datasets.items():
+            cut = {"datasets": kept, "arms": tuple(arms[stem]), "published": (), "notes": ()}
+            header = _header_of(plan.model_copy(update=cut), self.identity, adopted[stem])
+            _write_if_changed(self.excerpt(stem).plan_path, seal(header))
+
     def pieces(self) -> list[Piece]:
         """List each planned result once, with the first arm that asks for it."""
-        pieces: dict[Path, Piece] = {}
+        pieces: dict[tuple[Path, int], Piece] = {}
         for arm in self.plan.arms:
+            folder = self.folder_of("fits", arm)
             for split in range(arm.n_splits):
-                pieces.setdefault(self.outcome_path(arm, split), (arm, split))
+                pieces.setdefault((folder, split), (arm, split))
         return list(pieces.values())
 
     def table_path(self, dataset: Dataset) -> Path:
@@ -175,9 +196,7 @@ class Record:
         return files
 
     def write_code(self, name: str, content: bytes) -> None:
-        path = self.code_path(name, content_digest(content))
-        if not path.is_file() or path.read_bytes() != content:
-            write_whole(path, content)
+        _write_if_changed(self.code_path(name, content_digest(content)), content)
 
     def trials_path(self, arm: Arm, split: int) -> Path:
         return self.folder_of("trials", arm) / f"{split}.jsonl"
@@ -270,10 +289,20 @@ class Record:
     def folder_of(self, kind: str, arm: Arm) -> Path:
         """Locate the folder that holds an arm's "trials" or "fits"."""
         folder = arm_folder(kind, arm)
-        path = self.root / self.adopted.get(folder, folder)
-        if ".." in path.parts[-4:] or path.parents[3] != self.root:
+        folder = self.adopted.get(folder, folder)
+        if len(parts := folder.split("/")) != 4 or not {"", ".", ".."}.isdisjoint(parts):
             raise DamagedError(self.plan_path, _DAMAGED_PLAN)
-        return path
+        return self.root / folder
+
+
+def _write_if_changed(path: Path, content: bytes) -> None:
+    if not path.is_file() or path.read_bytes() != content:
+        write_whole(path, content)
+
+
+def _header_of(plan: Plan, identity: str, adopted: dict[str, str]) -> dict[str, Any]:
+    dumped = plan.model_dump(mode="json")
+    return {"format": FORMAT, "identity": identity, "adopted": adopted, "plan": dumped}
 
 
 def arm_folder(kind: str, arm: Arm) -> str:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pipeline.errors import InputError
 from pipeline.experiment.costs import final_fits, gigabytes, row_counts, tuning_fits
 from pipeline.experiment.provenance import code_digest
 from pipeline.record.files import DamagedError, digest, slug, write_whole
@@ -121,10 +122,25 @@ class Job:
 def all_jobs(record: Record) -> list[Job]:
     """List the jobs that write to the record, and then the report and tracking."""
     jobs = work_jobs(record)
+    return jobs + _view_jobs(record, jobs)
+
+
+def _view_jobs(record: Record, jobs: Sequence[Job]) -> list[Job]:
     key = digest([record.plan.without_costs(), code_digest(views=True)])
     report = Job("report", key[:12], needs=[job.marker for job in jobs])
     name = digest([key, os.environ.get("MLFLOW_TRACKING_URI", "")])[:12]
-    return [*jobs, report, Job("track", name, needs=[report.marker])]
+    return [report, Job("track", name, needs=[report.marker])]
+
+
+def find_job(folder: Path, rule: str, name: str) -> tuple[Record, Job]:
+    """Find a job of the run that has begun, and open as much of the record as it needs."""
+    record = Record(folder)
+    if KINDS[rule].is_stored:
+        record = record.excerpt(name.partition(".")[0])
+    for job in work_jobs(record) if KINDS[rule].is_stored else _view_jobs(record, []):
+        if (job.rule, job.name) == (rule, name):
+            return record, job
+    raise InputError("the experiment or the code changed during the run. Run it again")
 
 
 def work_jobs(record: Record) -> list[Job]:

@@ -66,6 +66,7 @@ class Session:
             record.write_alias(alias)
         self._write_code()
         record.write_plan(plan)
+        record.write_excerpts()
         write_whole(self.folder / CODE_AT_START, self.code.encode())
         # Results go before their trials, which may be all that shows them to be stale.
         for path in sorted(self.survey.replaced):

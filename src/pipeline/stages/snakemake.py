@@ -21,7 +21,7 @@ from pipeline.record.files import write_whole
 from pipeline.record.store import Record
 from pipeline.shipped import SHIPPED
 from pipeline.stages import states
-from pipeline.stages.jobs import Job, all_jobs
+from pipeline.stages.jobs import Job, all_jobs, find_job
 from pipeline.stages.progress import Watcher, job_failures
 from pipeline.stages.supervisor import Supervisor, this_allocation
 
@@ -31,6 +31,7 @@ if TYPE_CHECKING:  # A cluster job reads this file twice, and should not import 
 # A cluster job reads the Snakefile again, and learns the folder from this variable.
 _FOLDER = "NCLBENCH_RUNNING_IN"
 PROFILES = SHIPPED / "workflow" / "profiles"
+_DEFAULT_RATE = 100, 1  # Snakemake's limit: so many jobs in so many seconds
 STOPPED = "Stopped. Finished work is kept, and the same command runs the rest."
 
 
@@ -57,8 +58,8 @@ class JobBoard:
             self.launch = _or_exit(lambda: _launch(workflow.config_settings))
             record, jobs = self.launch.session.record, self.launch.session.jobs
             os.environ[_FOLDER] = str(record.folder)
-        else:
-            record = Record(Path(os.environ[_FOLDER]))
+        else:  # It is asked for one job, which `job` finds.
+            record = Record(Path(os.environ[_FOLDER])).excerpt()
             jobs = all_jobs(record)
         self.folder, self.plan = record.folder, record.plan
         self.jobs = {(job.rule, job.name): job for job in jobs}
@@ -79,9 +80,14 @@ class JobBoard:
     def markers(self) -> list[str]:
         return [job.marker for job in self.jobs.values()]
 
+    def job(self, rule: str, name: str) -> Job:
+        if (rule, name) not in self.jobs:
+            self.jobs[rule, name] = find_job(self.folder, rule, name)[1]
+        return self.jobs[rule, name]
+
     def lookup(self, rule: str, value: Callable[[Job], Any]) -> Callable[..., Any]:
         """Make a function of the wildcards, from one of the job."""
-        return lambda wildcards: value(self.jobs[rule, wildcards.job])
+        return lambda wildcards: value(self.job(rule, wildcards.job))
 
     def needs(self, rule: str) -> Callable[..., Any]:
         """Give a job's inputs. Their age says nothing, as the session removes stale markers."""
@@ -96,15 +102,15 @@ class JobBoard:
         """Give a job's requests. They double at each retry, and a paused job gets the most time."""
 
         def memory(wildcards: Any, attempt: int) -> int:
-            return self.jobs[rule, wildcards.job].mem_mb * 2 ** (attempt - 1)
+            return self.job(rule, wildcards.job).mem_mb * 2 ** (attempt - 1)
 
         def minutes(wildcards: Any, attempt: int) -> int:
-            job, most = self.jobs[rule, wildcards.job], math.ceil(self.plan.jobs.max_minutes)
+            job, most = self.job(rule, wildcards.job), math.ceil(self.plan.jobs.max_minutes)
             paused = states.read_state(self.folder, job).paused
             return most if paused else min(job.minutes * 2 ** (attempt - 1), most)
 
         resources: dict[str, Callable[..., Any]] = {"mem_mb": memory, "runtime": minutes}
-        if any(job.gpus for job in self.jobs.values()):
+        if not self.is_main or any(job.gpus for job in self.jobs.values()):
             resources["gpu"] = self.lookup(rule, lambda job: job.gpus)
         return resources
 
@@ -136,6 +142,7 @@ class JobBoard:
                     raise InputError(f"methods.{method}: on Slurm a job has one GPU. Write `cuda`")
         if self.launch.stop:  # Snakemake has put in its own, which waits for the jobs to finish.
             signal.signal(signal.SIGTERM, self.launch.stop)
+        _lighten(self.workflow.scheduler, self.workflow.nodes or self.workflow.cores)
         self.launch.session.begin()
         live = self.launch.quiet and sys.stderr.isatty()
         self.launch.watcher = Watcher(self.folder, [*self.jobs.values()], self.name, live=live)
@@ -145,7 +152,7 @@ class JobBoard:
         """Have a worker process do one job. Snakemake calls this in a thread."""
         from snakemake.exceptions import WorkflowError
 
-        job = self.jobs[rule, name]
+        job = self.job(rule, name)
         allocation = None if self.is_main else this_allocation(self.plan.jobs.max_minutes)
         state = self.supervisor.run(job, threads, allocation)
         if self.is_main:
@@ -167,6 +174,18 @@ class JobBoard:
             self.launch.watcher.stop()
         for failure in self.launch.session.failures():
             print(f"{MISTAKE}{failure.message}", file=sys.stderr)
+
+
+def _lighten(scheduler: Any, slots: int) -> None:
+    """Keep the cost of scheduling one job from growing with the number of jobs.
+
+    Snakemake would weigh all ready jobs in each round. Under a limit on their rate, each job that
+    ends would also add a round every second, for the rest of the run. A user's own limit stays.
+    """
+    scheduler.subsample = scheduler.subsample or max(32, 2 * slots)
+    limiter = scheduler.job_rate_limiter
+    if limiter and (limiter.max_jobs, limiter.timespan) == _DEFAULT_RATE:
+        scheduler.job_rate_limiter = None
 
 
 def _launch(settings: Any) -> Launch:

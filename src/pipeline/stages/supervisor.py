@@ -130,7 +130,7 @@ class _Watch:
     def follow(self, worker: Worker, threads: int) -> None:
         """Send the job to a worker, and watch until it has ended or must be replaced."""
         job, state, self.piece, self.counting = self.job, self.state, None, False
-        task = {"marker": job.marker, "log": str(self.folder / job.log), "threads": threads}
+        task = {"job": (job.rule, job.name), "log": str(self.folder / job.log), "threads": threads}
         worker.send(**task, skip=list(state.faults), careful=state.careful)
         self.sent_at = self.moved_at = clock().now()
         self.cpu_seconds = 0.0

@@ -6,6 +6,7 @@ started, so nothing outlives the run.
 """
 
 import ctypes
+import gc
 import json
 import math
 import os
@@ -121,6 +122,7 @@ def main() -> None:
     # Before the libraries load. It also holds for those that load later.
     os.environ.update(dict.fromkeys(ONE_THREAD, "1"))
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    gc.set_threshold(100_000)  # At the usual 700, collecting takes a quarter of the imports' time.
     _fork_guard()
     # The pipes are moved aside, so that a user's code may read and print as it likes.
     orders, events = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
@@ -158,16 +160,12 @@ def _run(task: dict[str, Any], tell: Any) -> None:
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.close(log)
-    from pipeline.record.store import Record
-    from pipeline.stages.jobs import Attempt, all_jobs
+    from pipeline.stages.jobs import Attempt, find_job
 
-    record = Record(Path.cwd())
-    jobs = [job for job in all_jobs(record) if job.marker == task["marker"]]
-    if not jobs:
-        raise InputError("the experiment or the code changed during the run. Run it again")
-    jobs[0].run(record, task["threads"], Attempt(task["skip"], task["careful"], tell))
+    record, job = find_job(Path.cwd(), *task["job"])
+    job.run(record, task["threads"], Attempt(task["skip"], task["careful"], tell))
     if not task["skip"]:
-        jobs[0].mark_done(record)
+        job.mark_done(record)
 
 
 if __name__ == "__main__":
