@@ -24,6 +24,8 @@ Experiment = Annotated[str, typer.Argument(help="A YAML file, or a shipped name 
 Folder = Annotated[Path, typer.Argument(help="A results folder.")]
 Out = Annotated[Path | None, typer.Option(help="The results folder. [default: results/NAME]")]
 Folders = Annotated[list[Path], typer.Argument(help="Results folders.")]
+Dataset = Annotated[str | None, typer.Option(help="Needed if there are several.")]
+Method = Annotated[str | None, typer.Option(help="[default: the best mean]")]
 
 
 @app.command()
@@ -230,26 +232,38 @@ def table(
         beside=beside,
         blends=blends,
         form=form,
-        tell=lambda note: print(note, file=sys.stderr),
+        tell=_tell,
     )
     print(text, end="")
 
 
 @app.command()
-def predict(
+def fit(
     folder: Folder,
+    out: Annotated[Path, typer.Option(help="A new folder for the model.")],
+    dataset: Dataset = None,
+    method: Method = None,
+) -> None:
+    """Tune and fit one method on all rows, and save it as a model. This runs the record's code."""
+    from pipeline.record.store import Record
+    from pipeline.stages.commands.fit import fit
+
+    fit(Record(folder), out, dataset=dataset, method=method, tell=_tell)
+
+
+@app.command()
+def predict(
+    source: Annotated[Path, typer.Argument(help="A saved model, or a results folder.")],
     file: Annotated[Path, typer.Argument(help="New rows, with the dataset's input columns.")],
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
-    dataset: Annotated[str | None, typer.Option(help="Needed if there are several.")] = None,
-    method: Annotated[str | None, typer.Option(help="[default: the best mean]")] = None,
+    dataset: Dataset = None,
+    method: Method = None,
     level: Annotated[float, typer.Option(help="The share that an interval should cover.")] = 0.9,
 ) -> None:
-    """Tune and fit one method on all rows, and predict new ones. This runs the record's code."""
-    from pipeline.record.store import Record
+    """Predict new rows. A results folder first fits its model, once. This runs the model's code."""
     from pipeline.stages.commands.predict import predict
 
-    for line in predict(Record(folder), file, out, dataset=dataset, method=method, level=level):
-        print(line, file=sys.stderr)
+    predict(source, file, out, dataset=dataset, method=method, level=level, tell=_tell)
 
 
 @app.command()
@@ -260,6 +274,10 @@ def export(folder: Folder) -> None:
     predictions, studies = export(folder)
     print(f"Predictions:  {predictions}")
     print(f"Studies:      optuna-dashboard {shlex.quote(f'sqlite:///{studies}')}")
+
+
+def _tell(note: str) -> None:
+    print(note, file=sys.stderr)
 
 
 def _summarise(folder: Path) -> None:

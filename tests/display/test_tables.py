@@ -20,13 +20,21 @@ def test_a_csv_file_keeps_every_digit(values):
     assert [float(line) for line in lines[1:]] == values
 
 
-@pytest.mark.parametrize("text", ["=1+1", " +1", "-a", "@x", "\t=1", "a;=1", "a\n=1", "a\r=1"])
+@pytest.mark.parametrize(
+    "text", ["=1+1", " +1", "-a", "+1+1", "--A1", "@x", "\t=1", "a;=1", "a\n=1", "a\r=1"]
+)
 @pytest.mark.parametrize("delimiter", ",;\t")
 def test_no_cell_of_a_spreadsheet_is_a_formula(text, delimiter):
     written = tables.to_csv(pd.DataFrame({text: [text], "b": [1.5]}))
     cells = [cell for row in csv.reader(io.StringIO(written), delimiter=delimiter) for cell in row]
     assert cells
     assert not [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@"))]
+
+
+@pytest.mark.parametrize("text", ["+", "-", "++", "+/-", "+1", "-1,5", "-5%", "=", "<=50K", "A+"])
+def test_signs_and_signed_numbers_are_written_as_they_are(text):
+    written = tables.to_csv(pd.DataFrame({"label": [text]}))
+    assert list(csv.reader(io.StringIO(written))) == [["label"], [text]]
 
 
 @given(st.text("ab_*`[]()<>|~&#;!\\", min_size=1))

@@ -196,9 +196,8 @@ def test_the_commands_and_mlflow_treat_it_as_a_method(tmp_path):
     assert runs["plant/stack"].params["settings_of"] == "picks.json"
     assert not runs["plant/stack/split/0"].params  # No one pick's settings are the blend's.
 
-    options = {"dataset": None, "method": "stack", "level": 0.9}
-    list(predict(record, tmp_path / "plant.csv", tmp_path / "new.csv", **options))
-    assert list(pd.read_csv(tmp_path / "new.csv")) == ["prediction", "sd", "low", "high"]
+    predict(record.folder, tmp_path / "plant.csv", tmp_path / "new.csv", method="stack", tell=print)
+    assert list(pd.read_csv(tmp_path / "new.csv"))[:4] == ["prediction", "sd", "low", "high"]
     assert [len(record.read_trials(one, -1)) for one in record.plan.sources(arm)] == [4, 4, 0]
 
     record.held_out_path(arm_of(record, "ncl"), 0, 2).unlink()

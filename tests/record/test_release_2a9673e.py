@@ -79,16 +79,8 @@ def test_the_first_releases_search_neither_starts_nor_goes_on(home):
     message = r"needs trials from the search of `defaults: 1`.*put `defaults: 2`"
     with pytest.raises(InputError, match=message):
         run_session(path, home / "new")
-    lines = predict(
-        Record(home / "first"),
-        home / "plant.csv",
-        home / "predicted.csv",
-        dataset=None,
-        method="ncl",
-        level=0.9,
-    )
     with pytest.raises(InputError, match=message):
-        list(lines)
+        predict(home / "first", home / "plant.csv", home / "new.csv", method="ncl", tell=print)
     edit(path, "trials: 4", "trials: 5")
     with pytest.raises(InputError, match=message):
         run(home, "first")
@@ -113,8 +105,9 @@ def test_a_method_that_bore_anothers_name_still_predicts(home):
     plan = record.plan
     misnamed = plan.methods["deep-ensemble"].model_copy(update={"base": "ncl"})
     record.write_plan(plan.model_copy(update={"methods": plan.methods | {misnamed.name: misnamed}}))
-    options = {"dataset": "plant", "method": "deep-ensemble", "level": 0.9}
-    assert list(predict(record, home / "plant.csv", home / "new.csv", **options))[-1][:5] == "Wrote"
+    options = {"dataset": "plant", "method": "deep-ensemble", "tell": print}
+    predict(record.folder, home / "plant.csv", home / "new.csv", **options)
+    assert pd.read_csv(home / "new.csv")["prediction"].notna().all()
 
 
 def test_its_tables_open_without_the_record(home):

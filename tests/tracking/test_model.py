@@ -95,7 +95,11 @@ def test_a_new_fit_replaces_the_model_and_none_is_a_pickle(folder, load):
         *("MLmodel", "ensemble.npz", "conda.yaml", "python_env.yaml", "requirements.txt")
     }
     with np.load(home / "data" / "ensemble.npz", allow_pickle=False) as arrays:
-        assert set(dict(arrays)) == {"weights", "input_scaling", "target_scaling", "meta.json"}
+        names = {name.removeprefix("0/") for name in dict(arrays)}
+    assert names == {"weights", "input_scaling", "target_scaling", "meta.json"}
+    assert logged.tags["fitted_on"] == "split 0"
+    about = load(folder, "curve").metadata.metadata
+    assert (about["fitted_on"], about["runs_code"]) == ("split 0", False)
 
 
 @pytest.mark.filterwarnings("error:.*input example")

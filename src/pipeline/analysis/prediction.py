@@ -88,6 +88,10 @@ class Prediction:
         """Whether each repeat diverged."""
         return ~np.isfinite(self.values).all(axis=tuple(range(1, self.values.ndim)))
 
+    def all_or_nothing(self) -> Self:
+        """Make one fit's prediction NaN throughout, unless it is all finite."""
+        return replace(self, values=self.values * np.nan) if self.diverged[0] else self
+
     def finite(self) -> Self:
         """Drop the fits that diverged."""
         return self.take(~self.diverged)

@@ -18,8 +18,9 @@ from pipeline.api.estimators import NCLClassifier, NCLRegressor, problem_of, war
 from pipeline.api.inputs import RandomState, as_input_error, encode_labels, numbers, seed_of
 from pipeline.data.splits import resample_rows
 from pipeline.errors import InputError
-from pipeline.methods.estimator import predict_members, reseeded
+from pipeline.methods.estimator import reseeded
 from pipeline.methods.fits import train_networks
+from pipeline.methods.members import any_members
 from pipeline.methods.method import Sample
 from pipeline.models.settings import Settings
 from pipeline.seeds import generator, seed_from
@@ -107,7 +108,7 @@ def _tried(estimator: Any, sample: Sample, x: Any, errors: list[ValueError]) -> 
     try:
         y = sample.classes[sample.y] if len(sample.classes) else sample.y
         fitted = reseeded(clone(estimator), sample.seed).fit(sample.x, y)
-        found = predict_members(fitted, x, sample.classes).prediction
+        found = any_members(fitted, x, sample.classes).prediction.all_or_nothing()
         return Prediction(found.kind, found.unweighted)
     except ValueError as error:
         errors.append(error)

@@ -20,7 +20,7 @@ _RANKED_ROWS = 5_000  # about as many show a correlation as well as all do
 _FAR, _WILD = 3, 50  # distances from the other values, in their range
 SPLITS_COUNTED = 20  # the most splits on which copies are counted
 _SHOWN_LABELS = 6
-_SHOWN: dict[str, Callable[[float], str]] = {
+SHOWN: dict[str, Callable[[float], str]] = {
     "number": lambda value: f"{value:.7g}",
     "date": lambda days: str(np.datetime64(int(np.floor(days)), "D")),
     "time": lambda days: str(np.datetime64(round(days * 86_400), "s"))[-8:],
@@ -62,7 +62,7 @@ def _column(column: Column, values: Floats) -> str:
     if column.kind == "category":
         detail = f"{len(column.levels)} levels: {_counts(column.levels, present)}"
     else:
-        low, high = map(_SHOWN[column.kind], (present.min(), present.max()))
+        low, high = map(SHOWN[column.kind], (present.min(), present.max()))
         detail = f"always {low}" if np.ptp(present) == 0 else f"{low} to {high}"
     gaps = len(values) - len(present)
     return f"{column.kind.replace('time', 'time of day')}, {detail}" + (

@@ -13,11 +13,12 @@ from pipeline.analysis.calibration import calibrated
 from pipeline.analysis.metrics import METRICS
 from pipeline.analysis.prediction import Prediction
 from pipeline.data.columns import Encoder
+from pipeline.data.ranges import Ranges
 from pipeline.errors import FitError, InputError
 from pipeline.experiment.predictor import Predictor
 from pipeline.experiment.provenance import cpu_time, provenance
 from pipeline.experiment.splits import Split
-from pipeline.experiment.validation import Validation, score
+from pipeline.experiment.validation import score
 from pipeline.methods.method import Sample, Trained
 from pipeline.record.files import Arrays
 from pipeline.record.schema import Arm, Metadata, Outcome, Resampling
@@ -110,16 +111,16 @@ def evaluate(
     predictor.warm_up(split.final(0))
     repeats = repeats or Repeats(group_size(arm, math.inf))
     arrays: dict[str, Any] = repeats.finish(arm, split, train)
+    predictor = with_calibration(arm, split, predictor, threads)
     calibration = predictor.calibration
-    if arm.calibrates and not calibration and (validation := _validated(arm, split, train)):
-        calibration = validation.calibration
-        predictor = replace(predictor, held_out=predictor.held_out or [validation.held_out])
     started, cpu_started = time.perf_counter(), cpu_time()
     samples = map(split.final, range(split.dataset.splits.initialisations))
     apart = list(predictor.train_apart(samples, count, threads))
     fit_seconds = (time.perf_counter() - started) / len(apart)
     fit_cpu_seconds = (cpu_time() - cpu_started) / len(apart)
-    finals = [predictor.mend(fits, split, at, count) for at, fits in enumerate(apart)]
+    finals = [
+        predictor.join(predictor.mend(fits, split, at, count)) for at, fits in enumerate(apart)
+    ]
     first = finals[0]
     final = Prediction.stack(fit.predict(x) for fit in finals)
     started = time.perf_counter()
@@ -157,6 +158,7 @@ def evaluate(
         model = {
             "network": network,
             "encoder": Encoder.fit(split.train, split.dataset.encoding).to_json(),
+            "ranges": Ranges.fit(split.train).to_json(),
         }
         if calibration:
             model["calibration"] = calibration.model_dump()
@@ -194,15 +196,21 @@ def evaluate(
     return Outcome(metadata=metadata, final=final.values, history=first.history, **arrays)
 
 
-def _validated(arm: Arm, split: Split, train: Train) -> Validation | None:
-    """Fit on folds, for a calibration. Too few rows are an error only if the metric needs it."""
+def with_calibration(arm: Arm, split: Split, predictor: Predictor, threads: int = 1) -> Predictor:
+    """Fit a predictor on folds, if it needs a calibration and its trials gave none.
+
+    Too few rows are an error only if the metric needs it.
+    """
+    if predictor.calibration or not arm.calibrates:
+        return predictor
     try:
         folds = split.validations(arm)
-        result = score(arm, folds, list(train((fold.sample for fold in folds), 0)))
-        if result.failure:
+        fits = predictor.train((fold.sample for fold in folds), threads=threads)
+        if (result := score(arm, folds, list(fits))).failure:
             raise FitError(result.failure)
     except InputError:
         if not METRICS[arm.tuning.regression_metric].needs_more_than_points:
-            return None
+            return predictor
         raise
-    return result
+    held_out = predictor.held_out or [result.held_out]
+    return replace(predictor, calibration=result.calibration, held_out=held_out)

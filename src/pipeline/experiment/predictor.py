@@ -71,8 +71,8 @@ class Predictor:
 
     def mend(
         self, fits: Sequence[Trained], split: Split, initialisation: int, checkpoints: int
-    ) -> Trained:
-        """Join the components' final fits, with a new one in place of any that went wrong."""
+    ) -> list[Trained]:
+        """Return the components' final fits, with a new one in place of any that went wrong."""
         # Rows that drift in time may suit fits on the rows just before them better.
         judges = self.held_out if split.train.times is None else ()
         sound = []
@@ -85,7 +85,7 @@ class Predictor:
                 )
             )
             sound.append(mended(fit, others, held_out, split.train) if held_out else fit)
-        return self.join(sound)
+        return sound
 
     def _fits(
         self, component: Component, samples: Iterable[Sample], checkpoints: int, threads: int = 1

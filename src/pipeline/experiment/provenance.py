@@ -5,6 +5,7 @@ import os
 import platform
 import subprocess
 import time
+from collections.abc import Collection
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -15,6 +16,7 @@ PACKAGE = Path(__file__).parents[1]
 VIEWS = ("results", "display", "studies", "report", "tracking")  # No training job runs these.
 CODE_AT_START = ".work/code"  # in a results folder: `code_digest()` when the run began
 _PACKAGES = ("numpy", "scipy", "numba", "torch", "scikit-learn", "optuna", "pandas")
+_providers = cache(metadata.packages_distributions)
 
 
 def code_digest(*, views: bool = False) -> str:
@@ -38,9 +40,7 @@ def _digest_of(files: tuple[tuple[str, int, int], ...]) -> str:
 @cache
 def provenance(*modules: str) -> Provenance:
     """Describe this process, with the versions of the libraries that provide these modules too."""
-    providers = metadata.packages_distributions() if modules else {}
-    libraries = sorted({name for module in modules for name in providers.get(module, ())})
-    packages = {name: metadata.version(name) for name in (*_PACKAGES, *libraries)}
+    packages = {name: metadata.version(name) for name in _PACKAGES} | library_versions(modules)
     return Provenance(
         version=metadata.version("nclbench"),
         commit=_commit(),
@@ -48,6 +48,13 @@ def provenance(*modules: str) -> Provenance:
         packages={"python": platform.python_version()} | packages,
         hardware=hardware(),
     )
+
+
+def library_versions(modules: Collection[str]) -> dict[str, str]:
+    """Return the versions of the installed libraries that provide these modules."""
+    providers = _providers() if modules else {}
+    libraries = sorted({name for module in modules for name in providers.get(module, ())})
+    return {name: metadata.version(name) for name in libraries}
 
 
 def cpu_time() -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.methods.method import Inputs, Sample
+from pipeline.methods.method import InputForm, Sample
 from pipeline.methods.spaces import Space
 from pipeline.record.schema import Params
 
@@ -35,7 +35,7 @@ class Baseline:
     refused: frozenset[str] = frozenset()  # the arguments that would undo how it is fitted
     for_classes: Callable[[Params], Params] = dict  # from its settings to its classifier's
     scales_target: Callable[[Params], bool] = lambda params: False
-    inputs: Callable[[Sample], Inputs] | None = None  # by default, encoded and standardised
+    inputs: InputForm = "scaled"
     fit: Callable[[Create, Params, Any, np.ndarray, Sample], Any] = fit_plainly
     count_parameters: Callable[[Any], int]
     fits: float = 1.0  # about how many forests' time one fit takes

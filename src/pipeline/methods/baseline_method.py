@@ -11,7 +11,7 @@ from typing import Any
 from pipeline.errors import InputError
 from pipeline.methods.arguments import Arguments, arguments_of, is_count
 from pipeline.methods.baseline import Baseline
-from pipeline.methods.estimator import fit_estimator, preview_of, scaled_inputs
+from pipeline.methods.estimator import fit_estimator, preview_of
 from pipeline.methods.method import Preview, Sample, Trained
 from pipeline.methods.recipe import BOTH_TASKS
 from pipeline.methods.spaces import SearchSpace
@@ -102,7 +102,7 @@ class BaselineMethod:
             fit,
             params,
             sample,
-            inputs=(baseline.inputs or scaled_inputs)(sample),
+            inputs=baseline.inputs,
             doing=f"fitting {baseline.name}",
             scale_target=not len(sample.classes) and baseline.scales_target(params),
             codes_only=True,  # LightGBM does not encode the labels of the rows that it stops on.

@@ -16,7 +16,7 @@ import numpy as np
 from pipeline.data.splits import Partition, folds
 from pipeline.errors import FitError, InputError
 from pipeline.methods.baseline import Baseline, Create
-from pipeline.methods.method import Inputs, Sample
+from pipeline.methods.method import Sample
 from pipeline.record.schema import Params
 from pipeline.seeds import generator
 
@@ -95,21 +95,6 @@ def _categories(sample: Sample) -> list[int]:
     return [at for at, column in enumerate(sample.rows.columns) if column.kind == "category"]
 
 
-def _as_stored(sample: Sample) -> Inputs:
-    """Give rows as the table holds them, with codes for categories and NaN for gaps."""
-    return np.asarray
-
-
-def _with_whole_codes(sample: Sample) -> Inputs:
-    """Give rows as CatBoost takes them, with a code of its own for a missing category."""
-    import pandas as pd
-
-    codes = _categories(sample)
-    return lambda rows: (
-        pd.DataFrame(rows).fillna(dict.fromkeys(codes, -1)).astype(dict.fromkeys(codes, int))
-    )
-
-
 def _lightgbm(
     create: Create, params: Params, rows: Any, categories: list[int], judge: Any
 ) -> tuple[Any, int]:
@@ -174,7 +159,7 @@ LIGHTGBM = Baseline(
         {"max_bin", "cat_smooth", "cat_l2", "max_cat_threshold", "path_smooth", "linear_tree"}
     ),
     scales_target=_has_squared_loss,
-    inputs=_as_stored,
+    inputs="codes",
     fit=partial(_fit, _lightgbm),
     count_parameters=_lightgbm_leaves,
     fits=2,
@@ -205,7 +190,7 @@ XGBOOST = Baseline(
     },
     refused=frozenset({"feature_types"}),
     scales_target=_has_squared_loss,
-    inputs=_as_stored,
+    inputs="codes",
     fit=partial(_fit, _xgboost),
     count_parameters=lambda model: "".join(model.get_booster().get_dump()).count("leaf="),
     fits=4,
@@ -236,7 +221,7 @@ CATBOOST = Baseline(
     },
     refused=frozenset({"use_best_model", "cat_features"}),
     scales_target=_has_squared_loss,
-    inputs=_with_whole_codes,
+    inputs="whole codes",
     fit=partial(_fit, _catboost),
     count_parameters=lambda model: int(model.get_tree_leaf_counts().sum()),
     fits=15,

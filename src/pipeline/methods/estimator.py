@@ -1,24 +1,20 @@
 """Any estimator with scikit-learn's interface as a Method, fitted as its author wrote it."""
 
 import copy
-import inspect
 import json
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 
 from pipeline.analysis.metrics import METRICS
 from pipeline.analysis.prediction import Prediction
-from pipeline.data.columns import as_frame
 from pipeline.errors import FitError, InputError
 from pipeline.methods.arguments import arguments_of, is_count, labels_for, takes_any_keyword
-from pipeline.methods.members import Members, class_members, regression_members
-from pipeline.methods.method import Inputs, Preview, Sample, Trained, named_parameters
+from pipeline.methods.fitted import FittedEstimator, Inputs, variance_of
+from pipeline.methods.method import InputForm, Preview, Sample, Trained, named_parameters
 from pipeline.methods.spaces import SearchSpace, Space
 from pipeline.plugins.loading import Loader, users_code
 from pipeline.record.schema import Cost, Dataset, MethodSpec, Params
@@ -81,7 +77,7 @@ class EstimatorMethod:
             lambda params, x, y: _fitted(self._created(params, sample.seed), x, y),
             params,
             sample,
-            inputs=raw_inputs(sample) if raw else scaled_inputs(sample),
+            inputs=self.spec.inputs,
             doing=doing if raw else f"{doing} on standardised inputs (see `inputs: raw`)",
             scale_target=self.spec.scale_target,
             codes_only=self.codes_only,
@@ -111,7 +107,7 @@ def fit_estimator(
     params: Params,
     sample: Sample,
     *,
-    inputs: Inputs,
+    inputs: InputForm,
     doing: str,
     scale_target: bool = False,
     codes_only: bool = False,
@@ -123,6 +119,7 @@ def fit_estimator(
     """
     table, labels, centre, scale = sample.rows, np.empty(0), 0.0, 1.0
     assert table is not None
+    convert = Inputs.fit(inputs, sample)
     try:
         if table.classes:
             settings = (defaults or {}) | params
@@ -132,57 +129,27 @@ def fit_estimator(
             centre, scale = sample.y.mean(), sample.y.std() or 1.0
         y = labels[sample.y] if table.classes else (sample.y - centre) / scale
         with users_code(doing):
-            estimator = fit(params, inputs(table.x), y)
+            estimator = fit(params, convert(table.x), y)
     except FitError as error:
         return _failed_fit(sample, str(error))
 
-    @users_code("predicting")
-    def members(rows: Any) -> Members:
-        found = predict_members(estimator, inputs(rows), labels)
-        values = found.prediction.values * scale + centre
-        return found._replace(prediction=replace(found.prediction, values=values))
-
-    @users_code("predicting its variance")
-    def variance(rows: Any) -> np.ndarray:
-        own = None if table.classes else _variance_of(estimator)
-        return scale**2 * np.ravel(own(inputs(rows))).astype(float) if own else np.zeros(len(rows))
-
+    fitted = FittedEstimator(estimator, convert, labels, centre, scale)
     plain = getattr(estimator, "predict_proba", estimator.predict)
     size = getattr(estimator, "n_parameters_", None)
     settings = json.loads(
         json.dumps(estimator.get_params(deep=False), default=_shown, skipkeys=True)
     )
     return Trained(
-        predict=lambda rows: members(rows).prediction,
-        plain_predict=lambda rows: plain(inputs(rows)),
-        members=lambda rows: members(rows)[1:],
-        variance=variance,
+        predict=lambda rows: fitted.members(rows).prediction.all_or_nothing(),
+        plain_predict=lambda rows: plain(convert(rows)),
+        members=lambda rows: fitted.members(rows)[1:],
+        variance=fitted.variance,
         engine="scikit-learn",
         parts=["estimator", "scaled target"] if scale_target else ["estimator"],
         settings=settings | {"scale_target": True} if scale_target else settings,
         n_parameters=None if size is None else int(size),
+        estimator=fitted,
     )
-
-
-def predict_members(estimator: Any, x: Any, labels: np.ndarray) -> Members:
-    """Predict with a fitted estimator. The prediction is all NaN unless it is all finite."""
-    found = class_members(estimator, x, labels) if len(labels) else regression_members(estimator, x)
-    if not found.prediction.diverged[0]:
-        return found
-    lost = np.full(found.prediction.values.shape, np.nan)
-    return found._replace(prediction=replace(found.prediction, values=lost))
-
-
-def scaled_inputs(sample: Sample) -> Inputs:
-    """Encode rows as the networks get them, and standardise each feature."""
-    scaler = StandardScaler().fit(sample.x)
-    return lambda rows: scaler.transform(sample.encode(rows))
-
-
-def raw_inputs(sample: Sample) -> Inputs:
-    assert sample.rows is not None
-    columns = sample.rows.columns
-    return lambda rows: as_frame(rows, columns)
 
 
 def reseeded(estimator: Any, seed: int, *, keep: Container[str] = ()) -> Any:
@@ -209,7 +176,7 @@ def preview_of(estimator: Any, params: Params, dataset: Dataset, n_rows: int) ->
         gpu=any(place.startswith(("cuda", "gpu")) for place in places),
         batched=False,
     )
-    has_variance = not dataset.n_classes and _variance_of(estimator) is not None
+    has_variance = not dataset.n_classes and variance_of(estimator) is not None
     return Preview(cost, has_variance=has_variance, warning=warning)
 
 
@@ -247,15 +214,6 @@ def _task_of(estimator: Any, name: str) -> str:
 def _fitted(estimator: Any, x: Any, y: np.ndarray) -> Any:
     estimator.fit(x, y)
     return estimator
-
-
-def _variance_of(estimator: Any) -> Callable[[Any], Any] | None:
-    """Find a regressor's own variance: that of `return_std`, or of NGBoost's distribution."""
-    if "return_std" in inspect.signature(estimator.predict).parameters:
-        return lambda x: np.square(estimator.predict(x, return_std=True)[1])
-    if hasattr(estimator, "pred_dist"):
-        return lambda x: estimator.pred_dist(x).dist.var()
-    return None
 
 
 def _shown(value: Any) -> str:

@@ -20,7 +20,7 @@ FOREST = Baseline(
         "min_samples_leaf": {"low": 1, "high": 20, "log": True},
     },
     first_trial={"max_features": 0.33, "min_samples_leaf": 1},
-    inputs=lambda sample: sample.encode,
+    inputs="encoded",
     count_parameters=lambda forest: sum(tree.get_n_leaves() for tree in forest.estimators_),
 )
 EXTRA_TREES = replace(

@@ -33,6 +33,11 @@ class Members(NamedTuple):
     note: str = ""  # why they cannot, as a clause that follows "since"
 
 
+def any_members(estimator: Any, x: Any, labels: np.ndarray) -> Members:
+    """Predict with a classifier that was fitted to these labels, or with a regressor."""
+    return class_members(estimator, x, labels) if len(labels) else regression_members(estimator, x)
+
+
 def regression_members(fitted_estimator: Any, x: Any) -> Members:
     """Predict with a regressor, by its members if their weighted mean is its own prediction.
 

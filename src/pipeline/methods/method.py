@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 
@@ -13,7 +13,12 @@ from pipeline.methods.spaces import SearchSpace
 from pipeline.record.files import Arrays
 from pipeline.record.schema import Cost, Dataset, MethodSpec, Params
 
-Inputs = Callable[[Any], Any]  # from a table's rows to what an estimator takes
+if TYPE_CHECKING:
+    from pipeline.methods.fitted import FittedEstimator
+
+# What an estimator takes: rows encoded as for networks, and then standardised or not; rows with
+# codes for categories and NaN for gaps; the same with −1 for a missing category; or a DataFrame.
+InputForm = Literal["scaled", "encoded", "codes", "whole codes", "raw"]
 Predict = Callable[[Any], Prediction]  # from rows that are not yet encoded
 
 
@@ -56,7 +61,9 @@ class Trained:
     stopping_rows: np.ndarray | None = None  # the rows that early stopping held out
     # The one-fit estimate's mean over some rows, at the end or at a checkpoint's step.
     estimate_variance: Callable[[Any, int | None], float] = lambda rows, step: np.nan
+    # What a saved model holds: networks as JSON data and arrays, or else the estimator.
     model: Callable[[], tuple[dict[str, Any], Arrays]] | None = None
+    estimator: "FittedEstimator | None" = None
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,8 @@ class NetworkMethod:
 
             try_out(settings, architecture, n_inputs=dataset.width, one_hot=bool(dataset.n_classes))
         estimable = partial(require_estimable, settings, architecture, head)
-        cost = engine.cost(settings, architecture, n_rows)
+        size = {"n_parameters": _n_parameters(settings, architecture)}
+        cost = engine.cost(settings, architecture, n_rows).model_copy(update=size)
         if fitting and dataset.splits.time is not None:
             raise InputError(
                 f"{self.recipe.name} judges each training row by all the others, later ones "
@@ -133,8 +134,7 @@ class NetworkMethod:
 
     def _count_parameters(self, params: Params, dataset: Dataset) -> int:
         settings = self._settings(params)
-        architecture = _largest(settings, dataset, dataset.n_rows)
-        return int(architecture.trained.sum()) * (1 if architecture.shared else settings.n_members)
+        return _n_parameters(settings, _largest(settings, dataset, dataset.n_rows))
 
     def _blamed(self, fits: Iterator[Trained]) -> Iterator[Trained]:
         """Name the user's line in whatever their code raises in training."""
@@ -203,6 +203,10 @@ def _largest(settings: Settings, dataset: Dataset, n_rows: int) -> Architecture:
     shape = {"n_inputs": dataset.width, "n_classes": dataset.n_classes}
     ramps = [0] * ((dataset.n_features - dataset.n_categories) * settings.bins)
     return design(settings, n_rows=n_rows, **shape, ramps=ramps)
+
+
+def _n_parameters(settings: Settings, architecture: Architecture) -> int:
+    return int(architecture.trained.sum()) * (1 if architecture.shared else settings.n_members)
 
 
 def _is_real(parameter: Any) -> bool:

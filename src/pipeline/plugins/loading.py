@@ -16,6 +16,7 @@ from pipeline.record.files import digest
 Loader = Callable[[str], Any]  # from a reference to the function or class that it names
 
 NOT_THE_USERS = (*map(sysconfig.get_path, ("stdlib", "purelib")), str(Path(__file__).parents[1]))
+FILE_MODULE = "_plugin_"  # starts the name of the module of a "file.py:name"
 _FOLDERS: set[str] = set()  # that files were imported from
 
 
@@ -88,8 +89,12 @@ def imported(tree: ast.AST) -> set[str]:
     return {name.partition(".")[0] for name in names}
 
 
+def module_name(path: Path) -> str:
+    return FILE_MODULE + digest(str(path))[:16]
+
+
 def _import_file(path: Path) -> Any:
-    name = f"_plugin_{digest(str(path))[:16]}"
+    name = module_name(path)
     if name not in sys.modules:
         _prefer(str(path.parent))
         module = type(sys)(name)

@@ -11,7 +11,6 @@ import os
 import shutil
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import chdir, contextmanager, suppress
@@ -21,12 +20,9 @@ from typing import Any
 
 from pipeline.plugins import loading
 from pipeline.plugins.files import file_digest, is_file, strings
-from pipeline.record.files import digest, file_from_text
 from pipeline.record.schema import Digests
 
 _INSTALLED = ("site-packages", "dist-packages", ".dist-info", ".egg-info")
-_SAVED: dict[str, "Workspace"] = {}  # kept until exit, for late imports
-_SAVED_LOCK = threading.RLock()
 _LISTENERS: list["Reads"] = []
 _ENTERED: list["Workspace"] = []
 _WALKS = {"os.walk", "os.fwalk", "pathlib.Path.walk", "pathlib.Path.rglob"}  # audit events
@@ -189,20 +185,6 @@ def absolute_paths(files: Mapping[Any, bytes]) -> list[str]:
     """List the strings in these Python files that start from the root."""
     trees = (ast.parse(content) for name, content in files.items() if str(name).endswith(".py"))
     return [text for tree in trees for text in strings(tree) if text.startswith("/")]
-
-
-@contextmanager
-def saved_code(reference: str, files: Mapping[str, str]) -> Iterator[Any]:
-    """Give the class that a saved model carries, and work in the folder of its files."""
-    if (file := loading.file_of(reference)) and os.path.normpath(file) not in files:
-        # Release 2a9673e saved paths with `_up` for `..`, and with no leading `/`.
-        reference = os.path.normpath(reference).lstrip("/").replace("../", "_up/")
-    with _SAVED_LOCK:
-        if (key := digest(files)) not in _SAVED:
-            contents = {name: file_from_text(name, text) for name, text in files.items()}
-            _SAVED[key] = Workspace(None, contents)
-        with chdir(_SAVED[key].folder):
-            yield _SAVED[key].load(reference)
 
 
 @cache

@@ -240,6 +240,7 @@ class Cost(Frozen):
     seconds: float = 0.0
     working_bytes: float = 0.0
     n_members: int = 1
+    n_parameters: int = 0  # of networks
     gpu: bool = False
     threaded: bool = False  # whether more cores make several fits faster
     batched: bool = True  # whether fits are faster together
@@ -444,7 +445,7 @@ class Metadata(Frozen):
     predict_seconds: float | None = None  # for one final fit to predict the test rows
     resample_seconds: float
     provenance: Provenance
-    # The first split's final model, for networks: its `network`, `encoder` and `calibration`.
+    # The first split's final model, for networks: `network`, `encoder`, `ranges`, `calibration`.
     model: dict[str, Any] | None = None
 
 

@@ -253,6 +253,11 @@ class Record:
         inside = self.outcome_path(arm, split).relative_to(self.root / "fits")
         return self.folder / ".work" / "partial" / inside
 
+    def model_path(self, arm: Arm) -> Path:
+        """Locate an arm's fit on all rows. It may hold a pickle, so it lies outside the record."""
+        inside = arm_folder("fits", arm).removeprefix("fits/")
+        return self.folder / ".work" / "models" / f"{inside}.npz"
+
     def read_outcome(self, arm: Arm, split: int) -> Outcome | None:
         """Read a result, or return None if it has not been run. It may raise a DamagedError."""
         path = self.outcome_path(arm, split)

@@ -19,16 +19,17 @@ from pipeline.results.frames import Results
 
 _NAMES = ("dataset", "method", "other", "baseline", "sweep", "source")
 _NUMBERS = {"split", "value", "mean", "n_diverged", "copied_share", "without_copies"}
+# Signs with nothing to act on, as in "+" and "+/-", and numbers with a sign.
+_NO_FORMULA = re.compile(r"[=@]|[+-][-+/]*|[+-][0-9.,]+([eE][+-]?[0-9]+)?%?")
 
 
 def inert(value: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if not isinstance(value, str):
+    if not isinstance(value, str) or _NO_FORMULA.fullmatch(value):
         return value
     # A spreadsheet that splits at semicolons or tabs starts a cell after each.
     text = re.sub(r"([;\t\n]\s*)(?=[=+@-])", r"\1'", value.replace("\r", " "))
-    risky = re.match(r"\s*[=+@-]|\t", text) and not re.fullmatch(r"-[\d.]+(e[+-]?\d+)?", text)
-    return f"'{text}" if risky else text
+    return f"'{text}" if re.match(r"\s*[=+@-]|\t", text) else text
 
 
 class StoredTables:
@@ -99,7 +100,9 @@ class StoredTables:
             )
         except (OSError, ValueError) as error:
             raise InputError(f"cannot read {path}: {error}") from None
-        names = {inert(name): name for name in (*plan.datasets, *plan.methods, *plan.sweeps)}
+        listed = *plan.datasets, *plan.methods, *plan.sweeps
+        names = {f"'{name}": name for name in listed}  # Earlier releases guarded more names.
+        names |= {inert(name): name for name in listed}
         return frame.replace({column: names for column in _NAMES if column in frame})
 
 

@@ -45,6 +45,7 @@ class Bench:
     record: Record
     load: Loader
     reads: Callable[[], Digests]  # the user's files that the fits have read in place so far
+    workspace: Workspace | None = None
 
     def method(self, arm: Arm) -> Method:
         example = {name: extremes(value)[0] for name, value in (arm.fixed | arm.search).items()}
@@ -82,14 +83,14 @@ def open_bench(record: Record, arms: list[Arm], name: str) -> Iterator[Bench]:
         stack.enter_context(workspace.entered(record.folder / "written" / slug(spec.name) / name))
         values = [text for pair in trained for text in text_values(*pair) if text.startswith("/")]
         if not (spec.files or spec.packages or values):  # A library alone reads no file of theirs.
-            yield Bench(record, workspace.load, reads=dict)
+            yield Bench(record, workspace.load, reads=dict, workspace=workspace)
             return
         reads = Reads(workspace, [*spec.linked, *values], record.folder)
         stack.enter_context(reads.listening())
         for reference in code:  # A file may add to sys.path the packages that it imports.
             workspace.load(reference)
         reads.packages = [root for package in spec.packages for root in package_roots(package)]
-        yield Bench(record, workspace.load, reads.digests)
+        yield Bench(record, workspace.load, reads.digests, workspace)
 
 
 def require_files(record: Record, arm: Arm) -> None:

@@ -21,9 +21,9 @@ from pipeline.record.store import Record
 from pipeline.results.arms import ArmResult
 from pipeline.results.comparisons import deciding_metric
 from pipeline.results.frames import Results
+from pipeline.results.model import StoredModel, describe_rows, first_split_model
 from pipeline.results.reduction import Reduction, Row
 from pipeline.tracking import values
-from pipeline.tracking.model import StoredModel, describe_code, describe_rows
 from pipeline.tracking.values import History
 
 MODEL_PATH = "model"  # among a run's artifacts
@@ -98,8 +98,7 @@ def _model(record: Record, result: ArmResult, rows_of: Callable[[str], Row]) -> 
         return None
     if Prediction.final(outcome).diverged[0]:
         return None
-    code = describe_code(record, result.method, outcome.metadata)
-    return StoredModel(outcome.metadata.model | code | rows_of(arm.dataset), outcome.model)
+    return first_split_model(record, result.method, outcome, rows_of(arm.dataset))
 
 
 def _children(arms: list[ArmResult], trials: str) -> Iterator[PlannedRun]:

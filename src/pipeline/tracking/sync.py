@@ -48,6 +48,7 @@ from pipeline.tracking.client import (
     metrics,
     pages,
 )
+from pipeline.tracking.model import save_model
 from pipeline.tracking.runs import CAPTIONS, COLOUR, MODEL_PATH, TABLES, PlannedRun, planned_runs
 from pipeline.tracking.store import Store
 from pipeline.tracking.values import History
@@ -60,6 +61,7 @@ _EDITABLE = (MLFLOW_RUN_NOTE, MLFLOW_RUN_NAME, COLOUR)  # in the dashboard
 _NAME_LENGTH = 250
 _OUTDATED = "OUTDATED: "  # before a deleted run's name, as its page does not say that it is deleted
 _MODEL_TAGS = ("dataset", "method", "pair")  # that a model takes from its run
+_FITTED_ON = "fitted_on"  # the tag that tells a logged model from one of `nclbench fit`
 # The first release kept no list of names. These were its tags, on every run and on each kind.
 _FIRST_TAGS = "kind dataset method pair complete code_version code_digest commit "
 _FIRST_TAGS_BY_KIND = {
@@ -319,7 +321,9 @@ class Artifacts:
                 path.write_bytes(content)
             if run.model:
                 model_id = self._model_id(info.run_id, run) if self.lists_models else None
-                run.model.save(Path(scratch, MODEL_PATH), run_id=info.run_id, model_id=model_id)
+                save_model(
+                    run.model, Path(scratch, MODEL_PATH), run_id=info.run_id, model_id=model_id
+                )
                 if model_id:
                     self._client.log_model_artifacts(model_id, str(Path(scratch, MODEL_PATH)))
                     self._client.finalize_logged_model(model_id, "READY")
@@ -364,7 +368,7 @@ class Artifacts:
                     self._client.delete_logged_model(model.model_id)
 
     def _is_in_use(self, model: LoggedModel) -> bool:
-        added = model.tags.keys() - {KEY, DIGEST, *_MODEL_TAGS}
+        added = model.tags.keys() - {KEY, DIGEST, _FITTED_ON, *_MODEL_TAGS}
         if any(name == MLFLOW_RUN_NOTE or not name.startswith("mlflow.") for name in added):
             return True
         searches = f"run_id = '{model.source_run_id}'", f"source_path LIKE '%{model.model_id}%'"
@@ -375,7 +379,7 @@ class Artifacts:
             if (model.source_run_id, model.tags.get(DIGEST)) == (run_id, run.model_digest):
                 return model.model_id
         tags = {name: run.tags[name] for name in _MODEL_TAGS}
-        tags |= {KEY: run.key, DIGEST: run.model_digest}
+        tags |= {KEY: run.key, DIGEST: run.model_digest, _FITTED_ON: "split 0"}
         name = re.sub(r"""[/:.%"']""", "_", run.name)[:250]  # MLflow refuses these characters.
         model_id = self._client.create_logged_model(self._experiment, name, run_id, tags).model_id
         self._client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])

@@ -1,6 +1,7 @@
 """`nclbench check`: what an experiment file means, in words."""
 
 import os
+import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,6 +10,7 @@ from pipeline.data.checks import copied_share, copies_note, describe
 from pipeline.data.sources import SOURCES
 from pipeline.experiment.code import text_values
 from pipeline.experiment.costs import count_fits
+from pipeline.experiment.disk import disk_bytes
 from pipeline.experiment.plan import Experiment
 from pipeline.plugins.files import is_file
 from pipeline.plugins.workspace import absolute_paths
@@ -59,6 +61,7 @@ def overview(experiment: Experiment, folder: Path) -> Iterator[str]:
     yield from (f"Note: {note}" for note in plan.notes)
     yield from (f"Note: {note}" for note in survey.notices([]))
     yield _totals(plan)
+    yield _disk(plan, folder)
 
 
 def _files(experiment: Experiment, spec: MethodSpec) -> Iterator[str]:
@@ -103,6 +106,21 @@ def _range(dimension: Dimension) -> str:
         return "one of " + ", ".join(map(str, dimension.choices))
     kind = "whole numbers" if dimension.integer else "numbers"
     return f"{kind} from {dimension.low:g} to {dimension.high:g}, {dimension.scale} scale"
+
+
+def _disk(plan: Plan, folder: Path) -> str:
+    needed = disk_bytes(plan)
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    size = " to ".join(dict.fromkeys(map(_bytes, needed)))
+    line = f"Disk: about {size} for the results folder."
+    if (free := shutil.disk_usage(nearest).free) < needed.most:
+        line += f" Warning: only {_bytes(free)} is free. Lower resampling.repeats or splits.count."
+    return line
+
+
+def _bytes(size: float) -> str:
+    value, unit = (size / 1e9, "GB") if size >= 1e9 else (size / 1e6, "MB")
+    return f"{float(f'{value:.2g}'):,g} {unit}"
 
 
 def _totals(plan: Plan) -> str:

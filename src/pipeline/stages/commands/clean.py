@@ -19,6 +19,7 @@ _OURS = re.compile(
     |record/(replaced/)?trials/{_ARM}/(-?\d+\.jsonl|-?\d+/\d+\.npz|{_KEY}\.key)
     |record/(replaced/)?fits/{_ARM}/(\d+\.npz|{_KEY}\.key)
     |\.work/partial/{_ARM}/\d+\.npz
+    |\.work/models/{_ARM}\.npz
     |\.work/(done|logs|states)/({"|".join(jobs.KINDS)})/[^/]*[0-9a-f]{{12}}(\.log|\.json)?
     |.*/\.[0-9a-f]{{32}}\.part""",
     re.VERBOSE,
@@ -72,6 +73,7 @@ def _used(record: Record) -> Iterator[Path]:
     for method in plan.methods.values():
         yield from (record.code_path(name, sha) for name, sha in method.copied.items())
     for arm in plan.arms:
+        yield record.model_path(arm)
         for split in (ALL_ROWS, *range(arm.n_splits)):
             yield record.trials_path(arm, split)
             yield record.held_out_path(arm, split, 0).parent

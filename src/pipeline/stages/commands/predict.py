@@ -1,101 +1,129 @@
-"""`nclbench predict`: one method, tuned and fitted on all of a dataset's rows, on new ones."""
+"""`nclbench predict`: a saved model's predictions of a file's rows."""
 
+import csv
+import re
 from collections.abc import Iterator
-from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from scipy.special import ndtri
 
-from pipeline.analysis.prediction import Prediction
+from pipeline.data.checks import SHOWN
 from pipeline.data.reader.new_rows import Columns
-from pipeline.data.table import Table
+from pipeline.data.table import Floats
 from pipeline.display.tables import to_csv
 from pipeline.errors import InputError
-from pipeline.experiment.final import evaluate
-from pipeline.experiment.search import require_proposals
-from pipeline.experiment.splits import ALL_ROWS, Split
-from pipeline.experiment.trials import Search, advance
-from pipeline.plugins.files import changed_files
 from pipeline.record.files import write_whole
-from pipeline.record.schema import Arm, Outcome, Resampling
 from pipeline.record.store import Record
-from pipeline.record.versions import outdated_parts
-from pipeline.results.arms import headline_arms, one_of
-from pipeline.results.frames import Results
-from pipeline.results.predictions import predicted_columns
-from pipeline.stages.training import open_bench, require_files, split_of
+from pipeline.results.model import FILE, FLAG, LEVEL, StoredModel
+from pipeline.results.stored import inert
+from pipeline.stages.commands.fit import Tell, chosen_arm, fitted_model
+
+SHOWN_COLUMNS = 5
+_OUR_COLUMN = re.compile(rf"prediction|sd|low|high|{FLAG}|probability_.*", re.DOTALL)
 
 
 def predict(
-    record: Record, file: Path, out: Path, *, dataset: str | None, method: str | None, level: float
-) -> Iterator[str]:
-    """Write `out`, and yield what the user should know on the way."""
+    source: Path,
+    file: Path,
+    out: Path,
+    *,
+    dataset: str | None = None,
+    method: str | None = None,
+    level: float = LEVEL,
+    tell: Tell,
+) -> None:
+    """Write `out`, from a saved model or from the one that a results folder keeps."""
     if not 0 < level < 1:
         raise InputError(f"--level should lie between 0 and 1, got {level}")
-    if out.is_dir() or (out.exists() and file.exists() and out.samefile(file)):
-        raise InputError(f"--out cannot be {out}, which is a folder or the file to predict")
-    dataset = one_of("dataset", dataset, (arm.dataset for arm in headline_arms(record.plan)))
-    (arm,) = headline_arms(record.plan, dataset, method or _leader(record, dataset))
-    split = split_of(record, arm, ALL_ROWS)
-    table = split.train
-    x, notes = Columns.stored(record, split.dataset).read_file(file)
-    yield from (f"Warning: {note}" for note in notes)
-    yield f"Fitting {arm.method} on all {len(table)} rows of {dataset}."
-    if (sample := split.dataset.splits.sample) and sample < len(table):
-        yield f"Warning: its steps and batch size are those that were set for {sample} rows."
-    new = Table(x, np.zeros(len(x), table.y.dtype), table.columns, table.target, table.classes)
-    outcome = _fitted(record, arm, replace(split, test=new))
-    fit = Prediction.final(outcome).take([0])
-    if fit.diverged[0]:
+    _require_replaceable(out, file)
+    if (source / FILE).is_file():
+        model = _saved_model(source, {"dataset": dataset, "method": method}, tell)
+        x = _read(model.columns, file, tell)
+    elif (record := Record(source)).has_plan():
+        arm = chosen_arm(record, dataset, method)
+        # A mistake in the file shows before the fit, which may take long.
+        x = _read(Columns.stored(record, record.plan.datasets[arm.dataset]), file, tell)
+        model = fitted_model(record, arm, tell, portable=False)
+    else:
         raise InputError(
-            f"{arm.method} gives no finite prediction: it diverged, or a value is huge"
+            f"{source} is no results folder and no model of nclbench: it has no record/plan.json, "
+            f"and no {FILE}"
         )
-    frame = pd.DataFrame(predicted_columns(fit, table.classes))
-    if "sd" in frame:
-        reach = ndtri((1 + level) / 2) * frame["sd"]
-        frame = frame.assign(low=frame["prediction"] - reach, high=frame["prediction"] + reach)
-    write_whole(out, to_csv(frame).encode())
-    yield f"Wrote {len(frame)} predictions to {out}."
+    table = model.table(x, level, model.columns.labels)
+    for warning in _warnings(model, x, table["prediction"].isna().sum()):
+        tell(f"Warning: {warning}")
+    _require_replaceable(out, file)
+    write_whole(out, to_csv(table).encode())
+    tell(f"Wrote {len(table)} predictions to {out}.")
 
 
-def _leader(record: Record, dataset: str) -> str:
-    """Name the only method, or else the one with the best mean."""
-    methods = [arm.method for arm in headline_arms(record.plan, dataset)]
-    for comparison in Results(record).deciding if methods[1:] else []:
-        if comparison.dataset.name == dataset and comparison.placed:
-            return comparison.placed[0]
-    return one_of("method", None, methods)
-
-
-def _fitted(record: Record, arm: Arm, split: Split) -> Outcome:
-    """Tune and fit on all rows. The search is stored like that of any split, so it runs once."""
-    alone = {"resampling": Resampling(repeats=0), "calibrates": not split.dataset.n_classes}
-    arm = arm.model_copy(update=alone)
-    require_files(record, arm)
-    for searched in record.plan.sources(arm) or [arm]:
-        _search(record, searched, split, for_blend=bool(arm.sources))
-    with open_bench(record, [arm], "predict") as bench:
-        return evaluate(arm, split, bench.predictor(arm, split))
-
-
-def _search(record: Record, arm: Arm, split: Split, *, for_blend: bool) -> None:
-    """Finish an arm's search on all rows. Stored trials that cannot be used are set aside."""
-    trials = record.whole_trials(arm, ALL_ROWS)
-    reads = {name: sha for trial in trials for name, sha in trial.reads.items()}
-    if changed_files(record.home, reads) or any(
-        outdated_parts(one.versions)
-        or (for_blend and one.value is not None and not one.has_predictions)
-        for one in trials
-    ):
-        require_proposals(arm)
-        record.set_aside(record.trials_path(arm, ALL_ROWS))
-        trials = []
-    if (search := Search(arm, split, trials)).done:
+def _require_replaceable(out: Path, file: Path) -> None:
+    """Refuse to write over anything but an empty file or earlier predictions."""
+    if not out.exists():
         return
-    with open_bench(record, [arm], "predict") as bench:
-        method = bench.method(arm)
-        while not search.done:
-            advance([search], method)
-            search.save(record, bench.reads())
+    if not out.is_file() or (file.exists() and out.samefile(file)):
+        raise InputError(f"--out cannot be {out}, which is no plain file or is the file to predict")
+    try:
+        with out.open(encoding="utf-8", newline="") as text:
+            header = next(csv.reader(text), None)
+    except (OSError, ValueError, csv.Error):
+        header = []
+    if header is not None and not (header and all(map(_OUR_COLUMN.fullmatch, header))):
+        raise InputError(
+            f"{out} exists, and holds something other than predictions. Choose another --out"
+        )
+
+
+def _saved_model(folder: Path, named: dict[str, str | None], tell: Tell) -> StoredModel:
+    model = StoredModel.read(folder / FILE)
+    for kind, name in named.items():
+        if name not in (None, own := model.meta.get(kind, name)):
+            raise InputError(f"this model's {kind} is {own}, and not {name}. Leave out --{kind}")
+    if model.is_brief:
+        tell("Warning: this model saw only split 0's training rows. `nclbench fit` uses all rows.")
+    for name, then in model.meta.get("libraries", {}).items():
+        now = next((one.version for one in metadata.distributions(name=name)), "none")
+        if now != then:
+            tell(f"Warning: the model was saved with {name} {then}, and here there is {now}.")
+    return model
+
+
+def _read(columns: Columns, file: Path, tell: Tell) -> Floats:
+    x, notes = columns.read_file(file)
+    for note in notes:
+        tell(f"Warning: {note}")
+    return x
+
+
+def _warnings(model: StoredModel, x: Floats, n_lost: int) -> Iterator[str]:
+    """Say what the user must know of these rows' predictions."""
+    if warning := model.meta.get("warning"):
+        yield f"{warning}."
+    if changed := [label for label in model.columns.labels if inert(label) != label]:
+        yield (
+            f"a spreadsheet would run the class {changed[0]!r} as a formula, so it is written as "
+            f"{inert(changed[0])}. A model that is loaded in Python gives it unchanged."
+        )
+    if n_lost:
+        yield f"{n_lost} row(s) have no finite prediction, and are left empty."
+    if not (ranges := model.ranges) or not (count := ranges.flagged(x).sum()):
+        return
+    far, unknown = ranges.far(x), ranges.unknown(x)
+    causes = []
+    for at, column in enumerate(model.columns.inputs):
+        if len(rows := np.flatnonzero(far[:, at])):
+            ends = x[rows[0], at], ranges.low[at], ranges.high[at]
+            value, low, high = map(SHOWN[column.kind], ends)
+            causes.append(
+                f"{column.name!r} is {value} in row {rows[0] + 1}, outside {low} to {high}"
+            )
+        if len(rows := np.flatnonzero(unknown[:, at])):
+            what = "missing or new" if column.kind == "category" else "missing"
+            causes.append(f"{column.name!r} is {what} in row {rows[0] + 1}")
+    lines = [*causes[:SHOWN_COLUMNS], *(["…"] if causes[SHOWN_COLUMNS:] else [])]
+    interval = ", and have no interval" if "calibration" in model.meta else ""
+    yield (
+        f"{count} row(s) are far from the training rows, so do not trust their predictions. They "
+        f"are marked in the column {FLAG}{interval}." + "".join(f"\n  {line}" for line in lines)
+    )
