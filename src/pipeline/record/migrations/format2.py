@@ -23,9 +23,9 @@ def upgrade_plan(plan: dict[str, Any]) -> dict[str, Any]:
 
 def _form(dataset: dict[str, Any]) -> dict[str, Any]:
     """Recover what a dataset's options and notes tell of its file's form."""
-    options = dataset["options"]
+    options = dataset.get("options", {})
     dropped = options.get("drop", [])
-    found_none = any(note.startswith("Found no header") for note in dataset["notes"])
+    found_none = any(note.startswith("Found no header") for note in dataset.get("notes", ()))
     if dataset["target"].isdigit() and (found_none or options.get("header") is False):
         width = dataset["n_features"] + 1 + len(dropped) + (options.get("group") is not None)
         return {"header": False, "names": list(map(str, range(width)))}
