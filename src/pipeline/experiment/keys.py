@@ -77,7 +77,7 @@ def adopted_folders(record: Record, plan: Plan, aliases: Iterable[Alias]) -> dic
     wanted = dict.fromkeys(arm_folder(kind, arm) for arm in plan.arms for kind in KINDS)
     taken, adopted = set(wanted).intersection(stored), dict[str, str]()
     for same_method in (True, False):  # Two methods never share a folder, as their jobs would race.
-        for folder in [folder for folder in wanted if folder not in taken | adopted.keys()]:
+        for folder in [one for one in wanted if one not in taken and one not in adopted]:
             kind, dataset, method, key = folder.split("/")
             for holder in holders[kind, dataset, key]:
                 if holder.split("/")[2] == method if same_method else holder not in taken:

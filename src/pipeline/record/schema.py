@@ -339,8 +339,9 @@ class Plan(Frozen):
 
     def headline(self, arm: Arm, method: str = "") -> Arm:
         """Find the arm of the same method, or of this one, on the same dataset and in no sweep."""
-        place = arm.dataset, method or arm.method, ""
-        return next(one for one in self.arms if (one.dataset, one.method, one.sweep) == place)
+        dataset, method = arm.dataset, method or arm.method
+        beside = (one for one in self.arms if one.dataset == dataset)
+        return next(one for one in beside if one.method == method and not one.sweep)
 
     def sources(self, arm: Arm) -> list[Arm]:
         """Find the arms whose trials a blend picks from. Any other arm has none."""

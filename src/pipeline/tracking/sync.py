@@ -73,7 +73,7 @@ _FIRST_TAGS_BY_KIND = {
 # The same fit, made again, takes another time.
 _TIMINGS = ("fit_seconds", "fit_cpu_seconds", "tune_cpu_seconds", "predict_seconds")
 _ROUNDING = 1e-9  # relative: another order of sums gives the same number
-_RUNS_A_PAGE = 10_000
+_RUNS_A_PAGE = 1000  # MLflow takes about 100 kB for each while it reads a page.
 _RUNS_A_BATCH = 200
 _CHANGES = ("added", "updated", "replaced", "removed", "unchanged")
 _NO_MODEL_LIST = (

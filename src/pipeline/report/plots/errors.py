@@ -78,8 +78,9 @@ def differences_figure(comparison: Comparison, looks: figures.Looks) -> list[Fig
 
 def cost_figure(results: Results, board: Leaderboard, looks: figures.Looks) -> list[FigureBlock]:
     """Draw the leaderboard's relative errors against size, operations and time."""
-    rows = headline(results.fits).merge(headline(results.timing))
-    rows = rows[rows["dataset"].isin(board.log_ratios.index) & rows["method"].isin(board.complete)]
+    shown = results.fits["dataset"].isin(board.log_ratios.index)  # Both frames have the same rows.
+    rows = headline(results.fits[shown]).merge(headline(results.timing[shown]))
+    rows = rows[rows["method"].isin(board.complete)]
     if rows["method"].nunique() < 2:
         return []
     seconds, clock = rows["fit_cpu_seconds"] + rows["tune_cpu_seconds"], "CPU seconds"
