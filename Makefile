@@ -5,7 +5,7 @@ EXPERIMENT ?= quick
 TORCH ?= cpu
 TORCH_PIN := $(shell grep '^torch==' requirements.txt)
 
-.PHONY: run install test test-browser test-cluster test-wheel lint bench reference
+.PHONY: run install test test-browser test-cluster test-wheel lint bench bench-tabarena reference
 
 run: install
 	$(BIN)/nclbench run $(EXPERIMENT)
@@ -46,6 +46,11 @@ lint: install
 bench: install
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/whole_job.py
+	@echo "The row of the default ncl needs TabArena's tasks: make bench-tabarena"
+
+# TASKS may name a few. Without a network, it needs the mirror of benchmarks/tabarena_mirror.py.
+bench-tabarena: install
+	$(BIN)/python benchmarks/whole_job.py tabarena $(TASKS)
 
 # Runs EXPERIMENT, and puts the tables and figures that the docs need under results/reference/.
 reference: run
