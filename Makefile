@@ -31,7 +31,7 @@ test-browser: install
 
 # Needs root, and Debian's slurm-wlm, munge and iproute2.
 test-cluster: install
-	tests/stages/with_slurm.sh $(BIN)/pytest -m cluster
+	tests/stages/with_slurm.sh $(BIN)/python -m pytest -m cluster
 
 test-wheel: install
 	$(BIN)/pytest -n 2 -m wheel

@@ -4,6 +4,8 @@ import copy
 import os
 import subprocess
 import sys
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -98,6 +100,42 @@ def command(*words, cwd, program="nclbench", status=0, **variables):
     )
     assert result.returncode == status, result.stdout + result.stderr
     return result.stdout + result.stderr
+
+
+class Run:
+    """A command in the background, whose every wait fails as soon as it has ended."""
+
+    def __init__(self, process, log):
+        self.process, self.log = process, log
+
+    def until(self, condition):
+        """Wait for a function to give a true value, and return that."""
+        deadline = time.monotonic() + 600
+        while not (value := condition()):
+            assert self.process.poll() is None, self.log.read_text()
+            assert time.monotonic() < deadline, self.log.read_text()
+            time.sleep(0.2)
+        return value
+
+    def ends(self, status=0):
+        """Wait for this exit status, and return what was printed."""
+        assert self.process.wait(timeout=600) == status, self.log.read_text()
+        return self.log.read_text()
+
+
+@contextmanager
+def started(*words, cwd, user=None, **variables):
+    """Start `nclbench run experiment.yaml` with these words."""
+    arguments = [BIN / "nclbench", "run", "experiment.yaml", *words]
+    environment = {key: value for key, value in os.environ.items() if "MLFLOW_TRACKING" not in key}
+    options = {"cwd": cwd, "env": environment | variables, "user": user, "group": user}
+    with (cwd / "printed").open("w") as file:
+        process = subprocess.Popen(arguments, stdout=file, stderr=file, **options)
+    try:
+        yield Run(process, cwd / "printed")
+    finally:
+        process.terminate()
+        process.wait()
 
 
 def write_plant(path, rows=60, seed=0):

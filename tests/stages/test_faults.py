@@ -20,7 +20,8 @@ from pipeline.stages.commands.clean import unused_files
 from pipeline.stages.jobs import all_jobs, find_job, work_jobs
 from pipeline.stages.progress import Progress, job_failures, status
 from pipeline.stages.session import Session, load_for
-from pipeline.stages.supervisor import WHOLE, Allocation, Supervisor
+from pipeline.stages.states import WHOLE
+from pipeline.stages.supervisor import Allocation, Supervisor
 
 # It numbers its fits, over all processes, and misbehaves at one of them.
 MODEL = """
@@ -172,9 +173,9 @@ def test_a_job_that_runs_out_of_time_goes_on_from_its_resamples(tmp_path):
                 (tmp_path / "fits").read_text().split()
             ) == 6
 
-    state = supervisor.run(job, 1, Allocation(Deadline(), "run"))
+    state = supervisor.run(job, 1, Allocation("run", Deadline()))
     assert (state.paused, state.faults, state.done) == (True, {}, 5)
-    state = supervisor.run(job, 1, Allocation(float("inf"), "run"))
+    state = supervisor.run(job, 1, Allocation("run", float("inf")))
     assert (state.paused, state.faults, state.done) == (False, {}, job.fits)
     assert len((tmp_path / "fits").read_text().split()) == job.fits + 1
     (tmp_path / "whole").mkdir()
@@ -186,8 +187,8 @@ def test_a_job_that_runs_out_of_time_goes_on_from_its_resamples(tmp_path):
 def test_a_cluster_job_ends_when_another_run_has_taken_over(tmp_path, monkeypatch):
     record, job, supervisor = begun(write_model(tmp_path, "time.sleep(600)"))
     monkeypatch.setattr(states, "BEAT_SECONDS", 0)
-    states.beat(record.folder, "a later run")
-    state = supervisor.run(job, 1, Allocation(float("inf"), "an earlier run"))
+    states.beat(record.folder, "a later run", {})
+    state = supervisor.run(job, 1, Allocation("an earlier run"))
     assert state.faults[WHOLE].cause == "the run that started it has ended"
 
 

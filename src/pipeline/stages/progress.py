@@ -3,8 +3,8 @@
 import sys
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,6 +59,16 @@ class Progress:
             return f"{text}, about {duration(left / side_by_side)} left"
         return f"{text}, and about {duration(left)} of work on one core left"
 
+    def queued(self, reasons: Mapping[str, str]) -> dict[Job, str]:
+        """Return why each job waits on a cluster. A job's own beat is newer than its reason."""
+        idle = (job for job, state in self.waiting.items() if not state.running)
+        return {job: reasons[job.marker] for job in idle if job.marker in reasons}
+
+
+def waiting_text(queued: Mapping[Job, str]) -> str:
+    counts = Counter(queued.values()).most_common()
+    return "Waiting: " + ", ".join(f"{why} ({n} job{'s' if n > 1 else ''})" for why, n in counts)
+
 
 def duration(seconds: float) -> str:
     if seconds < 90:
@@ -82,32 +92,44 @@ def job_failures(job: Job, state: JobState) -> Iterator[tuple[str, bool]]:
 class Watcher(threading.Thread):
     """Shows the progress of the run in this process, and tells other hosts that it is alive."""
 
-    def __init__(self, folder: Path, jobs: Sequence[Job], name: str, *, live: bool) -> None:
+    def __init__(
+        self, folder: Path, jobs: Sequence[Job], name: str, reasons: dict[str, str], *, live: bool
+    ) -> None:
         super().__init__(daemon=True)
         self.folder, self.jobs, self.name, self.live = folder, jobs, name, live
+        self.reasons = reasons  # The executor keeps them up to date.
         self.progress, self.ending = Progress({}, {}), threading.Event()
         for job in jobs:
             side = self.progress.finished if self._marked(job) else self.progress.waiting
             side[job] = states.read_state(folder, job)
-        states.beat(folder, name)
+        states.beat(folder, name, {})
 
     def run(self) -> None:
         from rich import progress as bars
         from rich.console import Console
+        from rich.table import Column
 
-        columns = bars.BarColumn(), bars.TaskProgressColumn(), bars.TextColumn("{task.description}")
+        words = bars.TextColumn("{task.description}", markup=False, table_column=Column())
+        columns = bars.BarColumn(), bars.TaskProgressColumn(), words
         bar = bars.Progress(*columns, console=Console(stderr=True), transient=True)
         task, going, beaten, said = bar.add_task(""), True, 0.0, time.monotonic()
+        reasons: dict[str, str] = {}
+        shown: set[str] = set()  # A reason for waiting gets a line at once when it is new.
         with bar if self.live else nullcontext():
             while going:
                 # A thousand jobs' files are not read every second.
                 wait = min(POLL_SECONDS + len(self.progress.waiting) / 200, states.BEAT_SECONDS)
                 going, now = not self.ending.wait(wait), time.monotonic()
-                if now - beaten > states.BEAT_SECONDS:
-                    states.beat(self.folder, self.name)
+                earlier, reasons = reasons, self.reasons.copy()
+                if now - beaten > states.BEAT_SECONDS or reasons != earlier:
+                    states.beat(self.folder, self.name, reasons)
                     beaten = now
                 ended, waiting = self._update(), self.progress.waiting
                 text = self.progress.text(max(1, sum(state.running for state in waiting.values())))
+                if queued := self.progress.queued(reasons):
+                    text += f". {waiting_text(queued)}"
+                news = set(queued.values()) - shown
+                shown |= news
                 done, total = self.progress.fits
                 bar.update(task, description=text, completed=done, total=total)
                 count = len(self.jobs) - len(waiting) - len(ended)
@@ -115,13 +137,14 @@ class Watcher(threading.Thread):
                     f"[{number}/{len(self.jobs)}] {job.title}" + (f": {text}" if job.fits else "")
                     for number, job in enumerate(ended, count + 1)
                 ]
-                if not self.live and (lines or now - said > LINE_SECONDS):
+                if not self.live and (lines or news or now - said > LINE_SECONDS):
                     print(*lines or [text], sep="\n", file=sys.stderr)
                     said = now
 
     def stop(self) -> None:
         self.ending.set()
         self.join()
+        states.beat(self.folder, "", {})
 
     def _update(self) -> list[Job]:
         """Read the jobs' states again, and return the jobs that have just ended."""
@@ -134,10 +157,7 @@ class Watcher(threading.Thread):
         return ended
 
     def _marked(self, job: Job) -> bool:
-        try:
-            return (self.folder / job.marker).read_bytes() != states.PAUSED
-        except OSError:
-            return False
+        return states.read_marker(self.folder, job) not in (None, states.PAUSED)
 
 
 def status(folder: Path) -> Iterator[str]:
@@ -148,7 +168,9 @@ def status(folder: Path) -> Iterator[str]:
         side[job] = states.read_state(folder, job)
     alive = bool(run and run.running)
     running = [job for job, state in progress.waiting.items() if alive and state.running]
-    failed = [job for job, state in progress.waiting.items() if state.faults and job not in running]
+    queued = progress.queued(run.reasons if run and alive else {})
+    unqueued = {job: state for job, state in progress.waiting.items() if job not in queued}
+    failed = [job for job, state in unqueued.items() if state.faults and job not in running]
     left = len(progress.waiting) - len(running) - len(failed)
     if not progress.waiting:
         yield f"{record.plan.name} is finished."
@@ -161,5 +183,7 @@ def status(folder: Path) -> Iterator[str]:
     for job in running[:MOST_SHOWN]:
         fits = f", {progress.waiting[job].done:,} of {job.fits:,} fits" if job.fits else ""
         yield f"Running: {job.title}{fits}"
-    for job, state in progress.waiting.items():
+    if queued:
+        yield waiting_text(queued)
+    for job, state in unqueued.items():
         yield from (f"Failed: {message}" for message, _ in job_failures(job, state))

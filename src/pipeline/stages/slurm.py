@@ -1,164 +1,120 @@
-"""Snakemake's Slurm executor, with what a real site needs beside it.
+"""Slurm's commands: what they say of jobs and partitions, and which refusals pass with time."""
 
-A job is judged by its marker, so one that Slurm has forgotten cannot hang the run, and accounting
-is not needed. A job that paused is submitted again as the same attempt. What no retry can mend is
-not retried.
-"""
-
-import asyncio
+import math
 import os
-import shlex
-import time
-from collections.abc import AsyncIterator
+import re
+import subprocess
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from snakemake_executor_plugin_slurm import Executor
-
-from pipeline.stages import states
-from pipeline.stages.jobs import Job
-from pipeline.stages.states import Fault
-from pipeline.stages.supervisor import ask, seconds_of
-
-_ENDED = {
-    *("BOOT_FAIL", "CANCELLED", "DEADLINE", "FAILED"),
-    *("NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"),
-}
-# Why a job may be pending for ever.
-_HOPELESS = (
-    *("PartitionTimeLimit", "PartitionNodeLimit", "PartitionConfig", "BadConstraints"),
-    *("InvalidAccount", "InvalidQOS", "AccountNotAllowed", "QOSNotAllowed", "MaxMemPerLimit"),
+# What a command says at a limit on queued jobs, or while the cluster is busy or under maintenance.
+PASSING = re.compile(
+    r"\w*SubmitJob\w*|Reached jobs per hour limit|(Socket )?timed out|Zero Bytes were transmitted"
+    r"|Unable to contact slurm controller|Communication connection failure|in standby mode"
+    r"|Resource temporarily unavailable|Unable to create job record"
+    r"|Required (node|partition) not available"
 )
+NODE_FAULTS = ("NODE_FAIL", "BOOT_FAIL")
+_ENDED = {"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "DEADLINE", "OUT_OF_MEMORY", "PREEMPTED"}
+# Such variables, set for a user's own use of the commands, would hide jobs from us.
+_FILTERS = ("SQUEUE_", "SINFO_", "SCANCEL_", "SACCT_")
 
 
-def site_executor(folder: Path, jobs: dict[str, Job], gpu_partition: str | None) -> type:
-    """Make the executor's class for one run. `jobs` are by their markers."""
-    settings = {"folder": folder, "jobs": jobs, "gpu_partition": gpu_partition}
-    return type("Executor", (SiteExecutor,), settings)
+class SlurmError(Exception):
+    """One of Slurm's commands failed."""
 
 
-def cancel_all() -> None:
-    """Cancel the jobs that this process submitted."""
-    for name, clusters in SiteExecutor.submitted.items():
-        ask("scancel", "--name", name, *_on(clusters))
+class Entry(NamedTuple):
+    """What Slurm knows of a job."""
 
-
-class SiteExecutor(Executor):
-    folder: Path
-    jobs: dict[str, Job]
-    gpu_partition: str | None
-    submitted: dict[str, set[str]] = {}  # noqa: RUF012 (by the jobs' name, their clusters)
-
-    def run_job(self, job: Any) -> None:
-        self.submitted[self.run_uuid] = self._submitted_job_clusters
-        with suppress(Exception):  # The submission itself says what is wrong with a partition.
-            limit = _partition_minutes(shlex.split(self.get_partition_arg(job))[-1])
-            job.resources.runtime = min(job.resources.runtime, limit)
-        super().run_job(job)
-
-    def get_partition_arg(self, job: Any) -> str:
-        if self.gpu_partition and job.resources.get("gpu"):
-            return f" -p {shlex.quote(self.gpu_partition)}"
-        return super().get_partition_arg(job)
-
-    def report_job_error(self, job_info: Any, msg: str | None = None, **others: Any) -> None:
-        if job_info.external_jobid is None:
-            reason = " ".join((msg or "").partition("sbatch call:")[0].split())
-            self._blame(job_info.job, Fault(cause=f"Slurm refused it. {reason}", mistake=True))
-        faults = [fault for job in self._jobs_of(job_info.job) for fault in self._faults(job)]
-        if faults and all(fault.mistake for fault in faults):
-            job_info.job.attempt = job_info.job.restart_times + 1
-        super().report_job_error(job_info, msg=msg, **others)
-
-    async def check_active_jobs(self, active_jobs: list[Any]) -> AsyncIterator[Any]:
-        interval = self.workflow.executor_settings.init_seconds_before_status_checks
-        self.next_seconds_between_status_checks = interval
-        queue = self._queue() if active_jobs else None
-        for info in active_jobs:
-            if queue is None or not self._settled(info, *queue.get(info.external_jobid, ("", ""))):
-                yield info
-
-    async def sleep(self) -> None:
-        """Wait between two looks at the queue, unless the run ends first."""
-        for _ in range(max(1, int(self.next_seconds_between_status_checks))):
-            if self.wait:
-                await asyncio.sleep(1)
-
-    def _queue(self) -> dict[str, tuple[str, str]] | None:
-        """Return each job's state and the reason for it, or None if Slurm does not answer."""
-        options = ["--noheader", "--array", "--states", "all", "--format", "%i|%T|%r"]
-        text = ask("squeue", "--name", self.run_uuid, *options, *_on(self._submitted_job_clusters))
-        rows = (line.strip().split("|", 2) for line in (text or "").splitlines())
-        return None if text is None else {row[0]: (row[1], row[2]) for row in rows if row[2:]}
-
-    def _settled(self, info: Any, state: str, reason: str) -> bool:
-        """Report on a job that has ended or will never start. `state` is empty if it is gone."""
-        if state == "PENDING" and (reason in _HOPELESS or "PerJob" in reason):
-            ask("scancel", info.external_jobid, *_on(self._submitted_job_clusters))
-            advice = ". Lower jobs.max_minutes" if "Time" in reason or "Wall" in reason else ""
-            cause = f"Slurm would never start it, for the reason {reason}{advice}"
-            self._blame(info.job, Fault(cause=cause, mistake=True))
-            self.report_job_error(info, msg=cause)
-            return True
-        if state not in ("", "COMPLETED", *_ENDED):
-            return False
-        markers = [self.folder / job.marker for job in self._jobs_of(info.job)]
-        if state not in _ENDED and all(marker.exists() for marker in markers):
-            paused = [marker for marker in markers if marker.read_bytes() == states.PAUSED]
-            self._go_on(info, paused)
-            return True
-        # Its files may take a while to show on this host.
-        waited = time.monotonic() - info.aux.setdefault("ended_at", time.monotonic())
-        told = any(self._faults(job) for job in self._jobs_of(info.job))
-        if state not in _ENDED and not told and waited < self.latency_wait:
-            return False
-        log = info.aux["slurm_logfile"]
-        cause = (
-            f"Slurm's job {info.external_jobid} ended as {state or 'unknown'} (its log is {log})"
-        )
-        if not told:
-            self._blame(info.job, Fault(cause=cause))
-        self.report_job_error(info, msg=cause, aux_logs=[str(log)])
-        return True
-
-    def _go_on(self, info: Any, paused: list[Path]) -> None:
-        if not self.workflow.executor_settings.keep_successful_logs:
-            info.aux["slurm_logfile"].unlink(missing_ok=True)
-        if not paused:
-            self.report_job_success(info)
-            return
-        for marker in paused:
-            marker.unlink()
-        info.job.attempt = info.job.attempt  # This makes Snakemake ask for its resources again.
-        self.run_job(info.job)
+    id: str
+    state: str
+    nodes: str = ""
+    reason: str = "None"
+    preempted_at: str = "N/A"
+    comment: str = ""
 
     @property
-    def latency_wait(self) -> float:
-        return self.workflow.execution_settings.latency_wait
+    def alive(self) -> bool:
+        return self.state not in (*_ENDED, *NODE_FAULTS)
 
-    def _jobs_of(self, job: Any) -> list[Job]:
-        return [self.jobs[path] for path in map(os.fspath, job.output) if path in self.jobs]
+    @property
+    def waits_for(self) -> str | None:
+        """Slurm's word for why it is not running, or None if it runs or has ended."""
+        if self.state == "RUNNING" or not self.alive:
+            return None
+        return self.reason if self.state == "PENDING" and self.reason != "None" else self.state
 
-    def _faults(self, job: Job) -> list[Fault]:
-        return list(states.read_state(self.folder, job).faults.values())
+    @property
+    def displaced(self) -> bool:
+        """Whether it lost its node. A preempted job that stops within its grace time is FAILED."""
+        return self.state in ("PREEMPTED", *NODE_FAULTS) or self.preempted_at != "N/A"
 
-    def _blame(self, job: Any, fault: Fault) -> None:
-        for planned in self._jobs_of(job):
-            state = states.read_state(self.folder, planned).afresh()
-            states.write_state(
-                self.folder, planned, state.model_copy(update={"faults": {-1: fault}})
-            )
+
+def queue(name: str, clusters: Collection[str]) -> dict[str, Entry]:
+    """Return this user's jobs of this name by their ids, with those that have just ended."""
+    fields = "JobID:|,State:|,NodeList:|,Reason:|,PreemptTime:|,Comment:"
+    options = ["--noheader", "--all", "--states", "all", "--Format", fields]
+    lines = _ask(clusters, "squeue", *_mine(name), *options)
+    return {row[0]: Entry(*row) for row in (line.split("|", 5) for line in lines) if row[1:]}
+
+
+def accounted(job: str, clusters: Collection[str]) -> Entry | None:
+    """Look up a job that has left the queue, where the site keeps accounts."""
+    options = ["--noheader", "--parsable2", "--allocations", "--format", "State,NodeList"]
+    with suppress(SlurmError, IndexError):
+        state, _, nodes = _ask(clusters, "sacct", "--jobs", job, *options)[-1].partition("|")
+        return Entry(job, state.split()[0], nodes)  # It writes "CANCELLED by 1000".
+    return None
+
+
+def cancel(name: str, clusters: Collection[str]) -> None:
+    """Cancel this user's jobs of this name, if Slurm answers."""
+    with suppress(SlurmError):
+        _ask(clusters, "scancel", *_mine(name))
 
 
 @cache
-def _partition_minutes(partitions: str) -> float:
+def partition_minutes(partitions: str, clusters: frozenset[str]) -> float:
     """Return the longest time that one of these partitions allows."""
-    limits = ask("sinfo", "--noheader", "--partition", partitions, "--format", "%l") or "infinite"
-    longest = max(map(seconds_of, limits.split()))
-    return longest if longest == float("inf") else int(longest // 60)
+    limits = _ask(clusters, "sinfo", "--noheader", "--partition", partitions, "--format", "%l")
+    longest = max(map(seconds_of, limits), default=math.inf)
+    return longest if longest == math.inf else int(longest // 60)
 
 
-def _on(clusters: set[str]) -> list[str]:
-    return ["--clusters", ",".join(sorted(clusters))] if clusters else []
+def seconds_left(job: str) -> float:
+    """Return the time that a running job has left, or infinity if Slurm does not say."""
+    with suppress(SlurmError, IndexError):
+        return seconds_of(_ask((), "squeue", "--noheader", "--jobs", job, "--format", "%L")[0])
+    return math.inf
+
+
+def seconds_of(text: str) -> float:
+    """Read Slurm's [days-][hours:]minutes:seconds. Any other text means no limit."""
+    if not re.fullmatch(r"(\d+-)?(\d+:){1,2}\d+", text := text.strip()):
+        return math.inf
+    parts = reversed(re.split("[-:]", text))
+    return sum(int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))
+
+
+def _mine(name: str) -> list[str]:
+    return ["--user", str(os.getuid()), "--name", name]
+
+
+def _ask(clusters: Collection[str], *command: str) -> list[str]:
+    """Run a command on these clusters, or else on the local one, and return its lines."""
+    on = ["--clusters", ",".join(sorted(clusters))] if clusters else []
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(_FILTERS)}
+    try:
+        done = subprocess.run(
+            [*command, *on], capture_output=True, text=True, env=environment, timeout=120
+        )
+    except subprocess.TimeoutExpired:
+        raise SlurmError(f"{command[0]} timed out") from None
+    except OSError as error:
+        raise SlurmError(str(error)) from None
+    if done.returncode:
+        raise SlurmError(" ".join(done.stderr.split()) or f"{command[0]} failed")
+    return [line for line in done.stdout.splitlines() if not line.startswith("CLUSTER: ")]

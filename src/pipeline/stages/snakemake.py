@@ -20,16 +20,17 @@ from pipeline.errors import MISTAKE, InputError
 from pipeline.record.files import write_whole
 from pipeline.record.store import Record
 from pipeline.shipped import SHIPPED
-from pipeline.stages import states
+from pipeline.stages import slurm, states
 from pipeline.stages.jobs import Job, all_jobs, find_job
 from pipeline.stages.progress import Watcher, job_failures
-from pipeline.stages.supervisor import Supervisor, this_allocation
+from pipeline.stages.supervisor import Allocation, Supervisor
 
 if TYPE_CHECKING:  # A cluster job reads this file twice, and should not import pandas for it.
     from pipeline.stages.session import Session
 
-# A cluster job reads the Snakefile again, and learns the folder from this variable.
-_FOLDER = "NCLBENCH_RUNNING_IN"
+# A cluster job reads the Snakefile again, and learns from these variables the folder, the name of
+# its run, and the executor that submitted it.
+_FOLDER, _RUN, _EXECUTOR = "NCLBENCH_RUNNING_IN", "NCLBENCH_RUN", "NCLBENCH_EXECUTOR"
 PROFILES = SHIPPED / "workflow" / "profiles"
 _DEFAULT_RATE = 100, 1  # Snakemake's limit: so many jobs in so many seconds
 STOPPED = "Stopped. Finished work is kept, and the same command runs the rest."
@@ -57,24 +58,29 @@ class JobBoard:
         if self.is_main:
             self.launch = _or_exit(lambda: _launch(workflow.config_settings))
             record, jobs = self.launch.session.record, self.launch.session.jobs
-            os.environ[_FOLDER] = str(record.folder)
         else:  # It is asked for one job, which `job` finds.
-            record = Record(Path(os.environ[_FOLDER])).excerpt()
+            folder = Path(os.environ[_FOLDER])
+            if (run := states.read_run(folder)) and run.name != os.environ[_RUN]:
+                sys.exit(states.ORPHANED.cause)  # Snakemake would delete a later run's marker.
+            record = Record(folder).excerpt()
             jobs = all_jobs(record)
         self.folder, self.plan = record.folder, record.plan
         self.jobs = {(job.rule, job.name): job for job in jobs}
         self.report, self.track = jobs[-2:]
         self.supervisor, self.name = Supervisor(self.folder, self.plan), uuid.uuid4().hex
+        self.reasons: dict[str, str] = {}  # why each job waits on a cluster, by its marker
         if self.is_main:
             self._adapt_slurm()
 
     def _adapt_slurm(self) -> None:
         from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 
-        from pipeline.stages.slurm import site_executor
+        from pipeline.stages.slurm_executor import SiteExecutor
 
         jobs = {job.marker: job for job in self.jobs.values()}
-        executor = site_executor(self.folder, jobs, self.launch.gpu_partition)
+        site = {"folder": self.folder, "jobs": jobs, "reasons": self.reasons}
+        site["gpu_partition"] = self.launch.gpu_partition
+        executor = type("Executor", (SiteExecutor,), site)
         ExecutorPluginRegistry().get_plugin("slurm").executor = executor
 
     def markers(self) -> list[str]:
@@ -127,6 +133,9 @@ class JobBoard:
     def _begin(self) -> None:
         from pipeline.stages import machine
 
+        executor = self.workflow.executor_plugin.name
+        os.environ.update({_FOLDER: str(self.folder), _RUN: self.name, _EXECUTOR: executor})
+        self.workflow.register_envvars(_FOLDER, _RUN, _EXECUTOR)  # PBS passes on no others.
         if self.workflow.local_exec:
             gpus = machine.shared_gpus(self.plan)
             self.supervisor = Supervisor(self.folder, self.plan, gpus)
@@ -135,8 +144,7 @@ class JobBoard:
             limits = {"mem_mb": max(machine.usable_mb(), largest), "gpu": len(gpus) or 1}
             for name in limits.keys() - self.workflow.resource_settings.resources.keys():
                 self.workflow.register_resource(name, limits[name])
-        elif self.workflow.executor_plugin.name == "slurm":
-            os.environ[states.CONTINUED_BY] = self.name
+        elif executor == "slurm":
             for device, method in machine.devices(self.plan).items():
                 if device not in ("cuda", "cuda:0"):
                     raise InputError(f"methods.{method}: on Slurm a job has one GPU. Write `cuda`")
@@ -145,7 +153,8 @@ class JobBoard:
         _lighten(self.workflow.scheduler, self.workflow.nodes or self.workflow.cores)
         self.launch.session.begin()
         live = self.launch.quiet and sys.stderr.isatty()
-        self.launch.watcher = Watcher(self.folder, [*self.jobs.values()], self.name, live=live)
+        jobs = list(self.jobs.values())
+        self.launch.watcher = Watcher(self.folder, jobs, self.name, self.reasons, live=live)
         self.launch.watcher.start()
 
     def work(self, rule: str, name: str, threads: int = 1) -> None:
@@ -153,14 +162,20 @@ class JobBoard:
         from snakemake.exceptions import WorkflowError
 
         job = self.job(rule, name)
-        allocation = None if self.is_main else this_allocation(self.plan.jobs.max_minutes)
-        state = self.supervisor.run(job, threads, allocation)
+        state = self.supervisor.run(job, threads, None if self.is_main else self._allocation())
         if self.is_main:
             self.launch.session.ended[job] = state
         if state.paused:
             write_whole(self.folder / job.marker, states.PAUSED)
         elif state.faults:
             raise WorkflowError("\n".join(message for message, _ in job_failures(job, state)))
+
+    def _allocation(self) -> Allocation:
+        """Describe this cluster job. Only our Slurm executor continues one that pauses."""
+        if os.environ[_EXECUTOR] != "slurm":
+            return Allocation(os.environ[_RUN])
+        left = slurm.seconds_left(os.environ["SLURM_JOB_ID"])
+        return Allocation.lasting(os.environ[_RUN], min(left, 60 * self.plan.jobs.max_minutes))
 
     def show_report(self) -> None:
         """Copy the figures for Snakemake's own report, since it deletes a job's outputs."""
@@ -269,12 +284,12 @@ def _add_defaults(parsed: Any, resources: dict[str, str]) -> None:
 
 
 def _stop_on_signals(launched: Launch) -> None:
-    """Cancel Slurm's jobs and exit on a signal. Local workers end with this process."""
+    """Cancel Slurm's jobs and exit on a signal. Other jobs see that the run has ended, and stop."""
 
     def stop(number: int, frame: object) -> None:
-        from pipeline.stages.slurm import cancel_all
+        from pipeline.stages.slurm_executor import SiteExecutor
 
-        cancel_all()
+        SiteExecutor.cancel_all()
         if launched.watcher:
             launched.watcher.stop()
         os.write(2, f"{STOPPED}\n".encode())

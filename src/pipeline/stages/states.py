@@ -15,14 +15,16 @@ from pipeline.stages.jobs import Job
 BEAT_SECONDS = 5  # between the writes of a run or a job that is alive
 SILENT_SECONDS = 90  # after which it is taken for dead. A network file system may lag by a minute.
 PAUSED = b"paused"  # The marker of a job that stopped in time and must be continued.
-# In the environment of a cluster job that will be continued if it pauses: its run's name.
-CONTINUED_BY = "NCLBENCH_RUN"
+WHOLE = -1  # in place of a piece
 _RUN = ".work/run.json"
 
 
 class Fault(BaseModel):
     cause: str
     mistake: bool = False  # whether the user can put it right
+
+
+ORPHANED = Fault(cause="the run that started it has ended")
 
 
 class JobState(BaseModel):
@@ -32,7 +34,7 @@ class JobState(BaseModel):
     alive_at: float = 0.0  # the time of its last beat, or 0 once it has ended
     paused: bool = False
     careful: bool = False
-    faults: dict[int, Fault] = {}  # by the position of the piece, and -1 for the whole job
+    faults: dict[int, Fault] = {}  # by the position of the piece, or WHOLE
 
     @property
     def running(self) -> bool:
@@ -44,15 +46,16 @@ class JobState(BaseModel):
 
 
 class RunState(BaseModel):
-    name: str
+    name: str  # empty once it has ended
     host: str
     pid: int
     alive_at: float
+    reasons: dict[str, str] = {}  # why each job waits on a cluster, by its marker
 
     @property
     def running(self) -> bool:
         gone = self.host == socket.gethostname() and not psutil.pid_exists(self.pid)
-        return not gone and time.time() - self.alive_at < SILENT_SECONDS
+        return bool(self.name) and not gone and time.time() - self.alive_at < SILENT_SECONDS
 
 
 def read_state(folder: Path, job: Job) -> JobState:
@@ -65,15 +68,21 @@ def write_state(folder: Path, job: Job, state: JobState) -> None:
     _write(folder / job.state, state)
 
 
+def read_marker(folder: Path, job: Job) -> bytes | None:
+    with suppress(OSError):  # On NFS, a file that another host replaces may be stale.
+        return (folder / job.marker).read_bytes()
+    return None
+
+
 def read_run(folder: Path) -> RunState | None:
     with suppress(OSError, ValueError):
         return RunState.model_validate_json((folder / _RUN).read_bytes())
     return None
 
 
-def beat(folder: Path, name: str) -> None:
-    run = RunState(name=name, host=socket.gethostname(), pid=os.getpid(), alive_at=time.time())
-    _write(folder / _RUN, run)
+def beat(folder: Path, name: str, reasons: dict[str, str]) -> None:
+    host, pid, now = socket.gethostname(), os.getpid(), time.time()
+    _write(folder / _RUN, RunState(name=name, host=host, pid=pid, alive_at=now, reasons=reasons))
 
 
 def _write(path: Path, state: BaseModel) -> None:

@@ -7,9 +7,7 @@ with `saved` if they are stored), `failed` (a piece, with its `cause`) and `ende
 import math
 import os
 import queue
-import re
 import signal
-import subprocess
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -21,10 +19,9 @@ from pathlib import Path
 from pipeline.record.schema import Plan
 from pipeline.stages import states
 from pipeline.stages.jobs import STARTUP_MINUTES, Job
-from pipeline.stages.states import Fault, JobState
+from pipeline.stages.states import WHOLE, Fault, JobState
 from pipeline.stages.worker import Event, Worker
 
-WHOLE = -1  # in place of a piece
 ORPHAN_SECONDS = 300  # that a cluster job goes on without a beat from its run
 REUSED_MB = 1500  # A larger job's worker is ended, since it may not give its memory back.
 MARGIN_SECONDS = 120  # for stopping a cluster job, and at most a quarter of its time
@@ -54,10 +51,14 @@ clock = cache(_Clock)
 
 @dataclass(frozen=True)
 class Allocation:
-    """A cluster job's time, and the run that will continue it."""
+    """The run that submitted a cluster job, and when the job pauses if that run can continue it."""
 
-    deadline: float  # by the clock
     run: str
+    deadline: float | None = None  # by the clock
+
+    @classmethod
+    def lasting(cls, run: str, seconds: float) -> "Allocation":
+        return cls(run, clock().now() + seconds - min(MARGIN_SECONDS, seconds / 4))
 
 
 class Supervisor:
@@ -120,6 +121,7 @@ class _Watch:
     ) -> None:
         self.folder, self.job, self.state = supervisor.folder, job, state
         self.allocation, self.minutes = allocation, supervisor.plan.jobs.max_minutes
+        self.deadline = allocation.deadline if allocation else None
         # A job's first allocation may be short. Any later one is the longest that there is.
         self.had_chance, state.paused = state.paused, False
         self.piece: int | None = None
@@ -141,12 +143,12 @@ class _Watch:
                 return self._crashed(event["died"])
             if self.over:
                 continue
-            if self.allocation and now > self.allocation.deadline:
+            if self.deadline is not None and now > self.deadline:
                 return self._pause()
-            if not self.allocation and self._overdue(worker, now):
+            if self.deadline is None and self._overdue(worker, now):
                 return self._hung()
             if self.allocation and self._orphaned(self.allocation.run, now):
-                self._fail(WHOLE, Fault(cause="the run that started it has ended"))
+                self._fail(WHOLE, states.ORPHANED)
         return None
 
     def _take(self, event: Event, now: float) -> None:
@@ -206,7 +208,7 @@ class _Watch:
     def _hung(self) -> None:
         """Fail a piece that takes too long. A batch's fits first get the same time one by one."""
         limit = f"jobs.max_minutes ({self.minutes:g})"
-        if self.allocation:
+        if self.deadline is not None:
             limit += " or the partition's limit"
         if not self.counting:
             where = " before its first fit" if self.job.pieces else ""
@@ -230,30 +232,3 @@ class _Watch:
         if run and run.alive_at != self.heard:
             self.heard, self.heard_at = run.alive_at, now
         return bool(run and run.name != name) or now - self.heard_at > ORPHAN_SECONDS
-
-
-def ask(*command: str) -> str | None:
-    """Return what one of Slurm's commands prints, or None if it fails."""
-    try:
-        return subprocess.run(
-            command, capture_output=True, text=True, check=True, timeout=120
-        ).stdout
-    except (OSError, subprocess.SubprocessError):
-        return None
-
-
-def seconds_of(text: str) -> float:
-    """Read Slurm's [days-][hours:]minutes:seconds. Any other text means no limit."""
-    if not re.fullmatch(r"(\d+-)?(\d+:){1,2}\d+", text := text.strip()):
-        return math.inf
-    parts = reversed(re.split("[-:]", text))
-    return sum(int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))
-
-
-def this_allocation(minutes: float) -> Allocation | None:
-    """Find this job's time, which may be under `minutes`. It is None if no run will continue it."""
-    if not (run := os.environ.get(states.CONTINUED_BY)) or "SLURM_JOB_ID" not in os.environ:
-        return None
-    left = ask("squeue", "--noheader", "--jobs", os.environ["SLURM_JOB_ID"], "--format", "%L")
-    seconds = min(seconds_of(left or ""), 60 * minutes)
-    return Allocation(clock().now() + seconds - min(MARGIN_SECONDS, seconds / 4), run)
