@@ -10,6 +10,7 @@ from pipeline.errors import InputError
 from pipeline.experiment.plan import load_experiment
 from pipeline.plugins import files
 from pipeline.plugins.files import CodeFiles, own_packages
+from pipeline.stages.commands.fit import fit
 from pipeline.stages.session import Session
 
 
@@ -56,6 +57,15 @@ def test_an_edit_to_ones_own_package_during_a_run_is_refused(tmp_path, their_pac
     append(their_package / "__init__.py", "ALPHA = 5\n")
     with pytest.raises(InputError, match="the code of mine changed during the run"):
         session.jobs[0].run(session.record, 1)
+
+
+def test_a_model_names_ones_own_package_and_is_never_that_of_earlier_code(tmp_path, their_package):
+    record, said = run_here(tmp_path, methods={"mine": {"estimator": "their_lab.Model"}})[0], []
+    fit(record, tmp_path / "model", dataset=None, method=None, tell=said.append)
+    assert "does not hold their_lab, their_tools" in " ".join(said)
+    append(their_package / "__init__.py", "ALPHA = 5\n")
+    with pytest.raises(InputError, match="the package their_lab has changed since the run"):
+        fit(record, tmp_path / "other", dataset=None, method=None, tell=print)
 
 
 def test_a_file_inside_ones_own_package_follows_that_package(their_package):

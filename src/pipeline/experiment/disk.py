@@ -10,9 +10,16 @@ from pipeline.record.schema import Arm, Plan
 BLOCK = 4096  # the least that a file or a folder takes
 TRIAL_BYTES = 600  # of a trial's line in the record, and its row in the tables
 RESULT_BYTES = 5000  # of a result's settings, provenance and history
-# Measured on the report, its figures and MLflow's store: for any folder, and for each dataset,
-# method on a dataset, point of a sweep, split and tracked trial.
-VIEWS = {"folder": 1.2e6, "dataset": 8e5, "arm": 5e5, "point": 1.3e5, "split": 7e4, "trial": 8e3}
+# Measured on the report, its figures and MLflow's store.
+VIEWS = {
+    "folder": 1.2e6,
+    "dataset": 1.5e6,
+    "arm": 3.5e5,
+    "sweep": 2e6,  # on one dataset
+    "point": 7e4,
+    "split": 1.2e4,
+    "trial": 8e3,  # that is tracked
+}
 MODEL_COPIES = 3  # of split 0's weights: one in the record and two in MLflow
 
 
@@ -82,6 +89,7 @@ def _view_bytes(plan: Plan) -> float:
         "folder": 1,
         "dataset": len(plan.datasets),
         "arm": len(headlines),
+        "sweep": len({(arm.dataset, arm.sweep) for arm in plan.arms if arm.sweep}),
         "point": len(plan.arms) - len(headlines),
         "split": sum(arm.n_splits for arm in headlines),
         "trial": sum(

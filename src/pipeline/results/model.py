@@ -159,7 +159,7 @@ class StoredModel:
         if not self.home and (lacking := self.meta.get("lacking")):
             raise InputError(
                 f"this model's code reads {lacking[0]}, which the model does not hold. List it "
-                "under the method's `files`, or read it by its absolute path"
+                "under the method's `files`. Only `nclbench fit` saves one that is over 16 MB"
             )
         return SavedCode(self.meta["files"], self.home)
 

@@ -118,6 +118,8 @@ def fitted_model(record: Record, arm: Arm, tell: Tell, *, portable: bool) -> Sto
         model = _with_large_files(model, record, spec.linked)
     elif model.meta["files"] or model.meta["packages"]:
         model = replace(model, home=record.home)
+    if warning := model.meta["warning"]:
+        tell(f"Warning: {warning}.")
     with at(f"the saved model of {arm.method} does not work"):
         _require_same(model.mean_and_variance(checked)[0], expected)
     return model

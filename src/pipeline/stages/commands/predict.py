@@ -80,6 +80,8 @@ def _saved_model(folder: Path, named: dict[str, str | None], tell: Tell) -> Stor
     for kind, name in named.items():
         if name not in (None, own := model.meta.get(kind, name)):
             raise InputError(f"this model's {kind} is {own}, and not {name}. Leave out --{kind}")
+    if warning := model.meta.get("warning"):
+        tell(f"Warning: {warning}.")
     if model.is_brief:
         tell("Warning: this model saw only split 0's training rows. `nclbench fit` uses all rows.")
     for name, then in model.meta.get("libraries", {}).items():
@@ -98,8 +100,6 @@ def _read(columns: Columns, file: Path, tell: Tell) -> Floats:
 
 def _warnings(model: StoredModel, x: Floats, n_lost: int) -> Iterator[str]:
     """Say what the user must know of these rows' predictions."""
-    if warning := model.meta.get("warning"):
-        yield f"{warning}."
     if changed := [label for label in model.columns.labels if inert(label) != label]:
         yield (
             f"a spreadsheet would run the class {changed[0]!r} as a formula, so it is written as "
