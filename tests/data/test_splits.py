@@ -181,3 +181,12 @@ def test_a_sample_has_its_size_in_an_early_split_by_time_and_keeps_a_lone_group_
     assert (len(train), len(test), train.max() < test.min()) == (100, 20, True)
     grouped = table_of(50, groups=np.arange(50) // 10)
     assert [*map(len, partition(grouped, Splits(folds=5, sample=25), 0))] == [20, 10]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_class_that_is_rare_in_every_group_is_in_every_fold(seed):
+    groups, y = np.repeat(np.arange(20), 6), np.zeros(120, dtype=np.int64)
+    y[6 * np.random.default_rng(seed).choice(20, 5, replace=False)] = 1
+    table = Table(np.zeros((120, 0)), y, (), "y", ("ok", "worn"), groups)
+    parts = folds(table, 5, np.random.default_rng(seed))
+    assert [(len(test), y[test].sum()) for _, test in parts] == [(24, 1)] * 5

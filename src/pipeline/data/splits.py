@@ -1,8 +1,9 @@
 """Which rows train, validate and test.
 
 Splits deal out whole groups. In a table without any, each row is a group. Classification is
-stratified, and a group counts towards its most frequent class. In a table with times, every row
-that is judged comes after every row that is trained on.
+stratified, and a group counts towards the class of whose rows it holds the largest share, so that
+a rare class is spread too. In a table with times, every row that is judged comes after every row
+that is trained on.
 """
 
 import heapq
@@ -176,6 +177,15 @@ def _forward(times: Indices, shares: np.ndarray, purpose: str) -> list[Partition
     return [(np.flatnonzero(part < at), np.flatnonzero(part == at)) for at in range(1, len(cuts))]
 
 
+def has_mixed_groups(table: Table) -> bool:
+    """Return whether a group has rows of several classes."""
+    if table.groups is None or not table.classes:
+        return False
+    return len(np.unique(table.groups * len(table.classes) + table.y)) > len(
+        np.unique(table.groups)
+    )
+
+
 def _groups(table: Table) -> _Groups:
     labels = table.y if table.classes else np.zeros(len(table), dtype=np.int64)
     if table.groups is None:
@@ -183,7 +193,7 @@ def _groups(table: Table) -> _Groups:
     _, of_row, sizes = np.unique(table.groups, return_inverse=True, return_counts=True)
     votes = np.zeros((len(sizes), max(1, len(table.classes))), dtype=np.int64)
     np.add.at(votes, (of_row, labels), 1)
-    return _Groups(of_row, sizes, votes.argmax(axis=1))
+    return _Groups(of_row, sizes, (votes / np.maximum(votes.sum(axis=0), 1)).argmax(axis=1))
 
 
 def _shuffled_strata(groups: _Groups, rng: np.random.Generator) -> list[Indices]:
