@@ -10,6 +10,7 @@ import tracemalloc
 import zipfile
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -248,3 +249,66 @@ def test_a_test_file_may_have_another_format(read, tmp_path, name):
     (lower.to_parquet if "parquet" in name else lower.to_excel)(tmp_path / name, index=False)
     text = FRAME[:20].to_csv(index=False, sep=";", decimal=",")
     assert_intact(read(text, test_path=tmp_path / name))
+
+
+def test_text_that_parquet_stores_as_binary_is_text(read):
+    frame = FRAME.assign(a=[b"brass", "Stähle".encode(), None] * 8)
+    table = read(frame.to_parquet(), "t.parquet")
+    assert table.columns[0].levels == ("Stähle", "brass")
+    np.testing.assert_array_equal(table.x[:3, 0], [1, 0, np.nan])
+    np.testing.assert_array_equal(Columns.of(table).read_frame(frame)[0], table.x)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cell", "days"),
+    [
+        ("dd/MM/yyyy", "01/02/1970", 31),
+        ('"MM/dd/yyyy hh:mm"', "01/02/1970 18:00", 1.75),
+        ("yyyyMMdd", "19700201", 31),
+        ("\"d.M.yy'T'h a\"", "1.2.70T6 PM", 31.75),
+        ("yyyy-mm-dd", "1970-02-01", 31),  # mm are minutes in Java, so the pattern is a slip
+    ],
+)
+def test_arff_dates_follow_their_declared_pattern(read, tmp_path, pattern, cell, days):
+    lines = ["@relation r", f"@attribute day date {pattern}", "@attribute y {p,q}", "@data"]
+    table = read([*lines, f"'{cell}',p", "?,q"], "t.arff")
+    assert (table.columns[0].kind, table.x[0, 0]) == ("date", days)
+    (path := tmp_path / "new.csv").write_text(f"day\n{cell}\n")
+    assert Columns.of(table).read_file(path)[0].tolist() == [[days]]
+
+
+def test_zeros_that_a_sparse_file_leaves_out_mark_no_gaps(read):
+    values = np.where(np.arange(24) % 2, VALUES[:, 0] + 500, 0)
+    assert "holds 0.0 in 12 rows" in read(FRAME.assign(a=values).to_csv(index=False)).notes[0]
+    rows = list(zip(values, VALUES[:, 2], strict=True))
+    assert not read([f"{y} 1:{a}" if a else f"{y}" for a, y in rows], "t.svm", target=0).notes
+    header = ["@relation r", "@attribute a real", "@attribute y real", "@data"]
+    lines = [f"{{0 {a}, 1 {y}}}" if a else f"{{1 {y}}}" for a, y in rows]
+    assert not read([*header, *lines], "t.arff").notes
+
+
+def distant_cell(buffer):
+    book = openpyxl.Workbook()
+    for row in ["a", "y"], [1, 2.5], [2, 3.5]:
+        book.active.append(row)
+    book.active["XFD1000000"] = "note"
+    book.save(buffer)
+
+
+def wide_arff():
+    names = "".join(f"@attribute a{at} real\n" for at in range(4000))
+    return f"@relation r\n{names}@data\n" + "{7 1}\n" * 30_000
+
+
+SMALL_BUT_VAST = {
+    "t.xlsx": lambda: written(distant_cell),
+    "t.svm": lambda: "1 1:1 4000:2\n" * 30_000,
+    "t.arff": wide_arff,
+    "t.csv": lambda: "a,y\n" + "1,2\n" * 30_000 + "," * 4000,
+}
+
+
+@pytest.mark.parametrize("name", SMALL_BUT_VAST)
+def test_a_small_file_of_too_many_cells_is_refused_before_they_are_made(read, name):
+    with pytest.raises(InputError, match=r"rows of [0-9,]+ columns, and `max_cells`"):
+        read(SMALL_BUT_VAST[name](), name, target=0)

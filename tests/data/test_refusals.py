@@ -1,6 +1,7 @@
 """Ambiguous, spoilt and oversized files are refused by name, and suspect columns get a warning."""
 
 import io
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -172,9 +173,13 @@ def test_limits_hold_exactly_and_name_their_setting(read, name):
     save = {"csv": frame.to_csv, "xlsx": frame.to_excel, "parquet": frame.to_parquet}
     save[name.partition(".")[2]](buffer, index=False)
     content = buffer.getvalue()
-    limits = {"max_rows": 24, "max_columns": 4, "max_megabytes": len(content) / 1e6}
+    size, cells = len(content), 75 if "csv" in name else 72
+    if "xlsx" in name:
+        size, cells = sum(one.file_size for one in zipfile.ZipFile(buffer).infolist()), 750
+    limits = {"max_rows": 24, "max_columns": 4, "max_cells": cells, "max_megabytes": size / 1e6}
     assert len(read(content, name, **limits)) == 24
-    for limit, value in {"max_rows": 23, "max_columns": 3, "max_megabytes": 1e-4}.items():
+    for limit, enough in limits.items():
+        value = enough - (1e-6 if limit == "max_megabytes" else 1)
         with pytest.raises(InputError, match=f"`{limit}`"):
             read(content, name, **{limit: value})
 

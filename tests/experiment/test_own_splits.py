@@ -73,7 +73,7 @@ def test_a_row_without_a_target_leaves_the_other_rows_on_their_sides(tmp_path):
         ({"splits": {"column": "part", "count": 3}}, "gives one split"),
         ({"splits": {"column": "part", "time": "heat"}}, "not both"),
         ({"splits": {"column": "output"}}, "names the target"),
-        ({"test_path": "other.csv"}, "other.csv should have the same .* lacks 'line' and adds 'x'"),
+        ({"test_path": "other.csv"}, "other.csv: the rows have no column named 'line'"),
         ({"test_path": "spoilt.csv"}, "line 3 of spoilt.csv has 'hot'"),
         ({"test_path": "absent.csv"}, "absent.csv: No such file"),
         ({"splits": {"time": "heat"}}, "every row needs a time, but in 'heat', line 5"),

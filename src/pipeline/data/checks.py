@@ -105,13 +105,13 @@ def suspect_columns(table: Table) -> list[str]:
     return warnings
 
 
-def suspect_values(values: Floats, cells: pd.Series) -> list[str]:
+def suspect_values(values: Floats, cells: pd.Series, *, true_zeros: bool) -> list[str]:
     """Warn of a likely code for a missing value, such as -999, or of an extreme outlier."""
     ordered = np.sort(values[~np.isnan(values)])
     if len(ordered) < _ENOUGH_ROWS:
         return []
     for end in ordered[[0, -1]]:
-        if _is_sentinel(end, ordered):
+        if not (true_zeros and end == 0) and _is_sentinel(end, ordered):
             text = as_text(cells.iloc[np.argmax(values == end)])
             marker = repr(text) if "," in text else text
             return [

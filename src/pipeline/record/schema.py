@@ -122,7 +122,8 @@ class Form(Frozen):
     names: tuple[str, ...] = ()  # of all its columns, which in a sparse file show the first index
     sparse: bool = False
     delimiter: str | None = None
-    decimals: dict[str, str] = {}  # the decimal mark of each column that showed one
+    decimal: str | None = ""  # its mark; empty if it showed none or both, None if not stored
+    decimals: dict[str, str] = {}  # the mark of each column that showed one, if they differ
     thousands: bool = False  # whether a point or a comma marked thousands
     patterns: dict[str, tuple[str, ...]] = {}  # by column, the formats that fitted all its dates
     spellings: dict[str, dict[str, str]] = {}  # by column, the level of each label spelt otherwise

@@ -7,7 +7,6 @@ import contextlib
 import datetime
 import decimal
 import re
-import unicodedata
 from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
@@ -45,14 +44,6 @@ _LARGEST = 1e150  # beyond it, a variance overflows
 Readings = dict[str, pd.Series]  # a column's values, by each decimal mark that fits all its cells
 
 
-class AdviceError(InputError):
-    """A fault in a column, with advice on the options that would settle it for a dataset."""
-
-    def __init__(self, fault: str, advice: str) -> None:
-        super().__init__(f"{fault}. {advice}")
-        self.fault = fault
-
-
 def tidy(cells: pd.Series) -> pd.Series:
     """Remove stray spaces and invisible characters, and put accents in one Unicode form."""
     untidy = cells.str.contains("[^ -~]|^ | $|  ")
@@ -63,16 +54,12 @@ def tidy(cells: pd.Series) -> pd.Series:
     return cells.mask(untidy, mended)
 
 
-def name_key(name: str) -> str:
-    """Normalise a column's name for comparison: case, spaces, and the # that NumPy writes."""
-    words = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-    return re.sub("^#+ ?(?=[^#])", "", words)
-
-
 def as_text(value: Any) -> str:
     """Write a typed value as a clean text file would hold it, with no loss of precision."""
     if isinstance(value, str):
         return value
+    if isinstance(value, bytes):  # Some writers of Parquet store text so.
+        return value.decode(errors="backslashreplace")
     if pd.isna(value) is True:
         return ""
     if isinstance(value, float | np.floating):
@@ -209,9 +196,9 @@ def settle_mark(
     cells: pd.Series, readings: Readings, proved: set[str], delimiter: str | None, notes: list[str]
 ) -> str:
     """Choose a column's decimal mark. For 1.234, use the one that other columns have `proved`."""
-    if len(readings) == 1 or not len(unclear := cells[readings["."] != readings[","]]):
+    unclear, written = unclear_cells(cells, readings)
+    if not len(unclear):
         return next(iter(readings))
-    written = "," if spelt(unclear).str.contains(",").any() else "."
     if len(proved) == 1:
         (mark,) = proved
         if mark != written:
@@ -228,11 +215,16 @@ def settle_mark(
     raise unclear_mark(unclear, written)
 
 
-def unclear_mark(cells: pd.Series, written: str) -> AdviceError:
-    return AdviceError(
+def unclear_cells(cells: pd.Series, readings: Readings) -> tuple[pd.Series, str]:
+    """Return the cells whose value depends on the decimal mark, and the mark that they hold."""
+    unclear = cells[readings["."] != readings[","]] if len(readings) == 2 else cells.iloc[:0]
+    return unclear, "," if has_marks(unclear, ",") else "."
+
+
+def unclear_mark(cells: pd.Series, written: str) -> InputError:
+    return InputError(
         f"in column {cells.name!r}, {first_cell(cells)}, where {written!r} could mark decimals "
-        "or thousands",
-        "Set `decimal` to '.' or ','",
+        "or thousands. Set `decimal` to '.' or ','"
     )
 
 

@@ -9,10 +9,18 @@ import pandas as pd
 
 from pipeline.data.checks import suspect_columns, suspect_values
 from pipeline.data.columns import encoded_width
-from pipeline.data.reader.cells import first_cell, is_missing, name_key, shorten, spelt
+from pipeline.data.reader.cells import as_labels, first_cell, is_missing, shorten, spelt
 from pipeline.data.reader.formats import open_file
 from pipeline.data.reader.given import marked_as_test, read_splits
-from pipeline.data.reader.grid import Grid, Named, check_rows, find_column, unique_names, with_zeros
+from pipeline.data.reader.grid import (
+    Grid,
+    Named,
+    check_cells,
+    check_rows,
+    find_column,
+    unique_names,
+    with_zeros,
+)
 from pipeline.data.reader.kinds import (
     ColumnReader,
     check_amounts,
@@ -22,10 +30,13 @@ from pipeline.data.reader.kinds import (
     settle_task,
     spellings_of,
 )
-from pipeline.data.reader.options import FileOptions
+from pipeline.data.reader.new_rows import Columns, check_indices, select
+from pipeline.data.reader.options import FileOptions, name_key
 from pipeline.data.table import TEST, TRAIN, UNUSED, Column, Floats, Indices, Table
 from pipeline.errors import InputError, at
 from pipeline.record.schema import Form, Splits
+
+_Read = dict[int, tuple[Column, Floats]]  # each column with its values, by its key in the grid
 
 
 @dataclass(frozen=True)
@@ -58,17 +69,25 @@ def read_table(
         rows = grid.cells.index.union(grid.emptied)
         sides, notes = read_splits(splits_file, len(rows), options.max_megabytes)
         tested, grid = sides[rows.isin(grid.cells.index)], grid.noting(*notes)
-    test = options.test_path and open_file(options.model_copy(update={"path": options.test_path}))
+    test = None
+    if options.test_path:
+        stated = {"path": options.test_path, "header": grid.header}
+        opened = open_file(options.model_copy(update=stated))
+        if grid.sparse and opened[1].sparse:  # Either file may have the highest index.
+            with at(options.test_path):
+                check_indices(opened[0], names, sparse=True)
+                names, grid = with_zeros(names, grid, opened[0], options)
     with at(options.path):
-        if test and options.test_path:
-            tested = np.repeat([[TRAIN], [TEST]], [len(grid), len(test[1])], axis=0)
-            names, grid = joined((names, grid), test, options.test_path.name)
         roles = _assign_roles(names, grid, options, splits or Splits(), withheld)
+    if options.test_path:
+        with at(options.test_path):
+            test = _test_rows(opened, options.test_path.name, grid, roles, options)
+        tested = np.repeat([[TRAIN], [TEST]], [len(grid), len(test)], axis=0)
+    with at(options.path):
         if roles.side is not None:
             marks = marked_as_test(grid.cells[roles.side].rename(roles.names[roles.side]))
             tested = np.where(marks, TEST, TRAIN)[:, None]
-        check_rows(len(grid), options)
-        table = _assemble(grid, roles, tested, options)
+        table = _assemble(grid, test, roles, tested, options)
         _check_width(table, options)
     return replace(table, notes=(*table.notes, *suspect_columns(table)))
 
@@ -116,8 +135,41 @@ def _assign_roles(
     return _Roles(named, target, group, features, labels, dated, side, time, unused)
 
 
-def _assemble(grid: Grid, roles: _Roles, tested: np.ndarray | None, options: FileOptions) -> Table:
-    name = roles.names[roles.target]
+def _test_rows(opened: Named, file: str, grid: Grid, roles: _Roles, options: FileOptions) -> Grid:
+    """Find the columns with a role in a test file, and give them their keys in the `grid`."""
+    needed = {*roles.features, roles.target, roles.group}
+    keys = [key for key in roles.names if key in needed]
+    test = select(opened, [roles.names[key] for key in keys], _layout(grid, roles), options)
+    test = test.select(range(len(keys)), keys)
+    lines = pd.Index([f"{line} of {file}" for line in test.cells.index], name=grid.cells.index.name)
+    notes = tuple(f"{file}: {note}" for note in test.notes)
+    return replace(
+        test, cells=test.cells.set_axis(lines), widths=test.widths.set_axis(lines), notes=notes
+    )
+
+
+def _layout(grid: Grid, roles: _Roles) -> Form:
+    names = tuple(roles.names.values())
+    return Form(header=grid.header, names=names, sparse=grid.sparse, delimiter=grid.delimiter)
+
+
+def _joined(grid: Grid, test: Grid) -> Grid:
+    return replace(
+        grid,
+        cells=pd.concat([grid.cells[test.cells.columns], test.cells]),
+        widths=pd.concat([grid.widths, test.widths]),
+        typed=grid.typed and test.typed,
+        notes=(*grid.notes, *test.notes),
+    )
+
+
+def _assemble(
+    own: Grid, test: Grid | None, roles: _Roles, tested: np.ndarray | None, options: FileOptions
+) -> Table:
+    """Build the table. The dataset's `own` file settles the columns, for the `test` rows too."""
+    grid, name = own if test is None else _joined(own, test), roles.names[roles.target]
+    check_rows(len(grid), options)
+    check_cells(len(grid), grid.cells.shape[1], options)
     target = grid.cells[roles.target].rename(name)
     task = settle_task(target, options, labels=roles.target in grid.categories)
     lacking = (
@@ -130,6 +182,8 @@ def _assemble(grid: Grid, roles: _Roles, tested: np.ndarray | None, options: Fil
             f"Left out {lacking.sum()} row(s) with no target; {first_cell(target[lacking])}."
         )
         target, tested = target[~lacking], None if tested is None else tested[~lacking]
+        kept = ~lacking.to_numpy()
+        own, test = own.rows(kept[: len(own)]), test and test.rows(kept[len(own) :])
     if tested is not None:
         require_both_sides(tested := tested.astype(np.int8))
     if len(grid) < 2:
@@ -139,23 +193,29 @@ def _assemble(grid: Grid, roles: _Roles, tested: np.ndarray | None, options: Fil
     if roles.time is not None:
         wanted.append(roles.time)
     names = {key: roles.names[key] for key in wanted}
-    amounts = [roles.target]
-    reader = ColumnReader(grid, names, options, roles.labels, roles.date_formats, amounts)
-    notes = [*grid.notes]
-    classes: tuple[str, ...] = ()
-    y: np.ndarray
-    if task == "classification":
-        classes, y = read_classes(target, options, notes)
-    elif reader.kinds[roles.target] in ("number", "time", "duration"):
-        y = reader.read(roles.target)[1]
-        check_amounts(y, target, options)
-        if reader.kinds[roles.target] != "number":
-            notes.append(f"The target {name!r} is counted in days.")
-    else:
+    reader = ColumnReader(own, names, options, roles.labels, roles.date_formats, [roles.target])
+    if task == "regression" and reader.kinds[roles.target] not in ("number", "time", "duration"):
         raise InputError(
             f"regression needs numbers, but in the target {name!r}, {first_cell(target)}. "
             "Check `target` and `task`"
         )
+    read = {key: reader.read(key) for key in names if reader.kinds[key] or key == roles.time}
+    form = reader.form(_layout(own, roles))
+    notes = [*grid.notes]
+    if test is not None:
+        read = _with_test_rows(read, form, test, options, notes)
+    classes: tuple[str, ...] = ()
+    y: np.ndarray
+    if task == "classification":
+        classes, y = read_classes(target, options, notes)
+        spellings = spellings_of(target, classes, y)
+        first = {level: text for text, level in reversed(spellings.items())}
+        form = form.model_copy(update={"labels": tuple(first[level] for level in classes)})
+    else:
+        y = read[roles.target][1]
+        check_amounts(y, target, options)
+        if reader.kinds[roles.target] != "number":
+            notes.append(f"The target {name!r} is counted in days.")
 
     if roles.withheld:
         listed = ", ".join(shorten(roles.names[key]) for key in roles.withheld)
@@ -164,32 +224,20 @@ def _assemble(grid: Grid, roles: _Roles, tested: np.ndarray | None, options: Fil
     if empty:
         listed = ", ".join(shorten(roles.names[key]) for key in empty)
         notes.append(f"Left out the column(s) with no values: {listed}.")
-    features = {key: reader.read(key) for key in roles.features if key not in empty}
+    features = {key: read[key] for key in roles.features if key not in empty}
     if not features:
         raise InputError("it has no column to predict from. Check `drop` and `delimiter`")
     numbers = {key: values for key, (column, values) in features.items() if column.kind == "number"}
     if not classes:
         numbers[roles.target] = y.astype(np.float64)
     for key, values in numbers.items():
-        notes += suspect_values(values, grid.cells[key].rename(roles.names[key]))
+        cells = grid.cells[key].rename(roles.names[key])
+        notes += suspect_values(values, cells, true_zeros=grid.implied)
     groups, times = _groups(grid, roles, options, notes), None
     if roles.time is not None:
-        times = time_ranks(*reader.read(roles.time), grid.cells[roles.time])
+        times = time_ranks(*read[roles.time], grid.cells[roles.time])
     if tested is not None:
         notes += _split_notes(tested, groups)
-    spellings = spellings_of(target, classes, y) if classes else {}
-    labels = {level: text for text, level in reversed(spellings.items())}
-    form = Form(
-        header=grid.header,
-        names=tuple(roles.names.values()),
-        sparse=grid.sparse,
-        delimiter=grid.delimiter,
-        decimals=reader.decimals,
-        thousands=reader.thousands,
-        patterns=reader.patterns,
-        spellings=reader.spellings,
-        labels=tuple(labels[level] for level in classes),
-    )
     return Table(
         x=np.column_stack([values for _, values in features.values()]),
         y=y,
@@ -202,6 +250,30 @@ def _assemble(grid: Grid, roles: _Roles, tested: np.ndarray | None, options: Fil
         tested=tested,
         form=form,
     )
+
+
+def _with_test_rows(
+    read: _Read, form: Form, test: Grid, options: FileOptions, notes: list[str]
+) -> _Read:
+    """Append the values of a test file, which are read as any new rows are.
+
+    A label that only the test rows have becomes a level, which no fit sees.
+    """
+    columns, keys = Columns(tuple(column for column, _ in read.values()), form=form), list(read)
+    read = dict(read)
+    for key, (column, values) in read.items():
+        if column.kind == "category":
+            cells = test.cells[key][~lacks_label(test.cells[key], test, options)]
+            unseen = as_labels(spelt(cells))[columns.codes(cells, column).isna()]
+            levels = sorted({*column.levels, *unseen})
+            codes = pd.Series(values).map(
+                dict(enumerate(pd.Index(levels).get_indexer(column.levels)))
+            )
+            read[key] = replace(column, levels=tuple(levels)), codes.to_numpy(np.float64)
+    columns = replace(columns, inputs=tuple(column for column, _ in read.values()))
+    x, more = columns.read_cells(test.select(keys))
+    notes += (f"In the test file: {note}" for note in more)
+    return {key: (read[key][0], np.append(read[key][1], x[:, at])) for at, key in enumerate(keys)}
 
 
 def _groups(grid: Grid, roles: _Roles, options: FileOptions, notes: list[str]) -> Indices | None:
@@ -252,32 +324,3 @@ def time_ranks(column: Column, values: Floats, cells: pd.Series) -> Indices:
         gaps = cells[np.isnan(values)]
         raise InputError(f"every row needs a time, but in {column.name!r}, {first_cell(gaps)}")
     return np.unique(values, return_inverse=True)[1].astype(np.int64)
-
-
-def joined(training: Named, testing: Named, file: str) -> Named:
-    """Append a test file's rows to the training rows. Its columns may come in any order."""
-    given, grid = with_zeros(*training, testing[0])
-    test_names, test = with_zeros(*testing, given)
-    names, test_names = unique_names(given), unique_names(test_names)
-    if set(names) != set(test_names):
-        spelling = {name_key(name): name for name in names}
-        test_names = [spelling.get(name_key(name), name) for name in test_names]
-    faults = [
-        f"{verb} {', '.join(map(shorten, odd))}"
-        for verb, some, others in (("lacks", names, test_names), ("adds", test_names, names))
-        if (odd := [name for name in some if name not in others])
-    ]
-    if faults or len(names) != len(test_names):
-        reason = " and ".join(faults) or "has a name twice"
-        raise InputError(f"the test file {file} should have the same columns, but it {reason}")
-    keys = test.cells.columns[[test_names.index(name) for name in names]]
-    lower = test.cells[keys].set_axis(grid.cells.columns, axis=1)
-    lines = [*grid.cells.index, *(f"{line} of {file}" for line in test.cells.index)]
-    cells = pd.concat([grid.cells, lower]).set_axis(pd.Index(lines, name=grid.cells.index.name))
-    return given, replace(
-        grid,
-        cells=cells,
-        widths=pd.Series(len(names), cells.index),
-        typed=grid.typed and test.typed,
-        notes=(*grid.notes, *(f"{file}: {note}" for note in test.notes)),
-    )

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import IO, Any
 
-from pipeline.data.reader.grid import TOP_ROWS, Named, check_rows
+from pipeline.data.reader.grid import TOP_ROWS, Named, check_bytes, check_rows
 from pipeline.data.reader.options import FileOptions
 from pipeline.data.reader.text import read_text
 from pipeline.data.reader.typed import LIBSVM_START, read_arff, read_libsvm, read_parquet
@@ -118,10 +118,7 @@ def _check_size(stream: IO[bytes], form: Format, options: FileOptions) -> None:
     size = n_lines = 0
     while piece := stream.read(_PIECE):
         size, n_lines = size + len(piece), n_lines + (piece.count(b"\n") or piece.count(b"\r"))
-        if size / 1e6 > options.max_megabytes:
-            raise InputError(
-                f"it holds more than {options.max_megabytes:g} MB, the limit set by `max_megabytes`"
-            )
+        check_bytes(size, options)
     if form.lines and n_lines > options.max_rows + spare:
         stream.seek(0)
         text, n_rows, quotes = io.TextIOWrapper(stream, "latin-1"), 0, 0

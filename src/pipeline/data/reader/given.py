@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.data.reader.cells import first_cell, name_key, parse_numbers, shorten, spelt
+from pipeline.data.reader.cells import first_cell, parse_numbers, shorten, spelt
 from pipeline.data.reader.formats import open_file
-from pipeline.data.reader.options import FileOptions
+from pipeline.data.reader.options import FileOptions, name_key
 from pipeline.data.table import TEST, TRAIN, UNUSED
 from pipeline.errors import InputError, at
 

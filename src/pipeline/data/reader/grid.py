@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pipeline.data.reader.cells import name_key, shorten
-from pipeline.data.reader.options import FileOptions
+from pipeline.data.reader.cells import shorten
+from pipeline.data.reader.options import FileOptions, name_key
 from pipeline.errors import InputError
 
 TOP_ROWS = 100  # a header is looked for within this many filled rows
@@ -27,7 +27,8 @@ class Grid:
     categories: the columns that the file itself marks as categories.
     patterns:   the formats of dates that the file itself declares.
     header:     whether the file names its columns.
-    sparse:     whether a column that the file lacks is all zeros.
+    sparse:     whether its columns are known by index, and one that it lacks is all zeros.
+    implied:    whether the file leaves zeros out, so that none of them marks a gap.
     emptied:    the lines of the rows that were left out because all their cells are empty.
     """
 
@@ -39,6 +40,7 @@ class Grid:
     patterns: Mapping[int, str] = field(default_factory=dict)
     header: bool = True
     sparse: bool = False
+    implied: bool = False
     notes: tuple[str, ...] = ()
     emptied: tuple[int, ...] = ()
 
@@ -49,6 +51,13 @@ class Grid:
         if not isinstance(keep, slice) and keep.all():
             return self
         return replace(self, cells=self.cells.iloc[keep], widths=self.widths.iloc[keep])
+
+    def select(self, keys: Sequence[int], new: Sequence[int] = ()) -> "Grid":
+        """Return these columns under `new` keys, which by default count from 0."""
+        moved = dict(zip(keys, new or range(len(keys)), strict=True))
+        cells = self.cells[list(keys)].rename(columns=moved)
+        patterns = {moved[key]: form for key, form in self.patterns.items() if key in moved}
+        return replace(self, cells=cells, patterns=patterns)
 
     def noting(self, *notes: str) -> "Grid":
         return replace(self, notes=(*self.notes, *notes))
@@ -76,11 +85,12 @@ class Grid:
 Named = tuple[list[str], Grid]  # the columns' names, and the rows of data
 
 
-def with_zeros(names: list[str], grid: Grid, wanted: list[str]) -> Named:
-    """Add the `wanted` columns that a sparse file leaves out, as zeros."""
-    absent = [name for name in wanted if grid.sparse and name not in names]
-    keys = [*grid.cells.columns, *range(len(names), len(names) + len(absent))]
-    return [*names, *absent], replace(grid, cells=grid.cells.reindex(columns=keys, fill_value=0.0))
+def with_zeros(names: list[str], grid: Grid, wanted: Sequence[str], options: FileOptions) -> Named:
+    """Add the `wanted` columns that a LIBSVM file leaves out, as zeros."""
+    names = list(dict.fromkeys([*names, *wanted]))
+    check_cells(len(grid), len(names), options)
+    cells = grid.cells.reindex(columns=range(len(names)), fill_value=0.0)
+    return names, replace(grid, cells=cells)
 
 
 def check_rows(count: int, options: FileOptions, *, spare: int = 0) -> None:
@@ -93,6 +103,21 @@ def check_columns(count: int, options: FileOptions) -> None:
     if count > options.max_columns + len(options.drop) + 2:  # the target and the group
         raise InputError(
             f"it has {count} columns, and `max_columns` sets a limit of {options.max_columns}"
+        )
+
+
+def check_cells(rows: int, columns: int, options: FileOptions) -> None:
+    if rows * columns > options.max_cells:
+        raise InputError(
+            f"it has {rows:,} rows of {columns:,} columns, and `max_cells` sets a limit of "
+            f"{options.max_cells:,} cells"
+        )
+
+
+def check_bytes(size: int, options: FileOptions) -> None:
+    if size / 1e6 > options.max_megabytes:
+        raise InputError(
+            f"it holds more than {options.max_megabytes:g} MB, the limit set by `max_megabytes`"
         )
 
 

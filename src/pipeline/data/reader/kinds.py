@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,7 @@ from pipeline.data.reader.grid import Grid
 from pipeline.data.reader.options import FileOptions
 from pipeline.data.table import Column, Floats, Indices, Kind, Task
 from pipeline.errors import InputError
+from pipeline.record.schema import Form
 
 # Such as $12, 12 kg, 5% and (3.5).
 _DECORATED = r"(?:[^0-9A-Za-z]{0,3}|[A-Z]{3} )[0-9][0-9.,: ]*(?:[eE][-+]?[0-9]+)?[^0-9]{0,8}"
@@ -54,10 +56,8 @@ class ColumnReader:
         amounts: Collection[int] = (),
     ) -> None:
         self.notes: list[str] = []
-        self.decimals: dict[str, str] = {}  # These four are as in Form, for the columns read.
-        self.thousands = False
-        self.patterns: dict[str, tuple[str, ...]] = {}
-        self.spellings: dict[str, dict[str, str]] = {}
+        self._marks, self._thousands = dict[str, str](), False
+        self._patterns, self._spellings = dict[str, tuple[str, ...]](), dict[str, dict[str, str]]()
         self._grid, self._options = grid, options
         self._cells = {key: grid.cells[key].rename(name) for key, name in names.items()}
         self._filled = {
@@ -83,7 +83,7 @@ class ColumnReader:
             values = pd.Series(codes, filled.index)
             spellings = spellings_of(filled, levels, codes)
             if others := {text: level for text, level in spellings.items() if text != level}:
-                self.spellings[name] = others
+                self._spellings[name] = others
         elif kind == "number":
             readings = self._readings[key]
             mark = options.decimal or settle_mark(
@@ -92,15 +92,28 @@ class ColumnReader:
             values = readings[mark] if mark in readings else parse_numbers(filled, mark)
             values = checked(values, filled, mark)
             if options.decimal or has_marks(filled, ".,"):
-                self.decimals[name] = mark
-                self.thousands |= has_marks(filled, ".,".replace(mark, ""))
+                self._marks[name] = mark
+                self._thousands |= has_marks(filled, ".,".replace(mark, ""))
         else:
             declared = [self._grid.patterns[key]] if key in self._grid.patterns else []
-            values, self.patterns[name] = dates.parse_days(
+            values, self._patterns[name] = dates.parse_days(
                 filled, kind, self._formats.get(key), declared
             )
         column = Column(name, kind, levels, options.missing, self._formats.get(key))
         return column, values.reindex(cells.index).to_numpy(dtype=np.float64)
+
+    def form(self, layout: Form) -> Form:
+        """Add to a file's layout what the columns that have been read showed."""
+        marks = set(self._marks.values())
+        shown: dict[str, Any] = (
+            {"decimal": marks.pop()} if len(marks) == 1 else {"decimals": self._marks}
+        )
+        shown |= {
+            "thousands": self._thousands,
+            "patterns": self._patterns,
+            "spellings": self._spellings,
+        }
+        return layout.model_copy(update=shown)
 
     def _kind(self, key: int, *, amount: bool) -> Kind | None:
         """Infer a column's kind, which is None if it has no values."""
@@ -114,6 +127,8 @@ class ColumnReader:
         readings = read_both_ways(filled)
         if (options.date_format or not readings) and (kind := self._temporal_kind(key)):
             return kind
+        if key in self._grid.patterns and dates.fitting_share(filled, self._grid.patterns[key]):
+            return "date"
         if self._grid.typed and cells.dtype == "str":
             if not amount and _are_codes(filled):
                 return "category"

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from pipeline.data.reader.cells import MISSING_NUMBER, first_cell, is_number, name_key, shorten
+from pipeline.data.reader.cells import MISSING_NUMBER, first_cell, is_number, shorten
 from pipeline.data.reader.grid import TOP_ROWS, Grid, Named, check_columns
 from pipeline.data.reader.options import FileOptions
 from pipeline.errors import InputError
@@ -48,16 +48,12 @@ def find_table(grid: Grid, options: FileOptions) -> Named:
     if not len(grid):
         raise InputError("there are no rows below its header")
     if options.skip_footer is None:
-        _refuse_summary_rows(grid)
+        _refuse_summary_rows(grid, options)
     return names, grid
 
 
 def _filled(row: list[str]) -> list[str]:
     return [cell for cell in row if cell]
-
-
-def holds_target(row: list[str], options: FileOptions) -> bool:
-    return isinstance(options.target, str) and name_key(options.target) in map(name_key, row)
 
 
 def _without_title(grid: Grid, options: FileOptions) -> Grid:
@@ -67,7 +63,7 @@ def _without_title(grid: Grid, options: FileOptions) -> Grid:
     widths = grid.widths.iloc[:TOP_ROWS].tolist()
     width = int(grid.widths.mode().max())
     fullest = max(len(_filled(row)) for row in top[len(top) // 2 :])
-    named = [position for position, row in enumerate(top) if holds_target(row, options)]
+    named = [position for position, row in enumerate(top) if options.is_header(row)]
     if named and options.header is not False:
         # A title or a class label may also spell the target's name.
         start = min(
@@ -91,6 +87,8 @@ def _without_title(grid: Grid, options: FileOptions) -> Grid:
             cells = _filled(top[start])
             sparse = len(cells) * 2 <= fullest or (widths[start] != width and len(cells) != fullest)
             if not sparse or is_number(cells[0]) or sum(map(is_number, cells)) > 1:
+                break
+            if widths[start] == width and options.is_value(cells[0]):
                 break
             if widths[start] == width and any(map(is_number, cells)):
                 raise InputError(
@@ -124,14 +122,14 @@ def _without_row_names(grid: Grid, options: FileOptions) -> tuple[Grid, FileOpti
     ):
         return grid, options
     header, names = top[min(start, len(top)) - 1][: width - 1], grid.cells[0].iloc[start:]
-    named = options.header or holds_target(header, options)
+    named = options.header or options.is_header(header)
     if (
         not all(header)
         or grid.cells.index[start] - grid.cells.index[start - 1] > 1
         or not names.is_unique
         or names.str.fullmatch(r"|[-+]?[0-9]*[.,][0-9].*").any()
         or (grid.cells[width - 1].iloc[start:] == "").all()
-        or any(holds_target(row, options) for row in top[start : start + 1])
+        or any(options.is_header(row) for row in top[start : start + 1])
         or start >= len(top)
         or not (named or _is_data(top[start:], header))
     ):
@@ -163,7 +161,7 @@ def _without_footer(grid: Grid, options: FileOptions) -> Grid:
     end = len(grid)
     while end > max(2, len(grid) - TOP_ROWS):
         cells = _filled(grid.cells.iloc[end - 1].tolist())
-        if len(cells) > 1 or is_number(cells[0]):
+        if len(cells) > 1 or is_number(cells[0]) or options.is_value(cells[0]):
             break
         end -= 1
     if end == len(grid):
@@ -229,7 +227,7 @@ def _has_header(grid: Grid, options: FileOptions) -> bool:
     if options.header is not None:
         return options.header
     first, *rest = grid.top()
-    if holds_target(first, options) or not rest:
+    if options.is_header(first) or not rest:
         return True
     above_numbers = [first[position] for position in _number_columns(rest)]
     numbers = [cell for cell in above_numbers if is_number(cell)]
@@ -270,20 +268,23 @@ def _without_units(grid: Grid, options: FileOptions) -> Grid:
         for cell in above_numbers
         if cell.lower() not in MISSING_NUMBER and cell not in options.missing
     ]
-    if len(words) < 2 or holds_target(first, options):
+    if len(words) < 2 or options.is_header(first):
         return grid
     if any(is_number(cell) or _STARTS_AS_NUMBER.match(cell) for cell in above_numbers):
+        return grid
+    if any(map(options.is_value, words)):
         return grid
     text = shorten(" ".join(_filled(first)))
     return grid.rows(slice(1, None)).noting(f"Skipped {grid.place(0)}, {text}, as a row of units.")
 
 
-def _refuse_summary_rows(grid: Grid) -> None:
+def _refuse_summary_rows(grid: Grid, options: FileOptions) -> None:
     for position in range(max(0, len(grid) - _SUMMARY_ROWS), len(grid)):
         row = grid.cells.iloc[position]
         key = row.index[(row != "").argmax()]
         above = grid.cells[key].iloc[:position]
-        if position and _SUMMARY.fullmatch(row[key]) and not (above == row[key]).any():
+        summary = position and _SUMMARY.fullmatch(row[key]) and not options.is_value(row[key])
+        if summary and not (above == row[key]).any():
             raise InputError(
                 f"{grid.place(position)} starts with {shorten(row[key])}, like a summary of the "
                 f"rows above. Set `skip_footer: {len(grid) - position}` (one more for each line of "
@@ -315,6 +316,7 @@ def without_comments(grid: Grid, lines: pd.Series, options: FileOptions) -> Grid
                 f"{first_cell(first[doubtful])}. `comments: true` skips them."
             )
     comments = marked & ~data
+    comments[comments] = [not options.is_value(cell) for cell in grid.cells[0][comments]]
     comments[_header(grid, comments & whole, plain, options)] = False
     if comments.all():
         raise InputError("every line starts with #, like a comment. Set `comments: false` for data")
@@ -331,9 +333,9 @@ def _header(grid: Grid, comments: np.ndarray, plain: np.ndarray, options: FileOp
     found, named = list[int](), isinstance(options.target, str)
     for position, row in enumerate([] if options.header is False else grid.top()):
         words = options.header or not all(is_number(cell.lstrip("# ")) for cell in row if cell)
-        if comments[position] and (holds_target(row, options) if named else words):
+        if comments[position] and (options.is_header(row) if named else words):
             found = [position]
-        elif plain[position] and holds_target(row, options) and not any(map(is_number, row)):
+        elif plain[position] and options.is_header(row) and not any(map(is_number, row)):
             return []
         elif plain[position] and (found or not named):
             stated = options.header and grid.delimiter != "whitespace"

@@ -1,7 +1,11 @@
 """New rows, from a file or a DataFrame, read as the rows of their dataset were."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import csv
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,35 +14,37 @@ import pandas as pd
 
 from pipeline.data.reader.cells import (
     MISSING,
-    AdviceError,
     Readings,
     as_labels,
     as_text,
     checked,
     first_cell,
     is_missing,
-    name_key,
     parse_numbers,
     read_both_ways,
     settle_mark,
     spelt,
     tidy,
+    unclear_cells,
     unclear_mark,
 )
 from pipeline.data.reader.dates import parse_days
 from pipeline.data.reader.formats import open_file
-from pipeline.data.reader.grid import Grid, unique_names, with_zeros
-from pipeline.data.reader.options import FileOptions
+from pipeline.data.reader.grid import Grid, Named, unique_names, with_zeros
+from pipeline.data.reader.options import FileOptions, name_key
 from pipeline.data.table import Column, Floats, Table
 from pipeline.errors import InputError, at
 from pipeline.record.schema import Dataset, Form
 from pipeline.record.store import Record
 
 Rows = tuple[Floats, list[str]]  # as `Table.x`, and warnings
+Filled = Mapping[int, pd.Series]  # the cells that are not missing, by the position of their input
 
-_LIMITS = ("max_rows", "max_columns", "max_megabytes")
-_SAME_SUFFIX = ("format", "encoding", "delimiter", "comments")
+_LIMITS = ("max_rows", "max_cells", "max_megabytes")
+_SAME_SUFFIX = ("format", "encoding", "comments")
 _LIKELY_MARK = {",": ".", ";": ","}  # by delimiter
+_LIKE_A_VALUE = re.compile("[0-9][-0-9/.: T]*")  # a date or a time
+_ADVICE = re.compile(r"(?<=\.) (?:Set |Mend |(?=`))[^`]*`.*")  # on options, which new rows lack
 
 
 @dataclass(frozen=True)
@@ -54,18 +60,19 @@ class Columns:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, table: Table, given: Mapping[str, Any] = {}, form: Form | None = None) -> Self:
-        """Take the columns of a table that was read with the `given` options."""
+    def of(cls, table: Table, given: Mapping[str, Any] = {}) -> Self:
+        """Take the columns of a table that was just read, with the `given` options."""
         options = {name: given[name] for name in (*_LIMITS, *_SAME_SUFFIX) if name in given}
         options["suffix"] = Path(given.get("path", "")).suffix
-        return cls(table.columns, table.classes, form or table.form, options)
+        return cls(table.columns, table.classes, table.form, options)
 
     @classmethod
     def stored(cls, record: Record, dataset: Dataset) -> Self:
         """Read the columns of any dataset in a results folder."""
         if dataset.generated:
             return cls(tuple(Column(f"x{at + 1}", "number") for at in range(dataset.n_features)))
-        return cls.of(Table.from_arrays(*record.read_table(dataset)), dataset.options, dataset.form)
+        table = Table.from_arrays(*record.read_table(dataset))
+        return cls.of(replace(table, form=dataset.form), dataset.options)
 
     def to_json(self) -> dict[str, Any]:
         """Return JSON data, which holds names and labels but no rows."""
@@ -79,7 +86,8 @@ class Columns:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         """Take back what `to_json` gave. Other keys are ignored, and a form may be absent."""
-        inputs, form = tuple(map(Column.from_json, data["columns"])), Form(**data.get("form", {}))
+        inputs = tuple(map(Column.from_json, data["columns"]))
+        form = Form(**data.get("form", {"decimal": None}))
         return cls(inputs, tuple(data["classes"]), form, data.get("options", {}))
 
     @property
@@ -91,142 +99,221 @@ class Columns:
         """Read a file of any format."""
         same = path.suffix == self.options.get("suffix")
         inherited = self.options.keys() & {*_LIMITS, *(_SAME_SUFFIX if same else ())}
-        options = FileOptions(
+        options = _NewFile(
             path=path,
-            target=self.inputs[0].name if self.form.header else 0,  # It shows the header's place.
+            target=self.inputs[0].name if self.form.header else 0,
             header=self.form.header,
             skip_footer=0 if len(self.inputs) == 1 else None,
+            max_columns=sys.maxsize,  # Only the inputs are encoded.
+            missing=self.inputs[0].missing,
+            inputs=[column.name for column in self.inputs],
+            levels=frozenset(level for column in self.inputs for level in column.levels),
+            form=self.form,
             **{name: self.options[name] for name in inherited},
         )
-        names, grid = open_file(options)
-        with at(path):
-            x, notes = self.read_grid(names, grid)
+        try:
+            opened = open_file(options)
+            with at(path):
+                grid = select(opened, options.inputs, self.form, options)
+                x, notes = self.read_cells(grid)
+                gaps = {*MISSING, *options.missing}
+                if not grid.header and np.isnan(x[0]).all() and gaps.isdisjoint(grid.top()[0]):
+                    raise _names_or_data(grid)
+        except InputError as error:
+            raise _without_advice(error) from None
         if np.ptp(grid.cells.index) >= len(grid):
-            notes += ["Empty rows get no prediction, so the output has fewer lines than the file."]
-        return x, notes
+            notes += ["Empty rows, and lines that start no row, get no line in the output."]
+        return x, [*(_ADVICE.sub("", note) for note in grid.notes), *notes]
 
     def read_frame(self, frame: pd.DataFrame) -> Rows:
         """Read a DataFrame, whose columns are found by name."""
-        names = [str(name) for name in frame.columns]
-        positions = [position_of(column.name, names) for column in self.inputs]
-        cells = frame.iloc[:, positions].reset_index(drop=True)
-        cells = pd.DataFrame({key: _plain(cells.iloc[:, key]) for key in range(len(positions))})
-        grid = Grid(cells, pd.Series(len(positions), cells.index), typed=True)
-        return self._values(grid, list(cells))
+        positions = _positions([one.name for one in self.inputs], list(map(str, frame.columns)))
+        frame = frame.reset_index(drop=True)
+        cells = pd.DataFrame({key: _plain(frame.iloc[:, at]) for key, at in enumerate(positions)})
+        try:
+            return self.read_cells(Grid(cells, pd.Series(len(positions), cells.index)))
+        except InputError as error:
+            raise _without_advice(error) from None
 
-    def read_grid(self, names: list[str], grid: Grid) -> Rows:
-        """Read the cells of a file that has been opened."""
-        wanted = [column.name for column in self.inputs]
-        if grid.sparse:
-            self._check_indices(names)
-            names, grid = with_zeros(names, grid, wanted)
-        if not self.form.header:
-            names = self._by_position(names)
-        names = unique_names(names)
-        return self._values(grid, [grid.cells.columns[position_of(name, names)] for name in wanted])
-
-    def _check_indices(self, names: list[str]) -> None:
-        known = {*self.form.names, *(column.name for column in self.inputs)}
-        if not self.form.sparse:
-            raise InputError("it is LIBSVM, whose columns have no names, and the dataset's was not")
-        if "x0" in names and "x0" not in known:
-            raise InputError("its indices count from 0, and the dataset's count from 1")
-
-    def _by_position(self, names: list[str]) -> list[str]:
-        """Name the columns of a file without a header: the inputs alone, or all the dataset's."""
-        if len(names) not in (len(self.inputs), len(self.form.names)):
-            raise InputError(
-                f"it has {len(names)} columns and no names, so it needs the {len(self.inputs)} "
-                f"inputs alone or all {len(self.form.names)} columns of the dataset"
-            )
-        whole = len(names) == len(self.form.names)
-        return list(self.form.names) if whole else [column.name for column in self.inputs]
-
-    def _values(self, grid: Grid, keys: list[Any]) -> Rows:
-        notes, filled = list(grid.notes), dict[Column, pd.Series]()
-        for column, key in zip(self.inputs, keys, strict=True):
+    def read_cells(self, grid: Grid) -> Rows:
+        """Read a grid whose keys are the positions of the inputs."""
+        notes, filled = list[str](), dict[int, pd.Series]()
+        for key, column in enumerate(self.inputs):
             cells = grid.cells[key].rename(column.name)
             usual = MISSING.difference(column.levels) if column.kind == "category" else None
             if len(cells := cells[~is_missing(cells, column.missing, usual)]):
-                filled[column] = cells
+                filled[key] = cells
             else:
                 notes.append(f"Column {column.name!r} has no values.")
-        try:
-            values = self._numbers(filled, grid.delimiter, notes) | self._days(filled)
-        except AdviceError as error:
-            raise InputError(f"{error.fault}. Write it as the dataset does") from None
-        x = np.full((len(grid), len(keys)), np.nan)
-        for position, column in enumerate(self.inputs):
-            if column in filled and column.kind == "category":
-                values[column] = self._codes(filled[column], column, notes)
-            if column in values:
-                x[:, position] = values[column].reindex(grid.cells.index)
+
+        def of_kind(*kinds: str) -> Filled:
+            return {key: filled[key] for key in filled if self.inputs[key].kind in kinds}
+
+        values = self._numbers(of_kind("number"), grid.delimiter, notes)
+        values |= self._days(of_kind("date", "time", "duration"), grid.patterns)
+        for key, cells in of_kind("category").items():
+            values[key] = self.codes(cells, self.inputs[key])
+            if len(unseen := cells[values[key].isna()]):
+                notes.append(
+                    f"Column {cells.name!r} has {unseen.nunique()} unseen categor"
+                    f"{'y' if unseen.nunique() == 1 else 'ies'} in {len(unseen)} row(s), which are "
+                    f"predicted as if the value were missing: {first_cell(unseen)}."
+                )
+        x = np.full((len(grid), len(self.inputs)), np.nan)
+        for key, read in values.items():
+            x[:, key] = read.reindex(grid.cells.index)
         return x, notes
 
+    def codes(self, cells: pd.Series, column: Column) -> pd.Series:
+        """Find each cell's place among a column's levels, which is NaN for an unseen label."""
+        levels, codes = pd.Series(column.levels, dtype="str"), dict[str, Any]()
+        # pandas loads the code 007 as 7, and a spreadsheet may write 1.50 as 1,5.
+        numbers = parse_numbers(levels.str.replace(r",([0-9]{1,2})$", r".\1", regex=True), ".")
+        for code, number in numbers.dropna().drop_duplicates(keep=False).items():
+            text = as_text(number)
+            codes[text] = codes[re.sub(r"\.(?![0-9]{3}$)", ",", text)] = code
+        codes |= {level: code for code, level in enumerate(column.levels)}
+        spellings = self.form.spellings.get(column.name, {})
+        codes |= {text: codes[level] for text, level in spellings.items()}
+        cells = spelt(cells)
+        return cells.map(codes).astype(float).fillna(as_labels(cells).map(codes).astype(float))
+
     def _numbers(
-        self, filled: Mapping[Column, pd.Series], delimiter: str | None, notes: list[str]
-    ) -> dict[Column, pd.Series]:
-        """Parse the columns of numbers. Only a cell such as 1.234 needs the dataset's mark."""
-        readings = {one: _readings(cells) for one, cells in filled.items() if one.kind == "number"}
-        proofs = {one.name: next(iter(marks)) for one, marks in readings.items() if len(marks) == 1}
-        decimals, proved = self.form.decimals, set(proofs.values())
-        shared = next(iter(marks)) if len(marks := set(decimals.values())) == 1 else None
-        changed = any(decimals.get(name, shared) != mark for name, mark in proofs.items())
-        hint = _LIKELY_MARK.get(delimiter or "") if delimiter != self.form.delimiter else None
+        self, filled: Filled, delimiter: str | None, notes: list[str]
+    ) -> dict[int, pd.Series]:
+        """Parse numbers. A cell such as 1.234 takes the dataset's mark, unless that is in doubt.
+
+        Rows that prove another mark are read by their own evidence, as a dataset is.
+        """
+        readings = {key: _readings(cells) for key, cells in filled.items()}
+        proofs = {key: next(iter(marks)) for key, marks in readings.items() if len(marks) == 1}
+        form, proved = self.form, set(proofs.values())
+        usual = {key: form.decimals.get(self.inputs[key].name, form.decimal) for key in filled}
+        changed = any(usual[key] != mark for key, mark in proofs.items())
+        hint = _LIKELY_MARK.get(delimiter or "") if delimiter != form.delimiter else None
         values = {}
-        for column, both in readings.items():
-            cells, mark = filled[column], decimals.get(column.name, shared)
-            unclear = cells[both["."] != both[","]] if len(both) == 2 else cells[:0]
+        for key, cells in filled.items():
+            mark, (unclear, written) = usual[key], unclear_cells(cells, readings[key])
+            if mark is None and len(unclear) and not proved and delimiter not in (None, ","):
+                raise InputError(
+                    f"in column {cells.name!r}, {first_cell(unclear)}, and an earlier release did "
+                    "not store the dataset's decimal mark. Run the experiment again, which does"
+                )
             if changed or not mark or not len(unclear) or proved == {mark}:
-                mark = settle_mark(cells, both, proved, delimiter, notes)
-            else:
-                written = "," if spelt(unclear).str.contains(",").any() else "."
-                if hint not in (None, mark) or not (written == mark or self.form.thousands):
-                    raise unclear_mark(unclear, written)
-            values[column] = checked(both[mark], cells, mark)
+                mark = settle_mark(cells, readings[key], proved, delimiter, notes)
+            elif hint not in (None, mark) or not (written == mark or form.thousands):
+                raise unclear_mark(unclear, written)
+            values[key] = checked(readings[key][mark], cells, mark)
         return values
 
-    def _days(self, filled: Mapping[Column, pd.Series]) -> dict[Column, pd.Series]:
-        return {
-            one: parse_days(cells, one.kind, one.date_format, self.form.patterns.get(one.name, ()))[
-                0
-            ]
-            for one, cells in filled.items()
-            if one.kind not in ("number", "category")
-        }
+    def _days(self, filled: Filled, declared: Mapping[int, str]) -> dict[int, pd.Series]:
+        """Parse dates and times in the dataset's formats, unless a column shows another order."""
 
-    def _codes(self, cells: pd.Series, column: Column, notes: list[str]) -> pd.Series:
-        """Find each label's level. A label that has none is missing, with a warning."""
-        # pandas loads the code 007 as 7, and 1.50 as 1.5.
-        numeric = parse_numbers(pd.Series(column.levels, dtype="str"), ".")
-        known = {
-            as_text(value): at for at, value in numeric.dropna().drop_duplicates(keep=False).items()
-        }
-        known |= {level: code for code, level in enumerate(column.levels)}
-        known |= {
-            text: known[level] for text, level in self.form.spellings.get(column.name, {}).items()
-        }
-        cells = spelt(cells)
-        codes = cells.map(known).astype(float).fillna(as_labels(cells).map(known).astype(float))
-        if len(unseen := cells[codes.isna()]):
-            notes.append(
-                f"Column {column.name!r} has {unseen.nunique()} unseen categor"
-                f"{'y' if unseen.nunique() == 1 else 'ies'} in {len(unseen)} row(s), which are "
-                f"predicted as if the value were missing: {first_cell(unseen)}."
-            )
-        return codes
+        def parse(key: int, usual: Sequence[str]) -> tuple[pd.Series, tuple[str, ...]]:
+            column = self.inputs[key]
+            if key in declared:
+                return parse_days(filled[key], column.kind, None, [declared[key]])
+            return parse_days(filled[key], column.kind, column.date_format, usual)
+
+        usual = {key: self.form.patterns.get(self.inputs[key].name, ()) for key in filled}
+        read = {key: parse(key, usual[key]) for key in filled}
+        dated = (key for key in filled if self.inputs[key].kind == "date")
+        if any(not set(read[key][1]) <= set(usual[key]) for key in dated):
+            read = {key: parse(key, ()) for key in filled}
+        return {key: days for key, (days, _) in read.items()}
 
 
-def position_of(name: str, names: list[str]) -> int:
-    """Find a column by name. Letter case and spaces matter only between rival names."""
-    if name not in names:
-        names, key = [name_key(other) for other in names], name_key(name)
-    else:
-        key = name
-    if names.count(key) != 1:
-        problem = "more than one column" if key in names else "no column"
-        raise InputError(f"the rows have {problem} named {name!r}")
-    return names.index(key)
+class _NewFile(FileOptions):
+    """The options for a file of new rows, in which the dataset's names and labels are known."""
+
+    inputs: list[str]
+    levels: frozenset[str]
+    form: Form
+
+    def is_header(self, row: list[str]) -> bool:
+        names = map(name_key, unique_names(row))
+        return self.form.header and set(map(name_key, self.inputs)) <= set(names)
+
+    def is_value(self, cell: str) -> bool:
+        return cell in self.levels or cell in MISSING or _LIKE_A_VALUE.fullmatch(cell) is not None
+
+    def known_delimiter(self, lines: list[str]) -> str | None:
+        """Return the dataset's delimiter if it gives the dataset's columns."""
+        if (usual := self.form.delimiter) is None:
+            return None
+        if spaced := usual == "whitespace":
+            lines = [" ".join(line.split()) for line in lines]
+        mark = " " if spaced else usual
+        rows = [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for line in lines]
+        if self.form.header:
+            return usual if any(map(self.is_header, rows)) else None
+        return usual if len(rows[-1]) in (len(self.inputs), len(self.form.names)) else None
+
+
+def select(opened: Named, wanted: list[str], form: Form, options: FileOptions) -> Grid:
+    """Find the `wanted` columns of a dataset in another file, and give them the keys 0, 1, …"""
+    names, grid = opened
+    if grid.sparse:
+        grid = grid.noting(*check_indices(names, [*form.names, *wanted], sparse=form.sparse))
+        names, grid = with_zeros(names, grid, wanted, options)
+    elif not form.header and not (grid.header and set(wanted) <= set(names)):
+        names, grid = _by_position(grid, wanted, list(form.names))
+    return grid.select(grid.cells.columns[_positions(wanted, unique_names(names))].tolist())
+
+
+def check_indices(names: list[str], known: list[str], *, sparse: bool) -> list[str]:
+    """Refuse a LIBSVM file whose indices start elsewhere than the dataset's, and note new ones."""
+    if not sparse:
+        raise InputError("it is LIBSVM, whose columns have no names, and the dataset's file is not")
+    unknown = sorted(set(names) - {"label", *known}, key=names.index)
+    if "x0" in unknown:
+        raise InputError("its indices count from 0, and the dataset's count from 1")
+    if "x0" in known and "x0" not in names and len(unknown) == 1:
+        raise InputError("its indices seem to count from 1, and the dataset's count from 0")
+    return [f"Left out {unknown[0]} and later columns, which the dataset lacks."] if unknown else []
+
+
+def _by_position(grid: Grid, wanted: list[str], whole: list[str]) -> Named:
+    """Name the columns of a file without a header: the `wanted` alone, or all the dataset's."""
+    used = grid.cells.shape[1]
+    stated = max(used, grid.widths.min() if grid.delimiter else 0)  # The last may be empty.
+    fitting = [names for names in (wanted, whole) if used <= len(names) <= stated]
+    if not fitting or fitting[-1][: len(fitting[0])] != fitting[0]:
+        count = f"{used} or {stated}" if fitting else used
+        raise InputError(
+            f"it has {count} columns and no names, so it needs {len(wanted)} columns in the "
+            f"dataset's order, or all {len(whole)}"
+        )
+    names, first = fitting[0], list(map(as_text, grid.cells.iloc[0]))
+    if not grid.header and first in (names, list(map(str, range(used)))):
+        raise _names_or_data(grid)
+    cells = grid.cells.set_axis(range(used), axis=1)
+    return names, replace(grid, cells=cells.reindex(columns=range(len(names)), fill_value=""))
+
+
+def _names_or_data(grid: Grid) -> InputError:
+    return InputError(
+        f"{grid.place(0)} could be names or data, and the dataset has no header. Delete it if it "
+        "holds names, or else move it down"
+    )
+
+
+def _positions(wanted: list[str], names: list[str]) -> list[int]:
+    """Find columns by name. Letter case and spaces matter only between rival names."""
+    exact, loose = defaultdict(list), defaultdict(list)
+    for position, name in enumerate(names):
+        exact[name].append(position)
+        loose[name_key(name)].append(position)
+    taken = {position for name in wanted for position in exact[name]}
+    positions = []
+    for name in wanted:
+        found = exact[name] or [at for at in loose[name_key(name)] if at not in taken]
+        if len(found) != 1:
+            problem = "more than one column" if found else "no column"
+            raise InputError(f"the rows have {problem} named {name!r}")
+        taken.update(found)
+        positions += found
+    return positions
 
 
 def _plain(values: pd.Series) -> pd.Series:
@@ -240,6 +327,9 @@ def _readings(cells: pd.Series) -> Readings:
     if readings := read_both_ways(cells):
         return readings
     best = max((parse_numbers(cells, mark) for mark in ".,"), key=pd.Series.count)
-    raise InputError(
-        f"column {cells.name!r} should hold numbers, but {first_cell(cells[best.isna()])}"
-    )
+    wrong = first_cell(cells[best.isna()])
+    raise InputError(f"column {cells.name!r} should hold numbers, but {wrong}")
+
+
+def _without_advice(error: InputError) -> InputError:
+    return InputError(_ADVICE.sub(" Write the rows as the dataset's file does", str(error)))

@@ -1,5 +1,7 @@
 """What an experiment file may say about one of the user's data files."""
 
+import re
+import unicodedata
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,6 +10,12 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, field_validator
 ColumnKey = StrictInt | str  # a name, or a position from 0; -1 is the last column
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": "whitespace", " ": "whitespace"}
+
+
+def name_key(name: str) -> str:
+    """Normalise a column's name for comparison: case, spaces, and the # that NumPy writes."""
+    words = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return re.sub("^#+ ?(?=[^#])", "", words)
 
 
 class FileOptions(BaseModel):
@@ -40,7 +48,20 @@ class FileOptions(BaseModel):
 
     max_rows: int = Field(default=2_000_000, ge=1)
     max_columns: int = Field(default=5_000, ge=1)
+    max_cells: int = Field(default=100_000_000, ge=1)
     max_megabytes: float = Field(default=1_000, gt=0)
+
+    def is_header(self, row: list[str]) -> bool:
+        """Return whether a row of cells has the names that the file is known to have."""
+        return isinstance(self.target, str) and name_key(self.target) in map(name_key, row)
+
+    def is_value(self, cell: str) -> bool:
+        """Return whether a cell is known to be data, though it may look like a title or a note."""
+        return False
+
+    def known_delimiter(self, lines: list[str]) -> str | None:
+        """Return the delimiter of a file that starts with these lines, if it is known."""
+        return self.delimiter
 
     @field_validator("drop", "categorical", mode="before")
     @classmethod

@@ -1,19 +1,21 @@
 """CSV, TSV and whitespace-separated files. Libraries find the encoding and dialect, and parse."""
 
+import csv
 import io
 import re
-import statistics
+from functools import partial
 from itertools import islice
+from typing import Any
 
 import charset_normalizer
 import clevercsv
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import compute, csv
+from pyarrow import compute
 
-from pipeline.data.reader.cells import name_key, sample, tidy
-from pipeline.data.reader.grid import TOP_ROWS, Grid, Named, check_columns
+from pipeline.data.reader.cells import sample, tidy
+from pipeline.data.reader.grid import TOP_ROWS, Grid, Named, check_cells, check_columns
 from pipeline.data.reader.layout import find_table, without_comments, without_last_rows
 from pipeline.data.reader.options import FileOptions
 from pipeline.errors import InputError
@@ -24,32 +26,29 @@ _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "c
 _DELIMITERS = [",", ";", "\t", "|", " "]
 _SAMPLE_CHARACTERS = 20_000
 _SAMPLE_LINE = 2_000  # detection takes time in the square of a cell's length
-_BLOCK = 1 << 22  # bytes parsed at a time, beyond the longest line
-_STAND_IN = "\x1f"
+_BLOCK = 1 << 15  # rows that are split into cells at a time
+_BETWEEN = "\0"  # the fields of a parsed row, since `decode` leaves none in the text
 _PADDED = re.compile(" *([,;|]) *")  # or the padding would be taken for the delimiter
 
 
 def read_text(content: bytes, options: FileOptions) -> Named:
     text, notes = decode(content, options.encoding)
-    lines = _split(text.rstrip("\n")).iloc[options.skip_rows :]
-    del text
-    given = options.delimiter or ""
-    if wide := not given.isascii():  # pyarrow takes a delimiter of one byte.
-        lines = lines.str.replace(given, _STAND_IN)
-    dialect = _dialect(lines, _STAND_IN if wide else given, options.target)
+    parts = compute.split_pattern(pa.array([text.rstrip("\n")], pa.large_string()), "\n").flatten()
+    lines = pd.Series(parts, pd.RangeIndex(1, len(parts) + 1, name="line"), "str")
+    lines = lines.iloc[options.skip_rows :]
+    del text, parts
+    csv.field_size_limit(2**31 - 1)  # `max_megabytes` is the limit.
+    delimiter, quote, escape = _dialect(lines, options)
     marked = lines[lines.str.match("[ \t]*#")].str.lstrip()
-    if spaced := dialect.delimiter == " ":
+    if delimiter == " ":
         lines = lines.str.strip()
         if options.comments is not False:  # Or the # would count as a field.
             lines[marked.index] = marked.str.replace("^#+[ \t]+", "", regex=True).str.strip()
         words = compute.ascii_split_whitespace(pa.array(lines))
         lines[:] = pd.array(compute.binary_join(words, pa.scalar(" ", pa.large_string())), "str")
-    lines = _records(lines, dialect)
-    cells, widths = _parse(lines[lines != ""], dialect, options)
-    if wide:
-        cells = cells.apply(lambda column: column.str.replace(_STAND_IN, given))
-    delimiter = given if wide else "whitespace" if spaced else dialect.delimiter
-    grid = Grid(cells, widths, delimiter, notes=notes)
+    lines = _parse(lines, delimiter, quote, escape)
+    cells, widths = _columns(lines[lines != ""], options)
+    grid = Grid(cells, widths, delimiter.replace(" ", "whitespace"), notes=notes)
     grid = without_last_rows(grid.without_empty_rows(), options)
     return find_table(without_comments(grid, marked, options), options)
 
@@ -74,19 +73,8 @@ def decode(content: bytes, encoding: str | None) -> tuple[str, tuple[str, ...]]:
     return text, (note,) if guessed else ()
 
 
-def _split(text: str, first: int = 1) -> pd.Series:
-    lines = compute.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
-    return pd.Series(lines, pd.RangeIndex(first, first + len(lines), name="line"), "str")
-
-
-def _joined(cells: pd.Series) -> pa.Scalar:
-    whole = pa.chunked_array(pa.array(cells)).combine_chunks()
-    lists = pa.LargeListArray.from_arrays([0, len(whole)], whole)
-    return compute.binary_join(lists, pa.scalar("\n", whole.type))[0]
-
-
-def _dialect(lines: pd.Series, given: str, target: str | int) -> csv.ParseOptions:
-    """Detect the delimiter, unless it is `given`, and the quote and escape characters."""
+def _dialect(lines: pd.Series, options: FileOptions) -> tuple[str, str, str | None]:
+    """Detect the delimiter, unless it is known, and the quote and escape characters."""
     filled = list(islice(filter(str.strip, lines), 10 * TOP_ROWS))
     if not filled:
         raise InputError("there is no data in it")
@@ -94,99 +82,78 @@ def _dialect(lines: pd.Series, given: str, target: str | int) -> csv.ParseOption
     for line in (plain or filled)[:TOP_ROWS]:
         if len(excerpt) < _SAMPLE_CHARACTERS:
             excerpt += _PADDED.sub(r"\1", line[:_SAMPLE_LINE]) + "\n"
-    alone = name_key(lines.iloc[0].strip().strip('"')) == name_key(str(target))
-    given = "\t" if alone else given.replace("whitespace", " ")
+    given = (options.known_delimiter(filled[:TOP_ROWS]) or "").replace("whitespace", " ")
+    if options.is_header([lines.iloc[0].strip().strip('"')]):  # There is one column.
+        given = "\t"
     try:
         found = clevercsv.Detector().detect(excerpt, delimiters=list(given or _DELIMITERS))
     except clevercsv.Error:
         found = None
     if not (delimiter := given or getattr(found, "delimiter", "")):
         raise InputError("no delimiter was found between its columns. Set `delimiter`")
-    return csv.ParseOptions(
-        delimiter=delimiter,
-        # Quotes may first appear below the excerpt.
-        quote_char="'" if getattr(found, "quotechar", "") == "'" and delimiter != " " else '"',
-        escape_char=getattr(found, "escapechar", "") == "\\" and "\\",
-    )
+    # Quotes may first appear below the excerpt.
+    quote = "'" if getattr(found, "quotechar", "") == "'" and delimiter != " " else '"'
+    return delimiter, quote, "\\" if getattr(found, "escapechar", "") == "\\" else None
 
 
-def _records(lines: pd.Series, dialect: csv.ParseOptions) -> pd.Series:
-    """Join each row onto its first line, and strip the padding around quotes.
+def _parse(lines: pd.Series, delimiter: str, quote: str, escape: str | None) -> pd.Series:
+    """Put each row on its first line, without quotes, and with `_BETWEEN` as its delimiter.
 
-    pyarrow would let an unclosed quote swallow the rows below it, so such a line is refused here.
+    A row with a misplaced quote is refused, since an unclosed one would swallow the rows below.
     """
-    quote, mark = dialect.quote_char, re.escape(dialect.delimiter)
-    if not lines.str.contains(quote).any():
-        return lines
-    slash, escaped = (r"\\", r"|\\.") if dialect.escape_char else ("", "")
-    inner = f"[^{quote}{slash}]*"
-    quoted = f"{quote}{inner}(?:(?:{quote}{quote}{escaped}){inner})*{quote}"
-    bare = f"(?:[^ {quote}{mark}{slash}\n]{escaped})(?:[^{mark}{slash}\n]{escaped})*"
-    field = f"{quoted}|{bare}" if dialect.delimiter == " " else f" *(?:{quoted} *|{bare}|)"
-    record = f"(?:{field})(?:{mark}(?:{field}))*"
-
-    def broken(lines: pd.Series) -> pd.Series:
-        some = lines[lines.str.contains(quote)]
-        return some[~some.str.fullmatch(record)]
-
-    if dialect.delimiter != " " and len(broken(lines)):
-        text = re.sub(f"(?m)^{record}$|^.*", _on_one_line, _joined(lines).as_py())
-        lines = _split(text, lines.index[0])
-    for number, line in broken(lines).items():
-        if dialect.delimiter != " " and not line.startswith("#"):
-            raise InputError(
-                f"line {number} has an unclosed or misplaced quote. Mend it, or set `delimiter`, "
-                "or `skip_rows` if the line is above the table"
-            )
-        lines[number] = line.replace(quote, "")
-    if dialect.delimiter != " " and lines.str.contains(f" {quote}|{quote} ").any():
-        return lines.str.replace(f"(^|{mark}) *({quoted}) *", r"\1\2", regex=True)
-    return lines
-
-
-def _on_one_line(record: re.Match[str]) -> str:
-    if record[0].startswith("# "):
-        return record[0]
-    return record[0].replace("\n", " ") + "\n" * record[0].count("\n")
+    rows = lines.str.replace(delimiter, _BETWEEN)
+    quoted = np.flatnonzero(lines.str.contains(f"[{re.escape(quote + (escape or ''))}]"))
+    if not len(quoted):
+        return rows
+    dialect: dict[str, Any] = {"delimiter": delimiter, "quotechar": quote, "escapechar": escape}
+    reader = partial(csv.reader, skipinitialspace=delimiter != " ", **dialect)
+    texts, parsed, end = (lines + "\n").tolist(), rows.tolist(), 0
+    # A strict reader takes no padding after a quote, so it finds the rows in a copy without any.
+    padding = f"{quote} +({re.escape(delimiter)}|$)"
+    unpadded = (lines.str.replace(padding, rf"{quote}\1", regex=True) + "\n").tolist()
+    for start in quoted.tolist():
+        if start < end:
+            continue
+        alone = delimiter == " " or texts[start].startswith("# ")
+        below = range(start, start + 1 if alone else len(texts))
+        try:
+            fields = next(strict := reader(map(unpadded.__getitem__, below), strict=True))
+            end = start + strict.line_num
+        except csv.Error:
+            if not (alone or texts[start].startswith("#")):
+                raise InputError(
+                    f"line {lines.index[start]} has an unclosed or misplaced quote. Mend it, or "
+                    "set `delimiter`, or `skip_rows` if the line is above the table"
+                ) from None
+            fields, end = [], start + 1
+            texts[start] = texts[start].replace(quote, "")
+        if not fields or texts[start:end] != unpadded[start:end]:
+            fields = next(reader(texts[start:end]))
+        parsed[start:end] = [_BETWEEN.join(fields), *[""] * (end - start - 1)]
+    return pd.Series(parsed, lines.index, "str")
 
 
-def _parse(
-    lines: pd.Series, dialect: csv.ParseOptions, options: FileOptions
-) -> tuple[pd.DataFrame, pd.Series]:
-    """Return the cells and each line's number of fields. pyarrow parses one width at a time."""
-    mark, odd = dialect.delimiter, dict[str, int]()
-    check_columns(min(line.rstrip(mark).count(mark) for line in sample(lines)), options)
-    usual = statistics.mode(line.count(mark) + 1 for line in sample(lines))
-
-    def set_aside(row: csv.InvalidRow) -> str:
-        odd[row.text] = row.actual_columns
-        return "skip"
-
-    def parse(lines: pd.Series, width: int) -> pd.DataFrame:
-        names, longest = list(map(str, range(width))), compute.binary_length(pa.array(lines))
-        block = _BLOCK + int(np.max(longest))
-        table = csv.read_csv(
-            pa.BufferReader(_joined(lines).as_buffer()),
-            csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
-            dialect,
-            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-        )
-        return table.to_pandas().set_axis(range(width), axis=1)
-
-    dialect.invalid_row_handler = set_aside
-    cells = parse(lines, usual)
-    others = lines[lines.isin(odd)].map(odd) if odd else pd.Series(dtype=np.int64)
-    cells.index, widths = (
-        lines.index.drop(others.index),
-        others.reindex(lines.index, fill_value=usual),
-    )
-    if odd:
-        parts = lines[others.index].groupby(others)
-        cells = pd.concat([cells, *(parse(part, n).set_axis(part.index) for n, part in parts)])
-        cells = cells.fillna("").sort_index()
-    edge = re.escape(mark + dialect.quote_char)
-    untidy = lines.str.contains(f"[^ -~{edge}]|(?:^|[ {edge}]) | (?:[{edge}]|$)").to_numpy()
+def _columns(rows: pd.Series, options: FileOptions) -> tuple[pd.DataFrame, pd.Series]:
+    """Return the tidy cells of parsed rows, and each row's number of fields."""
+    if not len(rows):
+        raise InputError("there is no data in it")
+    widths = rows.str.count(_BETWEEN).to_numpy(np.int64) + 1
+    check_columns(sample(rows).str.rstrip(_BETWEEN).str.count(_BETWEEN).min(), options)
+    check_cells(len(rows), widths.max(), options)
+    blocks = (rows.iloc[start : start + _BLOCK] for start in range(0, len(rows), _BLOCK))
+    cells = pd.concat(_split(block, widths.max()) for block in blocks)
+    untidy = rows.str.contains(r"[^ -~\x00]|(?:^|[ \x00]) | (?:\x00|$)").to_numpy()
     for key, column in cells[untidy].items():
         if (tidied := tidy(column)) is not column:
             cells.loc[untidy, key] = tidied
-    return cells, widths
+    return cells, pd.Series(widths, rows.index)
+
+
+def _split(rows: pd.Series, width: int) -> pd.DataFrame:
+    """Spread parsed rows over `width` columns. A shorter row ends in empty cells."""
+    lists = compute.split_pattern(pa.array(rows), _BETWEEN)
+    fields, counts = compute.list_flatten(lists), np.asarray(compute.list_value_length(lists))
+    starts = np.cumsum(counts) - counts
+    columns = (fields.take(pa.array(starts + at, mask=counts <= at)) for at in range(width))
+    table = pa.table([column.fill_null("") for column in columns], list(map(str, range(width))))
+    return table.to_pandas().set_axis(rows.index).set_axis(range(width), axis=1)

@@ -10,7 +10,14 @@ import pandas as pd
 import pyarrow as pa
 
 from pipeline.data.reader.cells import as_text, spelt, tidy
-from pipeline.data.reader.grid import Grid, Named, check_columns, check_rows
+from pipeline.data.reader.grid import (
+    Grid,
+    Named,
+    check_bytes,
+    check_cells,
+    check_columns,
+    check_rows,
+)
 from pipeline.data.reader.options import FileOptions
 from pipeline.data.reader.text import decode
 from pipeline.errors import InputError
@@ -21,6 +28,14 @@ _WORD = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|[^\s,{}'"]+"""
 _ATTRIBUTE = re.compile(rf"(?im)^[ \t]*@attribute[ \t]+({_WORD})[ \t]*(.*)")
 # liac-arff knows no dates, and would cut off the fraction that Weka allows an integer.
 _ARFF_TYPES = {"date": "string", "integer": "numeric", "real": "numeric"}
+_JAVA_FIELD = re.compile(r"'([^']*)'|([A-Za-z])\2*|%")
+_JAVA_FIELDS = {
+    **{"y": "%Y", "yy": "%y", "yyyy": "%Y", "M": "%m", "MM": "%m", "MMM": "%b", "MMMM": "%B"},
+    **{"d": "%d", "dd": "%d", "EEE": "%a", "EEEE": "%A", "H": "%H", "HH": "%H", "h": "%I"},
+    **{"hh": "%I", "a": "%p", "m": "%M", "mm": "%M", "s": "%S", "ss": "%S", "SSS": "%f"},
+    **{"Z": "%z", "X": "%z", "XXX": "%z", "z": "%Z", "%": "%%"},
+}
+_BATCH_ROWS = 8192
 
 
 def read_parquet(content: bytes, options: FileOptions) -> Named:
@@ -32,11 +47,18 @@ def read_parquet(content: bytes, options: FileOptions) -> Named:
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
         check_rows(file.metadata.num_rows, options)
         check_columns(len(names), options)
-        data = file.read(columns=names)
+        check_cells(file.metadata.num_rows, len(names), options)
+        batches, size = [], 0
+        for batch in file.iter_batches(_BATCH_ROWS, columns=names):
+            check_bytes(size := size + batch.nbytes, options)
+            batches.append(batch)
+        if not batches:
+            raise InputError("there is no data in it")
+        data = pa.Table.from_batches(batches)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"it cannot be read as Parquet: {error}") from None
     # Categories of numbers are marked in pandas' own notes alone.
-    notes = (data.schema.pandas_metadata or {}).get("columns", [])
+    notes = (file.schema_arrow.pandas_metadata or {}).get("columns", [])
     marked = {note.get("field_name") for note in notes if note["pandas_type"] == "categorical"}
     marked |= {field.name for field in data.schema if pa.types.is_dictionary(field.type)}
     return _typed(data.column_names, map(_from_arrow, data.columns), marked)
@@ -46,7 +68,7 @@ def _from_arrow(column: pa.ChunkedArray) -> pd.Series:
     kind = column.type
     if pa.types.is_dictionary(kind):
         return _from_arrow(column.cast(kind.value_type))
-    if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+    if pa.types.is_nested(kind) or "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType):
         return pd.Series(map(as_text, column.to_pylist()), dtype="str")
     if pa.types.is_decimal(kind):
         return column.to_pandas()
@@ -58,6 +80,9 @@ def read_arff(content: bytes, options: FileOptions) -> Named:
     text, notes = decode(content, options.encoding)
     text = re.sub(r"(?im)^[ \t]*@relation\s.*", "@relation table", text, count=1)
     lines = _ATTRIBUTE.sub(_plain_attribute, text).split("\n")
+    filled = [at for at, line in enumerate(lines, 1) if line.lstrip()[:1] not in ("", "%")]
+    declared = [kind for _, kind in _ATTRIBUTE.findall(text)]
+    check_cells(len(filled) - len(declared) - 2, len(declared), options)
     try:
         file = arff.loads(lines)
     except arff.ArffException as error:
@@ -72,10 +97,26 @@ def read_arff(content: bytes, options: FileOptions) -> Named:
     )
     nominal = {name for name, kind in kinds.items() if isinstance(kind, list)}
     names, grid = _typed(list(kinds), columns, nominal)
-    filled = [at for at, line in enumerate(lines, 1) if line.lstrip()[:1] not in ("", "%")]
     index = pd.Index(filled[-len(grid) :], name="line")
-    cells, widths = grid.cells.set_axis(index), grid.widths.set_axis(index)
-    return names, replace(grid, cells=cells, widths=widths, notes=notes)
+    return names, replace(
+        grid,
+        cells=grid.cells.set_axis(index),
+        widths=grid.widths.set_axis(index),
+        patterns={key: form for key, kind in enumerate(declared) if (form := _date_format(kind))},
+        implied=any(lines[at - 1].lstrip().startswith("{") for at in index),
+        notes=notes,
+    )
+
+
+def _date_format(declared: str) -> str | None:
+    """Translate the Java pattern of an attribute's dates, if it has one that names a day."""
+    if not (match := re.match(rf"(?i)date\s+({_WORD})", declared)):
+        return None
+    pattern = match[1][1:-1].replace("\\", "") if match[1][0] in "'\"" else match[1]
+    form = _JAVA_FIELD.sub(lambda field: field[1] or _JAVA_FIELDS.get(field[0], "%?"), pattern)
+    if "%?" in form or not re.search("%[mbB]", form):
+        return None
+    return form if "%p" in form else form.replace("%I", "%H")
 
 
 def string_attributes(content: bytes) -> list[str]:
@@ -106,9 +147,10 @@ def read_libsvm(content: bytes, options: FileOptions) -> Named:
         raise InputError(f"it cannot be read as LIBSVM: {error}") from None
     first = 0 if (x.indices == 0).any() else 1
     check_columns(x.shape[1] - first, options)
+    check_cells(x.shape[0], x.shape[1] - first + 1, options)
     names = ["label", *(f"x{index}" for index in range(first, x.shape[1]))]
     names, grid = _typed(names, map(pd.Series, [y, *x[:, first:].T.toarray()]), ())
-    return names, replace(grid, sparse=True)
+    return names, replace(grid, sparse=True, implied=True)
 
 
 def _typed(names: list[str], columns: Iterable[pd.Series], categories: Collection[str]) -> Named:

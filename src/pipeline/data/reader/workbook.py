@@ -1,27 +1,37 @@
 """Workbooks. Any cell may hold anything, so the table is found as it is in a text file."""
 
 import io
+import re
+import zipfile
+import zlib
 from dataclasses import replace
+from functools import reduce
 
 import pandas as pd
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
-from pipeline.data.reader.cells import as_text, name_key, spelt
-from pipeline.data.reader.grid import TOP_ROWS, Grid, Named, check_columns, check_rows
+from pipeline.data.reader.cells import as_text, spelt
+from pipeline.data.reader.grid import TOP_ROWS, Grid, Named, check_bytes, check_columns, check_rows
 from pipeline.data.reader.layout import find_table, without_last_rows
-from pipeline.data.reader.options import FileOptions
+from pipeline.data.reader.options import FileOptions, name_key
 from pipeline.errors import InputError
+
+_CELL_COST = 10  # as many cells of another format take the memory of one in a workbook
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]+)"[^>]*(?<!/)><[^/]')
 
 
 def read_workbook(content: bytes, options: FileOptions) -> Named:
     try:
+        if zipfile.is_zipfile(io.BytesIO(content)):
+            _check_archive(content, options)
         with CalamineWorkbook.from_filelike(io.BytesIO(content)) as workbook:
             sheet = _choose_sheet(workbook, options)
             chosen = options.sheet is None and len(workbook.sheet_names) > 1
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"it cannot be read as a workbook: {error}") from None
     check_rows(sheet.height, options, spare=TOP_ROWS)
     check_columns(sheet.width, options)
+    _check_span(sheet.height, sheet.width, options)
     rows = sheet.to_python()
     top, left = sheet.start or (0, 0)
     for (first, column), (last, last_column) in sheet.merged_cell_ranges or []:
@@ -37,6 +47,27 @@ def read_workbook(content: bytes, options: FileOptions) -> Named:
     names, grid = find_table(without_last_rows(grid, options), options)
     cells = {key: _typed(text, stored[key][text.index]) for key, text in grid.cells.items()}
     return names, replace(grid, cells=pd.DataFrame(cells))
+
+
+def _check_archive(content: bytes, options: FileOptions) -> None:
+    """Check the limits before calamine, which makes room for every cell up to the furthest."""
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        check_bytes(sum(member.file_size for member in archive.infolist()), options)
+        for name in filter(re.compile(r"xl/worksheets/[^/]*\.xml").match, archive.namelist()):
+            height, letters = 0, {b"A"}
+            for cell in _FILLED_CELL.finditer(archive.read(name)):
+                height = max(height, int(cell[2]))
+                letters.add(cell[1])
+            width = max(reduce(lambda sum, at: 26 * sum + at - 64, one, 0) for one in letters)
+            _check_span(height, width, options)
+
+
+def _check_span(height: int, width: int, options: FileOptions) -> None:
+    if height * width > (most := options.max_cells // _CELL_COST):
+        raise InputError(
+            f"a sheet spans {height:,} rows of {width:,} columns, and `max_cells` allows a "
+            f"workbook {most:,} cells. Clear any cell that lies far from the table"
+        )
 
 
 def _typed(text: pd.Series, stored: pd.Series) -> pd.Series:
@@ -63,14 +94,13 @@ def _choose_sheet(workbook: CalamineWorkbook, options: FileOptions) -> CalamineS
     sheets = [sheet for sheet in map(workbook.get_sheet_by_name, names) if sheet.height]
     if not sheets:
         raise InputError("there is no data in it")
-    if len(sheets) > 1 and isinstance(options.target, str):
-        sheets = [sheet for sheet in sheets if _mentions(sheet, options.target)] or sheets
+    if len(sheets) > 1:
+        sheets = [sheet for sheet in sheets if _has_header(sheet, options)] or sheets
     if len(sheets) > 1:
         listed = ", ".join(repr(sheet.name) for sheet in sheets)
         raise InputError(f"the table could be on any of the sheets {listed}. Set `sheet`")
     return sheets[0]
 
 
-def _mentions(sheet: CalamineSheet, name: str) -> bool:
-    top = sheet.to_python(nrows=TOP_ROWS)
-    return name_key(name) in {name_key(as_text(value)) for row in top for value in row}
+def _has_header(sheet: CalamineSheet, options: FileOptions) -> bool:
+    return any(options.is_header([*map(as_text, row)]) for row in sheet.to_python(nrows=TOP_ROWS))

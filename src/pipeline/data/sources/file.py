@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pipeline.data.reader.options import ColumnKey, FileOptions
 from pipeline.data.sources.source import Request, Source
+from pipeline.data.splits import has_mixed_groups
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.record.files import digest
@@ -36,11 +37,13 @@ def describe_file(
 
         table = read_table(options.model_copy(update=paths), splits, splits_file, withheld)
     values, columns = table.digest(), [column.to_json() for column in table.columns]
+    # Splits of such groups have changed, and results on the earlier ones must not be paired.
+    mixed = ["mixed groups"] if has_mixed_groups(table) else []
     dataset = Dataset(
         name=request.name,
         options=given,
         digest=values,
-        key=digest([values, columns, table.target])[:16],
+        key=digest([values, columns, table.target, *mixed])[:16],
         file_hashes=hashes,
         reading=reading,
         form=table.form,
@@ -100,6 +103,7 @@ class Choices(Frozen):
     date_format: Any = None
     max_rows: Any = None
     max_columns: Any = None
+    max_cells: Any = None
     max_megabytes: Any = None
 
 

@@ -26,10 +26,13 @@ def _form(dataset: dict[str, Any]) -> dict[str, Any]:
     options = dataset.get("options", {})
     dropped = options.get("drop", [])
     found_none = any(note.startswith("Found no header") for note in dataset.get("notes", ()))
+    form: dict[str, Any] = {"names": list(map(str, dropped)), "delimiter": options.get("delimiter")}
+    if "path" in options:
+        form |= {"decimal": options.get("decimal"), "thousands": True}
     if dataset["target"].isdigit() and (found_none or options.get("header") is False):
         width = dataset["n_features"] + 1 + len(dropped) + (options.get("group") is not None)
-        return {"header": False, "names": list(map(str, range(width)))}
-    return {"names": list(map(str, dropped)), "sparse": dataset["target"] == "label"}
+        return form | {"header": False, "names": list(map(str, range(width)))}
+    return form | {"sparse": dataset["target"] == "label"}
 
 
 def code(method: dict[str, Any]) -> dict[str, bytes]:
