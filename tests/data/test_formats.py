@@ -295,6 +295,16 @@ def distant_cell(buffer):
     book.save(buffer)
 
 
+def distant_ods_cell():
+    note = '<table:table-cell office:value-type="float" office:value="1"/>'
+    rows = (
+        '<table:table-row table:number-rows-repeated="99999"><table:table-cell/></table:table-row>'
+    )
+    rows += f'<table:table-row><table:table-cell table:number-columns-repeated="700"/>{note}'
+    sheet = f'<table:table table:name="S">{rows}</table:table-row></table:table>'
+    return zipped({"content.xml": sheet})
+
+
 def wide_arff():
     names = "".join(f"@attribute a{at} real\n" for at in range(4000))
     return f"@relation r\n{names}@data\n" + "{7 1}\n" * 30_000
@@ -302,6 +312,7 @@ def wide_arff():
 
 SMALL_BUT_VAST = {
     "t.xlsx": lambda: written(distant_cell),
+    "t.ods": distant_ods_cell,
     "t.svm": lambda: "1 1:1 4000:2\n" * 30_000,
     "t.arff": wide_arff,
     "t.csv": lambda: "a,y\n" + "1,2\n" * 30_000 + "," * 4000,

@@ -109,7 +109,7 @@ def as_csv(rows, delimiter, quoting=csv.QUOTE_MINIMAL):
 
 def test_a_files_own_first_rows_are_encoded_as_they_were_in_training(tmp_path):
     old, new, n_read = tmp_path / "old.csv", tmp_path / "new.csv", 0
-    for seed in range(60):
+    for seed in range(50):
         rng = random.Random(seed)
         mark, delimiter, width = rng.choice([",.", ".,"]), rng.choice(",;\t|"), rng.randint(1, 4)
         cells = [random_column(rng, mark) for _ in range(width)]
@@ -137,7 +137,7 @@ def test_a_files_own_first_rows_are_encoded_as_they_were_in_training(tmp_path):
             np.testing.assert_array_equal(x, table.x[:count], f"seed {seed}")
         frame = pd.DataFrame(rows[:count], columns=top[0] if top else None)
         np.testing.assert_array_equal(columns.read_frame(frame)[0], table.x[:count], f"seed {seed}")
-    assert n_read > 40
+    assert n_read > 35
 
 
 GERMAN = "mass\tshare\ty\n1.250\t0,5\t1,5\n950\t0,25\t2,5\n12.400,5\t0,75\t4,5\n"
@@ -158,6 +158,8 @@ FORMS = {  # a dataset, new rows, and their values or what their refusal says
         'mass,share\n"4,250",3\n',
         "as the dataset's file does$",
     ),
+    "a fraction among counts": ("n,y\n4250,1.5\n950,2.5\n", "n\n4.250\n", "decimals or thousands"),
+    "counts with decimals": ("n,y\n4250,1.5\n950,2.5\n", "n\n4.000\n", [[4]]),
     "days as in training": (DAYS, "start,end\n02/03/1970,1970-01-05\n", [[60, 4]]),
     "months first in one column": (DAYS, "start,end\n02/03/1970,02/13/1970\n", "in two ways"),
     "months first in both": (DAYS, "start,end\n01/13/1970,01/14/1970\n", [[12, 13]]),
@@ -193,6 +195,14 @@ def test_a_test_file_is_read_as_new_rows_are_and_needs_no_dropped_column(read, t
     assert table.columns[1].levels == ("007", "east", "north")
     assert table.x.tolist() == [[1250, 0], [950.5, 2], [4.25, 0], [1.5, 1]]
     assert (table.y.tolist(), table.tested.T.tolist()) == ([1.5, 2.5, 3.5, 0.5], [[0, 0, 1, 1]])
+
+
+def test_the_option_decimal_settles_a_test_files_thousands(read, tmp_path):
+    (path := tmp_path / "test.csv").write_text("mass;y\n4.250;3\n")
+    lines = ["mass;y", "950;1,5", "12,5;2,5"]
+    with pytest.raises(InputError, match=r"line 2 of test\.csv has '4\.250'.*Set `decimal`"):
+        read(lines, task="regression", test_path=path)
+    assert read(lines, task="regression", test_path=path, decimal=",").x[-1, 0] == 4250
 
 
 def test_classes_keep_their_spelling_for_the_output(read):

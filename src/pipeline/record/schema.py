@@ -124,7 +124,8 @@ class Form(Frozen):
     delimiter: str | None = None
     decimal: str | None = ""  # its mark; empty if it showed none or both, None if not stored
     decimals: dict[str, str] = {}  # the mark of each column that showed one, if they differ
-    thousands: bool = False  # whether a point or a comma marked thousands
+    thousands: bool = False  # whether the other mark stood for thousands, or the user says so
+    whole: tuple[str, ...] = ()  # the columns of whole numbers, in which 1.234 is suspect
     patterns: dict[str, tuple[str, ...]] = {}  # by column, the formats that fitted all its dates
     spellings: dict[str, dict[str, str]] = {}  # by column, the level of each label spelt otherwise
     labels: tuple[str, ...] = ()  # the classes as the file spells them

@@ -56,7 +56,8 @@ class ColumnReader:
         amounts: Collection[int] = (),
     ) -> None:
         self.notes: list[str] = []
-        self._marks, self._thousands = dict[str, str](), False
+        self._marks, self._thousands = dict[str, str](), options.decimal is not None
+        self._whole: list[str] = []
         self._patterns, self._spellings = dict[str, tuple[str, ...]](), dict[str, dict[str, str]]()
         self._grid, self._options = grid, options
         self._cells = {key: grid.cells[key].rename(name) for key, name in names.items()}
@@ -91,6 +92,8 @@ class ColumnReader:
             )
             values = readings[mark] if mark in readings else parse_numbers(filled, mark)
             values = checked(values, filled, mark)
+            if not options.decimal and np.array_equal(values, np.round(values)):
+                self._whole.append(name)
             if options.decimal or has_marks(filled, ".,"):
                 self._marks[name] = mark
                 self._thousands |= has_marks(filled, ".,".replace(mark, ""))
@@ -110,6 +113,7 @@ class ColumnReader:
         )
         shown |= {
             "thousands": self._thousands,
+            "whole": tuple(self._whole),
             "patterns": self._patterns,
             "spellings": self._spellings,
         }

@@ -204,6 +204,8 @@ class Columns:
             elif hint not in (None, mark) or not (written == mark or form.thousands):
                 raise unclear_mark(unclear, written)
             values[key] = checked(readings[key][mark], cells, mark)
+            if len(unclear) and cells.name in form.whole and (values[key] % 1).any():
+                raise unclear_mark(unclear, written)
         return values
 
     def _days(self, filled: Filled, declared: Mapping[int, str]) -> dict[int, pd.Series]:

@@ -17,7 +17,9 @@ from pipeline.data.reader.options import FileOptions, name_key
 from pipeline.errors import InputError
 
 _CELL_COST = 10  # as many cells of another format take the memory of one in a workbook
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]+)"[^>]*(?<!/)><[^/]')
+_ODS_TAG = re.compile(rb"<table:(?:covered-)?table-(row|cell)(?=[\s/>])([^>]*)>")
+_ODS_REPEATS = re.compile(rb'-repeated="([0-9]{1,18})"')
+_XLSX_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]+)"[^>]*(?<!/)><[^/]')
 
 
 def read_workbook(content: bytes, options: FileOptions) -> Named:
@@ -53,13 +55,31 @@ def _check_archive(content: bytes, options: FileOptions) -> None:
     """Check the limits before calamine, which makes room for every cell up to the furthest."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         check_bytes(sum(member.file_size for member in archive.infolist()), options)
-        for name in filter(re.compile(r"xl/worksheets/[^/]*\.xml").match, archive.namelist()):
-            height, letters = 0, {b"A"}
-            for cell in _FILLED_CELL.finditer(archive.read(name)):
-                height = max(height, int(cell[2]))
-                letters.add(cell[1])
-            width = max(reduce(lambda sum, at: 26 * sum + at - 64, one, 0) for one in letters)
-            _check_span(height, width, options)
+        for name in archive.namelist():
+            if re.fullmatch(r"xl/worksheets/[^/]*\.xml", name):
+                _check_span(*_xlsx_span(archive.read(name)), options)
+            elif name == "content.xml":
+                for sheet in archive.read(name).split(b"<table:table "):
+                    _check_span(*_ods_span(sheet), options)
+
+
+def _xlsx_span(sheet: bytes) -> tuple[int, int]:
+    """Count a sheet's rows and columns up to its furthest filled cell."""
+    height, columns = 0, {b"A"}
+    for cell in _XLSX_CELL.finditer(sheet):
+        height = max(height, int(cell[2]))
+        columns.add(cell[1])
+    return height, max(reduce(lambda n, letter: 26 * n + letter - 64, one, 0) for one in columns)
+
+
+def _ods_span(sheet: bytes) -> tuple[int, int]:
+    row = column = height = width = 0
+    for tag in _ODS_TAG.finditer(sheet):
+        count = int(repeats[1]) if (repeats := _ODS_REPEATS.search(tag[2])) else 1
+        row, column = (row + count, 0) if tag[1] == b"row" else (row, column + count)
+        if b"value-type" in tag[2]:
+            height, width = row, max(width, column)
+    return height, width
 
 
 def _check_span(height: int, width: int, options: FileOptions) -> None:
