@@ -14,6 +14,7 @@ import re
 import shlex
 import time
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -151,7 +152,7 @@ class SiteExecutor(Executor):
             self._blame(job, None)
             self.run_job(job)
             return True
-        if state in ("COMPLETED", "unknown") and not faults:
+        if state == "COMPLETED" or not (entry or faults):
             # Its files may take a while to show on this host, and one that still beats is alive.
             waited = time.monotonic() - info.aux.setdefault("ended_at", time.monotonic())
             beats = any(states.read_state(self.folder, one).running for one in self._planned(job))
@@ -170,10 +171,11 @@ class SiteExecutor(Executor):
             return False
         self._note(info.job, None)
         if not self.executor_settings.keep_successful_logs:
-            self._log(info).unlink(missing_ok=True)
+            with suppress(OSError):
+                self._log(info).unlink()
         if paused := [job for job, marker in markers.items() if marker == states.PAUSED]:
             for job in paused:
-                (self.folder / job.marker).unlink()
+                (self.folder / job.marker).unlink(missing_ok=True)
             self.run_job(info.job)
         else:
             self.report_job_success(info)

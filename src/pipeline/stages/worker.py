@@ -89,15 +89,15 @@ def _kill_descendants() -> bool:
 def _fork_guard() -> None:
     """Fork, and return in the child, which is the worker. The parent stays behind as its guard.
 
-    The worker cannot clean up for itself after a crash, or while compiled code holds the GIL. A
-    process group of its own would miss both Ctrl-Z and a child that starts a session.
+    The worker cannot clean up for itself after a crash, or while compiled code holds the GIL. It
+    stays in the run's process group, so that Ctrl-Z reaches it.
     """
     if sys.platform == "linux":  # A process whose parent dies then becomes our child.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
     if not (worker := os.fork()):
         return
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
-        signal.signal(number, signal.SIG_IGN)
+    os.setsid()  # The guard survives what ends the run's process group, or a cluster's job.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
     def await_closing() -> None:
         poller = select.poll()
