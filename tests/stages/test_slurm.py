@@ -231,13 +231,13 @@ def test_the_manuals_profile_for_other_schedulers_gives_the_local_numbers(home):
 
 
 def test_a_full_disk_is_named(tmp_path):
-    write_experiment(tmp_path, resampling={"repeats": 2000}, space={"steps": 1})
+    methods = {"ridge": {"estimator": "sklearn.linear_model.Ridge"}}
+    datasets = {"friedman": {"n_train": 40, "n_test": 30_000}}
+    write_experiment(tmp_path, datasets=datasets, methods=methods)
     (tmp_path / "out").mkdir()
     subprocess.run(
         ["mount", "-t", "tmpfs", "-o", "size=400k", "none", tmp_path / "out"], check=True
     )
-    cache = str(STATE / "home" / ".cache" / "nclbench")  # The kernel is compiled there already.
-    run = ["run", "experiment.yaml", "--out", "out"]
-    printed = command(*run, cwd=tmp_path, status=2, NUMBA_CACHE_DIR=cache)
+    printed = command("run", "experiment.yaml", "--out", "out", cwd=tmp_path, status=2)
     assert "is full. Finished work is kept" in printed
     assert "Traceback" not in printed
