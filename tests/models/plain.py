@@ -143,7 +143,7 @@ def plain_weights(task, masks=None):
     """
     item, settings = prepare(task), task.settings
     members = [as_module(item.architecture, weights) for weights in item.start.weights]
-    x, y, shares = (torch.tensor(array).double() for array in vars(item.train).values())
+    x, y, shares = (torch.tensor(np.asarray(array)).double() for array in vars(item.train).values())
     x = with_ramps(x, settings.bins)
     shares = shares.expand(len(members), -1)
     batches = torch.arange(len(x)).split(settings.batch_size or len(x))

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pipeline.models.engines.fused import compiling, functions
-from pipeline.models.engines.fused.lanes import WIDTH, load, store
+from pipeline.models.engines.fused.lanes import WIDTH, at, load, store
 
 # The forward pass alone, which compiles in a third of the whole kernel's time.
 JOB = """
@@ -30,7 +30,7 @@ def on_lanes(function, values):
     @numba.njit
     def apply(array):
         for start in range(0, len(array), WIDTH):
-            store(array, (start,), function(load(array, (start,))))
+            store(at(array, (0,)), start, function(load(at(array, (0,)), start)))
 
     array = np.resize(values, -(-len(values) // WIDTH) * WIDTH).astype(np.float32)
     apply(array)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pipeline.data.features import NO_LEVEL, NUMBER, Features
 from pipeline.data.table import Column, Floats, Table
 from pipeline.record.schema import Encoding
 
@@ -44,18 +45,31 @@ class Encoder:
         marked = tuple(np.flatnonzero(gapped(table) & encoding.mark_gaps).tolist())
         return cls(tuple(np.where(present > 0, middle, 0.0).tolist()), codes, marked)
 
-    def transform(self, x: Floats) -> Floats:
+    def features(self, x: Floats) -> Features:
         """Encode (row, column) as (row, feature). A missing, unseen or rare level is all zeros."""
         if x.ndim != 2 or x.shape[1] != len(self.codes):
             raise ValueError(f"x: expected shape (row, {len(self.codes)}), received {x.shape}")
-        filled = np.where(np.isnan(x), np.array(self.medians), x)
-        if all(codes is None for codes in self.codes) and not self.marked:
-            return filled
-        blocks = [
-            filled[:, position, None] if codes is None else x[:, position, None] == np.array(codes)
-            for position, codes in enumerate(self.codes)
-        ]
-        return np.concatenate([*blocks, np.isnan(x[:, self.marked])], axis=1, dtype=np.float64)
+        is_number = np.array([levels is None for levels in self.codes], bool)
+        numbers = x.compress(is_number, axis=1)
+        numbers = np.where(np.isnan(numbers), np.array(self.medians)[is_number], numbers)
+        # A column's gaps are a category with a single level.
+        columns = [*zip(x.T, self.codes, strict=True)]
+        columns += [(np.isnan(x[:, position]), (1,)) for position in self.marked]
+        codes, owners, count = list[np.ndarray](), list[int](), 0
+        for values, levels in columns:
+            if levels is None:
+                owners.append(NUMBER)
+            elif levels:
+                places = np.searchsorted(levels, values).clip(max=len(levels) - 1)
+                owners += [len(codes)] * len(levels)
+                codes.append(np.where(np.take(levels, places) == values, count + places, NO_LEVEL))
+                count += len(levels)
+        by_row = np.array(codes, np.int32).reshape(len(codes), len(x)).T.copy()
+        return Features(numbers, by_row, np.array(owners, int), np.zeros(count), np.ones(count))
+
+    def transform(self, x: Floats) -> Floats:
+        """Return the features with their indicators written out."""
+        return np.asarray(self.features(x))
 
     def to_json(self) -> dict[str, Any]:
         """Return the fields as JSON data."""

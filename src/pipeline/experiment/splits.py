@@ -90,7 +90,7 @@ class Split:
 
     def _sample(self, rows: Table, seed: int, origin: Indices | None) -> Sample:
         """Encode the rows of one fit, by what those rows alone show."""
-        encode = Encoder.fit(rows, self.dataset.encoding).transform
+        encode = Encoder.fit(rows, self.dataset.encoding).features
         classes, timed = np.arange(len(rows.classes)), rows.times is not None
         origin = rows.times if timed else origin
         return Sample(encode(rows.x), rows.y, classes, seed, origin, encode, timed, rows)

@@ -33,16 +33,16 @@ class Inputs:
         assert sample.rows is not None
         scaling = np.empty((2, 0))
         if form == "scaled":
-            scaler = StandardScaler().fit(sample.x)
+            scaler = StandardScaler().fit(np.asarray(sample.x))
             scaling = np.stack([scaler.mean_, scaler.scale_])
         return cls(form, sample.rows.columns, sample.encode, scaling)
 
     def __call__(self, rows: Any) -> Any:
         match self.form:
             case "scaled":
-                return (self.encode(rows) - self.scaling[0]) / self.scaling[1]
+                return (np.asarray(self.encode(rows)) - self.scaling[0]) / self.scaling[1]
             case "encoded":
-                return self.encode(rows)
+                return np.asarray(self.encode(rows))
             case "codes":
                 return np.asarray(rows)
             case "whole codes":

@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from pipeline.data.features import Features
 from pipeline.models.penalties import PENALTIES
 from pipeline.models.problem import Prepared, ScaledRows
 
@@ -33,10 +34,23 @@ def batch_key(item: Prepared, *, padded: bool) -> Hashable:
         item.architecture,
         item.start.output,
         item.start.bins.columns.tobytes(),
+        Features.of(item.train.x).owners.tobytes(),
         size,
         len(item.train.weights),
         item.checkpoints,
     )
+
+
+@dataclass(frozen=True)
+class StackedRows:
+    """The rows of a batch's fits. Each engine lays out the inputs in its own way."""
+
+    x: Sequence[Features]
+    y: np.ndarray  # (ensemble, row, target)
+    weights: np.ndarray  # (ensemble, member or 1, row)
+
+    def __len__(self) -> int:
+        return self.y.shape[1]
 
 
 class Batch:
@@ -49,7 +63,7 @@ class Batch:
         self.bins = [item.start.bins for item in items]  # with equal `columns`
         self.start = np.stack([item.start.weights for item in items])
         self.n_rows = np.array([len(item.train) for item in items])
-        self.rows: dict[Part, ScaledRows] = {"train": _stack([item.train for item in items])}
+        self.rows: dict[Part, StackedRows] = {"train": _stack([item.train for item in items])}
         if self.settings.early_stopping:
             self.rows["validation"] = _stack([item.validation for item in items if item.validation])
         longest = len(self.rows["train"])
@@ -67,15 +81,14 @@ class Batch:
         return np.array([getattr(item.settings, setting) for item in self.items])
 
 
-def _stack(parts: Sequence[ScaledRows]) -> ScaledRows:
+def _stack(parts: Sequence[ScaledRows]) -> StackedRows:
     longest, first = max(map(len, parts)), parts[0]
-    x = np.zeros((len(parts), longest, first.x.shape[1]), np.float32)
     y = np.zeros((len(parts), longest, first.y.shape[1]), np.float32)
     weights = np.zeros((len(parts), len(first.weights), longest), np.float32)
     for index, part in enumerate(parts):
-        x[index, : len(part)], y[index, : len(part)] = part.x, part.y
+        y[index, : len(part)] = part.y
         weights[index, :, : len(part)] = part.weights
-    return ScaledRows(x, y, weights)
+    return StackedRows([Features.of(part.x) for part in parts], y, weights)
 
 
 @dataclass(frozen=True)
@@ -85,7 +98,7 @@ class Stretch:
     first_step: int
     rates: np.ndarray  # (ensemble, step), float32
     lams: np.ndarray  # (ensemble, step), float32
-    order: np.ndarray | None  # (ensemble, epoch, row), int32; None for full batches
+    order: np.ndarray | None  # (ensemble, epoch, row); None for full batches
     active: np.ndarray  # (ensemble,): an engine may skip the others
 
 

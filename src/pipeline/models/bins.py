@@ -11,6 +11,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from pipeline.data.features import Features, Matrix
+
 
 @dataclass(frozen=True, eq=False)
 class Bins:
@@ -53,14 +55,20 @@ class Bins:
         """The index of the first ramp of each binned input, and then the number of ramps."""
         return np.append(np.unique(self.columns, return_index=True)[1], len(self))
 
-    def expand(self, x: np.ndarray) -> np.ndarray:
+    def among_numbers(self, x: Features) -> np.ndarray:
+        """Return the column of `x.numbers` that each ramp reads."""
+        return np.searchsorted(np.flatnonzero(x.is_number), self.columns)
+
+    def expand(self, x: Matrix) -> Matrix:
         """Append the ramps to scaled x `(row, input)`, giving `(row, input + ramp)`."""
         if not len(self):
             return x
-        rises = (x.astype(np.float32)[:, self.columns] - self.lows) / (self.highs - self.lows)
-        return np.concatenate([x, rises.clip(0, 1) - self.centres], axis=1)
+        x = Features.of(x)
+        values = x.numbers.astype(np.float32)[:, self.among_numbers(x)]
+        rises = (values - self.lows) / (self.highs - self.lows)
+        return x.with_numbers(rises.clip(0, 1) - self.centres).simplest
 
-    def locate(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _locate(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Find the ramp that float32 x lies on and its value, both `(row, binned input)`."""
         starts = self.starts
         ramps = np.empty((len(x), len(starts) - 1), dtype=np.intp)
@@ -72,7 +80,7 @@ class Bins:
 
     def _means(self, x: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """Return each ramp's weighted mean. A ramp is 1 in all higher bins, so none is expanded."""
-        ramps, fractions = self.locate(x)
+        ramps, fractions = self._locate(x)
         weights = np.broadcast_to(shares[:, None], ramps.shape)
         within, rising = (
             np.bincount(ramps.ravel(), values.ravel(), len(self))

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from pipeline.data.features import Features, Matrix
 from pipeline.models.architectures import ARCHITECTURES, Architecture
 from pipeline.models.architectures.mlp import MLP
 from pipeline.models.bins import NO_BINS, Bins
@@ -34,9 +35,10 @@ class Ensemble:
     def head(self) -> Head:
         return HEADS[self.output]
 
-    def outputs(self, x: np.ndarray) -> np.ndarray:
+    def outputs(self, x: Matrix) -> np.ndarray:
         """Compute raw outputs `(member, output, row)` from scaled x, in the precision of x."""
-        weights, width = self.weights.astype(x.dtype), len(self.weights) * self.architecture.n_units
+        x, width = Features.of(x), len(self.weights) * self.architecture.n_units
+        weights = self.weights.astype(x.numbers.dtype)
         block = max(1, PREDICTION_ELEMENTS // max(width, 8 * len(self.bins)))
         blocks = [
             self.architecture.outputs(weights, self.bins.expand(x[start : start + block]))
@@ -44,21 +46,22 @@ class Ensemble:
         ]
         return np.concatenate(blocks, axis=-1)
 
-    def predict_members(self, x: np.ndarray) -> np.ndarray:
+    def predict_members(self, x: Matrix) -> np.ndarray:
         """Predict `(member, row)` in the target's units, or logits `(member, row, class)`."""
         return self._decoded(x, self.head.decode)
 
-    def predict_variance(self, x: np.ndarray) -> np.ndarray:
+    def predict_variance(self, x: Matrix) -> np.ndarray:
         """Predict the uncalibrated variance `(row,)`, which is 0 if the head gives none."""
         if self.head.variance is None:
             return np.zeros(len(x))
         return self._decoded(x, self.head.variance, self.lam)
 
-    def _decoded(self, x: np.ndarray, decode: Callable[..., np.ndarray], *more: Any) -> np.ndarray:
+    def _decoded(self, x: Matrix, decode: Callable[..., np.ndarray], *more: Any) -> np.ndarray:
         with np.errstate(all="ignore"):  # A diverged ensemble gives NaN, which says enough.
-            return decode(self.outputs(self.inputs.apply(x)).mT, self.target, *more)
+            scaled = self.inputs.apply_to_features(Features.of(x))
+            return decode(self.outputs(scaled).mT, self.target, *more)
 
-    def predict_averaged(self, x: np.ndarray) -> np.ndarray:
+    def predict_averaged(self, x: Matrix) -> np.ndarray:
         """Return predictions whose mean over the first axis is the ensemble's.
 
         They are the members', except under boosting: its median is no mean, and stands alone.

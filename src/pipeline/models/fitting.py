@@ -9,6 +9,7 @@ from itertools import chain
 
 import numpy as np
 
+from pipeline.data.features import Features
 from pipeline.models.batch import Batch, batch_key
 from pipeline.models.engines import ENGINES, choose_engine
 from pipeline.models.loop import Fit, train
@@ -27,7 +28,8 @@ def fit_many(problems: Iterable[Problem], *, threads: int = 1) -> Iterator[Fit]:
     elements = 0
     for problem in problems:
         window.append(item := prepare(problem))
-        elements += problem.x.size + item.train.weights.size + item.start.weights.size
+        elements += Features.of(item.train.x).n_stored
+        elements += item.train.weights.size + item.start.weights.size
         if elements >= WINDOW_ELEMENTS or len(window) >= WINDOW_FITS:
             yield from fit_prepared(window, threads=threads)
             window, elements = [], 0

@@ -103,7 +103,7 @@ class _Schedule:
         return Stretch(first, rates, self.lams(first, count), order, active)
 
     def _order(self, epochs: int) -> np.ndarray:
-        order = np.tile(np.arange(self.n_rows, dtype=np.int32), (len(self.batch), epochs, 1))
+        order = np.tile(np.arange(self.n_rows), (len(self.batch), epochs, 1))
         if self.batch.settings.shuffle:
             for rows, count, shuffler in zip(order, self.batch.n_rows, self.shufflers, strict=True):
                 shuffler.permuted(rows[:, :count], axis=1, out=rows[:, :count])
@@ -148,8 +148,7 @@ class _Watch:
         if self.limit is None:
             self.limit = RUNAWAY * np.maximum(members, 1)
         self.diverged |= (self.running & ~(members < self.limit)).any(axis=1)
-        weights = self.stepper.weights()
-        self.diverged |= self.active & self._run_apart(members, training, weights, lams)
+        self.diverged |= self.active & self._run_apart(members, training, lams)
 
         validation = np.full(len(self.batch), np.nan)
         keep, stop = self.running.copy(), np.zeros_like(self.running)
@@ -161,15 +160,16 @@ class _Watch:
             norms = self.stepper.gradient_norms(lams)
             whole = np.linalg.norm(norms, axis=1, keepdims=True)
             stop |= np.where(self.independent, norms, whole) < settings.gradient_tolerance
-        self.weights[keep] = weights[keep]
         self.running &= ~stop & ~self.diverged[:, None]
+        if not settings.early_stopping and step < self.batch.total_steps:
+            keep &= ~self.running  # The others will have later weights.
+        if keep.any():
+            self.weights[keep] = self.stepper.weights()[keep]
         steps = np.full(len(self.batch), step)
         curves = (self.batch.head.shown(loss, self.scales) for loss in (training, validation))
         self.history.append(np.stack([steps, *curves]))
 
-    def _run_apart(
-        self, members: np.ndarray, whole: np.ndarray, weights: np.ndarray, lams: np.ndarray
-    ) -> np.ndarray:
+    def _run_apart(self, members: np.ndarray, whole: np.ndarray, lams: np.ndarray) -> np.ndarray:
         """Return whether the objective is below 0, which no λ within its bounds permits.
 
         Adam's steps are bounded, so past a bound the members drift apart with every loss finite.
@@ -179,8 +179,8 @@ class _Watch:
         if self.batch.settings.loss or not unbounded.any():
             return np.zeros_like(unbounded)
         with np.errstate(all="ignore"):
-            decay = 0.5 * self.batch.weight_decay * np.square(weights).sum(axis=(1, 2))
-            decay /= members.shape[1]
+            squares = np.square(self.stepper.weights()).sum(axis=(1, 2))
+            decay = 0.5 * self.batch.weight_decay * squares / members.shape[1]
             return unbounded & ((1 - lams) * members.mean(axis=1) + lams * scale * whole < -decay)
 
     def _judge(self, step: int, losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

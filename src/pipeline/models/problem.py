@@ -1,9 +1,11 @@
 """The input of one fit, and its preparation for training: scaling, validation rows and bags."""
 
+import hashlib
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pipeline.data.features import Features, Matrix
 from pipeline.errors import InputError
 from pipeline.models.architectures import Architecture, design
 from pipeline.models.bins import NO_BINS, Bins
@@ -18,7 +20,7 @@ class Problem:
     """The settings, unscaled rows and seed of one fit."""
 
     settings: Settings
-    x: np.ndarray  # (row, input)
+    x: Matrix  # (row, input)
     y: np.ndarray  # (row,): values, or class codes
     seed: int
     n_classes: int = 0  # 0 for regression
@@ -30,14 +32,14 @@ class Problem:
 
 @dataclass(frozen=True)
 class ScaledRows:
-    """Scaled float32 rows. In a batch, every array has a leading ensemble axis."""
+    """Scaled float32 rows."""
 
-    x: np.ndarray  # (row, input), without the ramps of any bins
+    x: Matrix  # (row, input), without the ramps of any bins
     y: np.ndarray  # (row, 1), or one-hot classes
     weights: np.ndarray  # (member, row), with mean 1; one line where all members share it
 
     def __len__(self) -> int:
-        return self.x.shape[-2]
+        return len(self.y)
 
 
 @dataclass(frozen=True)
@@ -59,16 +61,13 @@ class Prepared:
 def prepare(problem: Problem) -> Prepared:
     """Hold out any validation rows, scale the data, and draw the bags and starting weights."""
     settings, n_rows = problem.settings, len(problem.y)
-    x = np.asarray(problem.x, dtype=np.float64)
+    x = Features.of(problem.x)
     weights = np.ones(n_rows) if problem.row_weights is None else problem.row_weights
     held = validation_mask(problem) if settings.early_stopping else np.zeros(n_rows, dtype=bool)
     if settings.class_weight and problem.n_classes:
         weights = weights / np.bincount(problem.y, weights)[problem.y]
     robust = settings.standardize == "robust"
-    inputs, bins = Scaling.fit(x[~held], weights[~held], settings.standardize), NO_BINS
-    if settings.bins:
-        scaled = inputs.apply(x[~held]) * varies(x[~held])
-        bins = Bins.fit(scaled, weights[~held], settings.bins, cap_ties=robust)
+    inputs, bins = _learn_inputs(x, ~held, weights, settings)
     shape = {"n_rows": n_rows, "n_inputs": x.shape[1], "n_classes": problem.n_classes}
     architecture = design(settings, **shape, ramps=bins.columns.tolist())
     if problem.n_classes:
@@ -84,8 +83,10 @@ def prepare(problem: Problem) -> Prepared:
         if bagged:
             members = range(settings.n_members)
             shares = np.array([draw_bag(shares[0], problem.seed, member) for member in members])
-        arrays = inputs.apply(x[mask]), target.apply(y[mask]), shares
-        return ScaledRows(*(array.astype(np.float32) for array in arrays))
+        scaled = inputs.apply_to_features(x[mask]).astype(np.float32).simplest
+        return ScaledRows(
+            scaled, target.apply(y[mask]).astype(np.float32), shares.astype(np.float32)
+        )
 
     head, start = (
         settings.head(problem.n_classes),
@@ -99,6 +100,24 @@ def prepare(problem: Problem) -> Prepared:
         rows(held, bagged=False) if settings.early_stopping else None,
         problem.checkpoints,
     )
+
+
+def _learn_inputs(
+    x: Features, kept: np.ndarray, weights: np.ndarray, settings: Settings
+) -> tuple[Scaling, Bins]:
+    """Learn the scaling and bins of the kept rows. A search's trials share them through x."""
+    kind, count = settings.standardize, settings.bins
+    key = kind, hashlib.sha256(kept.tobytes() + weights.tobytes()).digest()
+    if key not in x.learnt:
+        scaling = Scaling.fit_features(x[kept].astype(np.float64), weights[kept], kind)
+        x.learnt[key] = scaling, {0: NO_BINS}
+    scaling, all_bins = x.learnt[key]
+    if count not in all_bins:
+        rows = x[kept].astype(np.float64)
+        scaled = scaling.apply_to_features(rows).numbers * varies(rows.numbers)
+        bins = Bins.fit(scaled, weights[kept], count, cap_ties=kind == "robust")
+        all_bins[count] = replace(bins, columns=np.flatnonzero(x.is_number)[bins.columns])
+    return scaling, all_bins[count]
 
 
 def draw_bag(weights: np.ndarray, seed: int, member: int) -> np.ndarray:

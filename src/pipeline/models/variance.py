@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pipeline.data.features import Matrix
 from pipeline.errors import InputError
 from pipeline.models.architectures import Architecture
 from pipeline.models.architectures.mlp import ACTIVATIONS, LEAKY_SLOPE, MLP
@@ -70,7 +71,7 @@ def degrees_of_freedom(item: Prepared, ensemble: Ensemble) -> float:
 def estimate_variance(
     item: Prepared,
     ensemble: Ensemble,
-    x: np.ndarray,
+    x: Matrix,
     *,
     step: int | None = None,
     rounds: int = ROUNDS,
@@ -86,7 +87,7 @@ def estimate_variance(
 def jackknife(
     item: Prepared,
     ensemble: Ensemble,
-    x: np.ndarray,
+    x: Matrix,
     *,
     step: int | None = None,
     rounds: int = ROUNDS,
@@ -190,7 +191,8 @@ def smoother_trace(item: Prepared, ensemble: Ensemble) -> float:
     """
     settings, rows, network = item.settings, item.train, item.architecture
     assert isinstance(network, MLP)
-    n_members, x = len(ensemble.weights), ensemble.bins.expand(rows.x.astype(np.float64))
+    n_members = len(ensemble.weights)
+    x = np.asarray(ensemble.bins.expand(rows.x.astype(np.float64)))
     joint = settings.lam * PENALTIES[settings.penalty].joint_scale(n_members)
     damping = len(rows) * max(settings.weight_decay, LEAST_DECAY)
     shares = np.broadcast_to(rows.weights, (n_members, len(rows)))

@@ -171,7 +171,7 @@ class StoredModel:
         prefix, reference = f"{at}/", component["code"]
         names = (name for name in self.arrays if name.startswith(prefix))
         arrays = {name.removeprefix(prefix): self.arrays[name] for name in names}
-        encode = Encoder.from_json(component["encoder"]).transform
+        encode = Encoder.from_json(component["encoder"]).features
         if "estimator" in component:
             from pipeline.methods.fitted import FittedEstimator
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
+from pipeline.data.features import Matrix
 from pipeline.errors import InputError
 from pipeline.models.architectures.mlp import MLP
 from pipeline.models.architectures.module import UserModule
@@ -64,7 +65,7 @@ class Architecture(Protocol):
     def layers(self, weights: Any) -> list[Any]:
         """Split an array or a tensor `(..., parameter)` into one view for each layer."""
 
-    def outputs(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+    def outputs(self, weights: np.ndarray, x: Matrix) -> np.ndarray:
         """Predict `(member, output, row)` from scaled x `(row, input)`."""
 
     def forward(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from pipeline.data.features import Matrix, weighted_sums
 from pipeline.models.settings import Activation, Settings
 from pipeline.seeds import generator
 
@@ -96,17 +97,18 @@ class MLP:
         draws = [generator(seed, "weights", member).random(len(limits)) for member in members]
         return ((2 * np.array(draws) - 1) * limits).astype(np.float32)
 
-    def activations(self, weights: np.ndarray, x: np.ndarray) -> list[np.ndarray]:
+    def activations(self, weights: np.ndarray, x: Matrix) -> list[np.ndarray]:
         """Compute each hidden layer and then the outputs, `(member, unit, row)`."""
-        signal, signals = x.T, []
+        signals: list[np.ndarray] = []
         for depth, layer in enumerate(self.layers(weights)):
-            signal = layer[..., :-1] @ signal + layer[..., -1:]
+            signal = layer[..., :-1] @ signals[-1] if depth else weighted_sums(layer[..., :-1], x)
+            signal += layer[..., -1:]
             if depth < self.n_layers:
                 signal = ACTIVATIONS[self.activation](signal)
             signals.append(signal)
         return signals
 
-    def outputs(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+    def outputs(self, weights: np.ndarray, x: Matrix) -> np.ndarray:
         return self.activations(weights, x)[-1]
 
     def forward(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from pipeline.data.features import Matrix
 from pipeline.errors import InputError
 from pipeline.models.architectures.mlp import unflatten
 from pipeline.models.heads import HEADS
@@ -92,10 +93,11 @@ class UserModule:
     def layers(self, weights: Any) -> list[Any]:
         return unflatten(weights, self.stacked.shapes)
 
-    def outputs(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+    def outputs(self, weights: np.ndarray, x: Matrix) -> np.ndarray:
         import torch
 
-        members, rows = (torch.tensor(array[None], dtype=torch.float32) for array in (weights, x))
+        arrays = weights, np.asarray(x)
+        members, rows = (torch.tensor(array[None], dtype=torch.float32) for array in arrays)
         return self.forward(self.layers(members), rows, None)[0][0].detach().double().numpy()
 
     def forward(

@@ -6,10 +6,12 @@ output layer. The whole ensemble is one line of weights, `(1, parameter)`.
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from pipeline.data.features import Matrix, weighted_sums
 from pipeline.errors import InputError
 from pipeline.models.architectures.mlp import ACTIVATIONS, activate, unflatten
 from pipeline.models.settings import Activation, Settings
@@ -94,16 +96,17 @@ class TabM:
             last_bias[member] = uniform(last_bias.shape[1:], self.n_hidden, "output bias", member)
         return weights
 
-    def outputs(self, weights: np.ndarray, x: np.ndarray) -> np.ndarray:
+    def outputs(self, weights: np.ndarray, x: Matrix) -> np.ndarray:
         activation = ACTIVATIONS[self.activation]
-        return _forward(self.layers(weights), x.T, activation, lambda hidden: hidden)[0]
+        first = partial(weighted_sums, x=x)
+        return _forward(self.layers(weights), first, activation, lambda hidden: hidden)[0]
 
     def forward(
         self, layers: list["Tensor"], x: "Tensor", noise: "Noise | None"
     ) -> tuple["Tensor", "Tensor"]:
         return _forward(
             layers,
-            x.mT[:, None],
+            lambda weights: weights @ x.mT[:, None],
             lambda sums: activate(sums, self.activation),
             noise.dropped if noise else lambda hidden: hidden,
         )
@@ -113,14 +116,19 @@ class TabM:
 
 
 def _forward(
-    layers: list[Any], signal: Any, activation: Callable[[Any], Any], drop: Callable[[Any], Any]
+    layers: list[Any],
+    first_sums: Callable[[Any], Any],
+    activation: Callable[[Any], Any],
+    drop: Callable[[Any], Any],
 ) -> tuple[Any, Any]:
     """Compute the outputs and the last hidden layer, from arrays or tensors.
 
-    r and s scale W, which is smaller than the rows that it meets.
+    `first_sums` multiplies weights by the inputs. r and s scale W, which is smaller than the rows.
     """
+    signal = None
     for first in range(0, len(layers) - 2, 4):
         shared, r, s, bias = layers[first : first + 4]
-        hidden = activation((s * shared * r) @ signal + bias)
+        weights = s * shared * r
+        hidden = activation((weights @ signal if first else first_sums(weights)) + bias)
         signal = drop(hidden)
     return layers[-2] @ signal + layers[-1], hidden

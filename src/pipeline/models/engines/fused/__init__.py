@@ -5,7 +5,7 @@ from math import ceil
 
 from pipeline.models.batch import Batch, Stepper
 from pipeline.models.engines.engine import Engine
-from pipeline.models.engines.fused.layout import TILE
+from pipeline.models.engines.fused.layout import TILES
 from pipeline.models.problem import Prepared
 
 CHUNK_OUTPUTS = 1 << 17  # that the loop looks at in one check
@@ -43,5 +43,5 @@ FUSED = Engine(
     threaded=True,  # The kernel releases the GIL.
     step_seconds=3e-6,
     weight_seconds=1e-10,
-    most_rows=TILE,
+    most_rows=max(TILES),
 )

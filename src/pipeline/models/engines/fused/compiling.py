@@ -10,7 +10,7 @@ from typing import Any
 import numba
 from llvmlite import binding
 
-from pipeline.models.engines.fused.lanes import HOST_FEATURES
+from pipeline.models.engines.fused.lanes import FEATURES
 
 # Kernels allocate nothing, so reference counting is switched off: its atomic operations would cost
 # more than a one-row step. NumPy's error model leaves out the test for zero before each division.
@@ -27,9 +27,8 @@ def cache_folder() -> Path:
     Numba notices changes only in the file that holds a cached function. It also numbers the
     variants in one folder as they come, which two different nodes could do at the same moment.
     """
-    digest = hashlib.sha256(
-        f"{numba.__version__} {binding.get_host_cpu_name()} {HOST_FEATURES}".encode()
-    )
+    processor = numba.config.CPU_NAME or binding.get_host_cpu_name()  # type: ignore[attr-defined]
+    digest = hashlib.sha256(f"{numba.__version__} {processor} {FEATURES}".encode())
     here = Path(__file__).parent
     constants = (here.parents[1] / name for name in ("settings.py", "heads/gaussian.py"))
     for source in [*sorted(here.glob("*.py")), *constants]:
@@ -52,3 +51,19 @@ def entry_point(function: Callable[..., None]) -> Any:
         return numba.njit(cache=os.access(folder, os.W_OK), **_OPTIONS)(function)
     finally:
         config.CACHE_DIR = previous
+
+
+class Bound:
+    """Calls an entry point whose arguments always have the types of its first call.
+
+    Numba would find the types of our tuples anew each time, which takes as long as several steps.
+    """
+
+    def __init__(self, kernel: Any) -> None:
+        self.kernel = kernel
+        self.compiled: Any = None
+
+    def __call__(self, *arguments: Any) -> None:
+        if self.compiled is None:
+            self.compiled = self.kernel.compile(tuple(map(numba.typeof, arguments)))
+        self.compiled(*arguments)

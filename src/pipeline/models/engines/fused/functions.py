@@ -1,4 +1,4 @@
-"""Activations, the loss gradient and the optimisers, on vectors."""
+"""The activations and the gradients of the losses, on vectors."""
 
 import math
 from typing import Any
@@ -6,36 +6,23 @@ from typing import Any
 import numpy as np
 
 from pipeline.models.engines.fused.compiling import inlined
+from pipeline.models.engines.fused.dropout import dropped
 from pipeline.models.engines.fused.lanes import (
-    WIDTH,
     absolute,
+    at,
     if_less,
     load,
     multiply_add,
     power_of_two,
-    sqrt,
     store,
-    zeros,
 )
-from pipeline.models.engines.fused.layout import (
-    ADAM,
-    GAUSSIAN,
-    MOMENTUM,
-    RELU,
-    SGD,
-    SOFTMAX,
-    TANH,
-    Model,
-)
+from pipeline.models.engines.fused.layout import GAUSSIAN, RELU, SOFTMAX, TANH, Rules, Shape, Work
 from pipeline.models.heads.gaussian import LEAST_SD
-from pipeline.models.settings import ADAM_BETA1, ADAM_EPSILON
 
 # A minimax fit of x·P(x²)/Q(x²) to tanh on [−7, 7]. It is within 2e-6 of tanh everywhere.
 TANH_LIMIT = 7.0
 TANH_P = (0.12321705588454371, 0.002292675117950959, 3.993743063926e-06)
 TANH_Q = (0.4565436778967586, 0.021149881242827386, 0.0001439367360584414)
-# Anything smaller is set to zero, well before products reach the slow denormal numbers.
-TINY_WEIGHT, TINY_VELOCITY, TINY_POWER = 1e-12, 1e-24, 1e-34
 # Adding and subtracting this rounds a float32 to a whole number.
 ROUNDER = 1.5 * 2**23
 
@@ -75,25 +62,43 @@ def activate(sums: Any, activation: int) -> Any:
 def times_slope(errors: Any, hidden: Any, activation: int) -> Any:
     """Multiply the errors by the activation's derivative, found from its value."""
     if activation == TANH:
-        return multiply_add(errors * hidden * -1.0, hidden, errors)
+        return errors * multiply_add(hidden * -1.0, hidden, 1.0)
     if activation == RELU:
         return if_less(0.0, hidden, errors, 0.0)
     return errors * hidden * (1.0 - hidden)
 
 
 @inlined
-def _softmax(outputs: np.ndarray, first: int, count: int, row: int, read: Any) -> None:
-    largest = read(outputs, (first, row))
+def by_sums(rules: Rules, errors: Any, hidden: Any, unit_keys: Any, row_keys: Any) -> Any:
+    """Turn the gradient by activations, after any dropout, into that by their weighted sums."""
+    if rules.drop_below:
+        errors, hidden = dropped(rules, unit_keys, row_keys, errors), hidden * rules.kept
+    return times_slope(errors, hidden, rules.activation)
+
+
+@inlined
+def _read(array: np.ndarray, line: int, row: int) -> Any:
+    return load(at(array, (line, 0)), row)
+
+
+@inlined
+def _write(array: np.ndarray, line: int, row: int, values: Any) -> None:
+    store(at(array, (line, 0)), row, values)
+
+
+@inlined
+def _softmax(outputs: np.ndarray, first: int, count: int, row: int) -> None:
+    largest = _read(outputs, first, row)
     for slot in range(first + 1, first + count):
-        logits = read(outputs, (slot, row))
+        logits = _read(outputs, slot, row)
         largest = if_less(largest, logits, logits, largest)
     mass = largest * 0.0
     for slot in range(first, first + count):
-        odds = exp_of_negative(read(outputs, (slot, row)) - largest)
-        store(outputs, (slot, row), odds)
+        odds = exp_of_negative(_read(outputs, slot, row) - largest)
+        _write(outputs, slot, row, odds)
         mass = mass + odds
     for slot in range(first, first + count):
-        store(outputs, (slot, row), read(outputs, (slot, row)) / mass)
+        _write(outputs, slot, row, _read(outputs, slot, row) / mass)
 
 
 @inlined
@@ -110,103 +115,60 @@ def _softplus(values: Any) -> tuple[Any, Any]:
 
 
 @inlined
-def _gaussian_errors(model: Model, work: Any, tile: int, row: int, lam: float, read: Any) -> None:
+def _gaussian_errors(
+    shape: Shape, rules: Rules, work: Work, start: int, row: int, lam: float
+) -> None:
     """Write the gradient of heads/gaussian.py's objective. A member's slots are its μ and σ."""
-    members, outputs, bagged = model.n_members, work.outputs, work.shares.shape[1] > 1
-    centre, shrink = read(outputs, (2 * members, row)), np.float32(math.sqrt(1 - lam))
-    missed = centre - read(work.y, (tile, 0, row))
+    members, outputs, bagged = shape.n_members, work.outputs, work.shares.shape[0] > 1
+    centre, shrink = _read(outputs, 2 * members, row), np.float32(math.sqrt(1 - lam))
+    missed = centre - _read(work.y, 0, start + row)
     pulls = missed * np.float32(0)
     for member in range(members):
-        sd, slope = _softplus(read(outputs, (2 * member + 1, row)))
+        sd, slope = _softplus(_read(outputs, 2 * member + 1, row))
         sd = sd + np.float32(LEAST_SD)
         inverse = np.float32(1) / sd
-        z = multiply_add(read(outputs, (2 * member, row)) - centre, shrink, missed) * inverse
+        z = multiply_add(_read(outputs, 2 * member, row) - centre, shrink, missed) * inverse
         # σ^(2β − 1), for a β of 0, ½ or 1.
-        weight = if_less(model.nll_beta, 0.5, inverse, if_less(0.5, model.nll_beta, sd, 1.0))
-        share = read(work.shares, (tile, member * bagged, row))
+        weight = if_less(rules.nll_beta, 0.5, inverse, if_less(0.5, rules.nll_beta, sd, 1.0))
+        share = _read(work.shares, member * bagged, start + row)
         by_sd = multiply_add(z * -1.0, z, 1.0) * weight
-        store(work.errors, (2 * member + 1, row), by_sd * slope * share)
-        store(work.errors, (2 * member, row), z * weight)
+        _write(work.errors, 2 * member + 1, row, by_sd * slope * share)
+        _write(work.errors, 2 * member, row, z * weight)
         pulls = multiply_add(z, weight, pulls)
     shared = pulls * np.float32((1 - shrink) / members)
     for member in range(members):
-        error = multiply_add(read(work.errors, (2 * member, row)), shrink, shared)
-        store(
-            work.errors, (2 * member, row), error * read(work.shares, (tile, member * bagged, row))
+        error = multiply_add(_read(work.errors, 2 * member, row), shrink, shared)
+        _write(
+            work.errors, 2 * member, row, error * _read(work.shares, member * bagged, start + row)
         )
 
 
 @inlined
-def output_errors(model: Model, work: Any, tile: int, row: int, lam: float, read: Any) -> None:
+def output_errors(shape: Shape, rules: Rules, work: Work, start: int, row: int, lam: float) -> None:
     """Write share · ((1 − λ)(f − y) + λ·joint_scale·(f̄ − y)) for every member and output.
 
-    `read` loads a vector of rows, or a single one.
+    It takes one vector of the tile's rows. The tile begins at the batch's row `start`.
     """
-    members, count, outputs = model.n_members, model.n_outputs, work.outputs
+    members, count, outputs = shape.n_members, shape.n_outputs, work.outputs
     mean_slot = members * count
     for output in range(count):
-        summed = read(outputs, (output, row))
+        summed = _read(outputs, output, row)
         for member in range(1, members):
-            summed = summed + read(outputs, (member * count + output, row))
-        store(outputs, (mean_slot + output, row), summed * np.float32(1 / members))
-    if model.head == GAUSSIAN:
-        _gaussian_errors(model, work, tile, row, lam, read)
+            summed = summed + _read(outputs, member * count + output, row)
+        _write(outputs, mean_slot + output, row, summed * np.float32(1 / members))
+    if rules.head == GAUSSIAN:
+        _gaussian_errors(shape, rules, work, start, row, lam)
         return
-    if model.head == SOFTMAX:
+    if rules.head == SOFTMAX:
         for member in range(members + 1):
-            _softmax(outputs, member * count, count, row, read)
-    alone, joint = np.float32(1 - lam), np.float32(lam * model.joint_scale)
-    bagged = work.shares.shape[1] > 1
+            _softmax(outputs, member * count, count, row)
+    alone, joint = np.float32(1 - lam), np.float32(lam * rules.joint_scale)
+    bagged = work.shares.shape[0] > 1
     for output in range(count):
-        target = read(work.y, (tile, output, row))
-        shared = (read(outputs, (mean_slot + output, row)) - target) * joint
+        target = _read(work.y, output, start + row)
+        shared = (_read(outputs, mean_slot + output, row) - target) * joint
         for member in range(members):
             slot = member * count + output
-            error = multiply_add(read(outputs, (slot, row)) - target, alone, shared)
-            share = read(work.shares, (tile, member * bagged, row))
-            store(work.errors, (slot, row), error * share)
-
-
-@inlined
-def _flush(values: Any, tiny: float) -> Any:
-    return if_less(absolute(values), tiny, 0.0, values)
-
-
-@inlined
-def update(
-    model: Model, state: np.ndarray, gradient: np.ndarray, rate: Any, decay: float, step: int
-) -> None:
-    """Take one optimiser step on state `(weights, velocity, power)`, and clear the gradient."""
-    epsilon = 0.0
-    if model.optimizer == ADAM:
-        # Both bias corrections fold into the rate and epsilon.
-        correction = math.sqrt(1 - model.beta2 ** (step + 1.0))
-        rate = np.float32(rate * correction / (1 - ADAM_BETA1 ** (step + 1.0)))
-        epsilon = ADAM_EPSILON * correction
-    for line in range(gradient.shape[0]):
-        for unit in range(0, gradient.shape[1], WIDTH):
-            weights = load(state, (0, line, unit))
-            slope = multiply_add(weights, decay, load(gradient, (line, unit)))
-            store(gradient, (line, unit), zeros())
-            if model.optimizer != SGD:
-                slope = _direction(model, state, line, unit, slope, epsilon)
-            store(state, (0, line, unit), _flush(multiply_add(slope, -rate, weights), TINY_WEIGHT))
-
-
-@inlined
-def _direction(
-    model: Model, state: np.ndarray, line: int, unit: int, slope: Any, epsilon: float
-) -> Any:
-    velocity = load(state, (1, line, unit))
-    if model.optimizer == ADAM:
-        velocity = multiply_add(slope - velocity, 1 - ADAM_BETA1, velocity)
-        power = load(state, (2, line, unit))
-        power = multiply_add(slope * slope - power, np.float32(1 - model.beta2), power)
-        store(state, (2, line, unit), _flush(power, TINY_POWER))
-        direction = velocity / (sqrt(power) + epsilon)
-    else:
-        velocity = multiply_add(velocity, model.momentum, slope)
-        ahead = multiply_add(velocity, model.momentum, slope)
-        direction = velocity if model.optimizer == MOMENTUM else ahead
-    store(state, (1, line, unit), _flush(velocity, TINY_VELOCITY))
-    return direction
+            error = multiply_add(_read(outputs, slot, row) - target, alone, shared)
+            share = _read(work.shares, member * bagged, start + row)
+            _write(work.errors, slot, row, error * share)

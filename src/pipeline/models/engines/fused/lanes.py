@@ -4,20 +4,26 @@ The compiler's own vectoriser needs fast-math to reorder sums, which also lets i
 cannot block a loop over several units. These operations are plain IEEE arithmetic on LLVM vectors,
 which compile for any processor. A scalar operand is spread over all lanes.
 
-Indices are tuples, never negative, and not checked.
+Memory is reached through a pointer and an offset, and nothing is checked. A block is one vector
+from each of BLOCK rows, and behaves as one long vector.
 """
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import extending, types
+from numba import config, extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-HOST_FEATURES = binding.get_host_cpu_features().flatten()
-WIDTH = 16 if "+avx512f" in HOST_FEATURES else 8
+from pipeline.models.engines.fused.layout import BLOCK
+
+# Numba compiles for this processor, unless its own settings name another.
+_NAMED = config.CPU_FEATURES  # type: ignore[attr-defined]
+FEATURES = binding.get_host_cpu_features().flatten() if _NAMED is None else _NAMED
+WIDTH = 16 if "+avx512f" in FEATURES else 8
 # Two registers at a time give twice the independent sums, which hides the multiply-add's latency.
 WIDE = 2 * WIDTH
 
@@ -45,33 +51,72 @@ def _pick(builder: Any, left: Any, right: Any, places: Any) -> Any:
     return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(INT, len(places)), places))
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any, width: int) -> Any:
-    if isinstance(kind, Lanes):
-        return value
-    scalar = context.cast(builder, value, kind, types.float32)
-    single = builder.insert_element(ir.VectorType(FLOAT, 1)(None), scalar, INT(0))
+def repeat(builder: Any, single: Any, width: int) -> Any:
+    """Fill `width` lanes from a vector of one."""
     return _pick(builder, single, single, [0] * width)
 
 
-def _address(context: Any, builder: Any, kinds: Any, values: Any, width: int) -> Any:
-    """Return a pointer to `width` floats, from the first two arguments: an array and an index."""
-    array = context.make_array(kinds[0])(context, builder, values[0])
-    index = [
-        context.cast(builder, value, kind, types.intp)
-        for value, kind in zip(cgutils.unpack_tuple(builder, values[1]), kinds[1], strict=True)
-    ]
-    pointer = cgutils.get_item_pointer(context, builder, kinds[0], array, index)
-    return builder.bitcast(pointer, ir.VectorType(FLOAT, width).as_pointer())
+def _spread(context: Any, builder: Any, value: Any, kind: Any, width: int, to: Any = None) -> Any:
+    if isinstance(kind, Lanes):
+        return value
+    scalar = context.cast(builder, value, kind, to or types.float32)
+    single = builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, INT(0))
+    return repeat(builder, single, width)
+
+
+def _joined(builder: Any, vectors: list[Any]) -> Any:
+    while len(vectors) > 1:
+        places = range(2 * vectors[0].type.count)
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [_pick(builder, *pair, places) for pair in pairs]
+    return vectors[0]
+
+
+def _rows(builder: Any, block: Any) -> list[Any]:
+    starts = range(0, block.type.count, WIDTH)
+    return [_pick(builder, block, block, range(start, start + WIDTH)) for start in starts]
+
+
+def vector_at(builder: Any, pointer: Any, offset: Any, width: int) -> Any:
+    """Return the address of `width` floats."""
+    kind = ir.VectorType(FLOAT, width).as_pointer()
+    return builder.bitcast(builder.gep(pointer, [offset], inbounds=True), kind)
+
+
+def prefetch(builder: Any, pointer: Any) -> None:
+    """Start to bring in a line of memory that will soon be written."""
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT, INT, INT])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.bitcast(pointer, cgutils.voidptr_t), INT(1), INT(3), INT(1)])
+
+
+def _row_addresses(builder: Any, pointer: Any, offset: Any, stride: Any, count: int) -> list[Any]:
+    offsets = (builder.add(offset, builder.mul(stride, stride.type(row))) for row in range(count))
+    return [vector_at(builder, pointer, offset, WIDTH) for offset in offsets]
+
+
+@intrinsic
+def at(_: Any, source: Any, index: Any) -> Any:
+    """Point to an array's element at a tuple of indices, or further on from a pointer."""
+    if isinstance(source, types.CPointer):
+        return source(source, types.intp), lambda _, builder, __, values: builder.gep(
+            values[0], values[1:], inbounds=True
+        )
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = context.make_array(source)(context, builder, values[0])
+        indices = cgutils.unpack_tuple(builder, values[1])
+        return cgutils.get_item_pointer(context, builder, source, array, indices)
+
+    return types.CPointer(source.dtype)(source, types.UniTuple(types.intp, source.ndim)), emit
 
 
 def _loader(width: int) -> Any:
-    def load(_: Any, array: Any, index: Any) -> Any:
+    def load(_: Any, pointer: Any, offset: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            pointer = _address(context, builder, signature.args, values, width)
-            vector = builder.load(pointer, align=4)
-            return vector if width > 1 else builder.extract_element(vector, INT(0))
+            return builder.load(vector_at(builder, values[0], values[1], width), align=4)
 
-        return (Lanes(width) if width > 1 else types.float32)(array, index), emit
+        return Lanes(width)(pointer, types.intp), emit
 
     return intrinsic(load)
 
@@ -80,18 +125,57 @@ def _zeros(width: int) -> Any:
     return intrinsic(lambda _: (Lanes(width)(), lambda *_: ir.VectorType(FLOAT, width)(None)))
 
 
-load_one, load, load_wide = _loader(1), _loader(WIDTH), _loader(WIDE)
-zeros, zeros_wide = _zeros(WIDTH), _zeros(WIDE)
+load_four, load, load_wide = _loader(4), _loader(WIDTH), _loader(WIDE)
+zeros, zeros_wide, zeros_block = _zeros(WIDTH), _zeros(WIDE), _zeros(BLOCK * WIDTH)
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+def store(_: Any, pointer: Any, offset: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        width = getattr(lanes, "width", 1)
-        pointer = _address(context, builder, signature.args, values, width)
-        builder.store(_spread(context, builder, values[2], lanes, width), pointer, align=4)
+        builder.store(values[2], vector_at(builder, values[0], values[1], lanes.width), align=4)
 
-    return types.void(array, index, lanes), emit
+    return types.void(pointer, types.intp, lanes), emit
+
+
+@intrinsic
+def load_block(_: Any, pointer: Any, offset: Any, stride: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows = _row_addresses(builder, values[0], values[1], values[2], BLOCK)
+        return _joined(builder, [builder.load(row, align=4) for row in rows])
+
+    return Lanes(BLOCK * WIDTH)(pointer, types.intp, types.intp), emit
+
+
+@intrinsic
+def spread_block(_: Any, pointer: Any, offset: Any) -> Any:
+    """Load a block whose rows each repeat one of BLOCK neighbouring values."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        offsets = (builder.add(values[1], values[1].type(row)) for row in range(BLOCK))
+        singles = (builder.load(vector_at(builder, values[0], offset, 1)) for offset in offsets)
+        return _joined(builder, [repeat(builder, single, WIDTH) for single in singles])
+
+    return Lanes(BLOCK * WIDTH)(pointer, types.intp), emit
+
+
+@intrinsic
+def spread_wide(_: Any, pointer: Any, offset: Any) -> Any:
+    """Load one value into every lane of two vectors."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return repeat(builder, builder.load(vector_at(builder, values[0], values[1], 1)), WIDE)
+
+    return Lanes(WIDE)(pointer, types.intp), emit
+
+
+@intrinsic
+def store_block(_: Any, pointer: Any, offset: Any, stride: Any, block: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        addresses = _row_addresses(builder, values[0], values[1], values[2], BLOCK)
+        for row, address in zip(_rows(builder, values[3]), addresses, strict=True):
+            builder.store(row, address, align=4)
+
+    return types.void(pointer, types.intp, types.intp, block), emit
 
 
 def _lanewise(operation: Callable[..., Any], *kinds: Any) -> Any:
@@ -106,7 +190,7 @@ def _lanewise(operation: Callable[..., Any], *kinds: Any) -> Any:
     return (Lanes(width) if width > 1 else types.float32)(*kinds), emit
 
 
-def _llvm(name: str) -> Callable[..., Any]:
+def llvm_function(name: str) -> Callable[..., Any]:
     def call(builder: Any, *vectors: Any) -> Any:
         kind = vectors[0].type
         signature = ir.FunctionType(kind, [kind] * len(vectors))
@@ -138,17 +222,17 @@ _define_operator(operator.truediv, "fdiv")
 
 @intrinsic
 def multiply_add(_: Any, left: Any, right: Any, plus: Any) -> Any:
-    return _lanewise(_llvm("fmuladd"), left, right, plus)
+    return _lanewise(llvm_function("fmuladd"), left, right, plus)
 
 
 @intrinsic
 def sqrt(_: Any, lanes: Any) -> Any:
-    return _lanewise(_llvm("sqrt"), lanes)
+    return _lanewise(llvm_function("sqrt"), lanes)
 
 
 @intrinsic
 def absolute(_: Any, lanes: Any) -> Any:
-    return _lanewise(_llvm("fabs"), lanes)
+    return _lanewise(llvm_function("fabs"), lanes)
 
 
 @intrinsic
@@ -162,20 +246,28 @@ def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
-def unless_product_below(_: Any, keys: Any, key: Any, limit: Any, values: Any) -> Any:
-    """Zero the values where keys · key < limit, in unsigned 32 bits. `keys` holds their bits."""
+def first_lanes(_: Any, count: Any, then: Any, otherwise: Any) -> Any:
+    """Select `then` in the first `count` lanes of each row, and `otherwise` in the rest."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def spread(at: int) -> Any:
-            scalar = context.cast(builder, arguments[at], signature.args[at], types.uint32)
-            single = builder.insert_element(ir.VectorType(INT, 1)(None), scalar, INT(0))
-            return _pick(builder, single, single, [0] * values.width)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        limit = _spread(context, builder, values[0], count, then.width, types.int32)
+        lanes = limit.type([lane % WIDTH for lane in range(then.width)])
+        return builder.select(builder.icmp_signed("<", lanes, limit), *values[1:])
 
-        bits = builder.bitcast(arguments[0], ir.VectorType(INT, values.width))
-        below = builder.icmp_unsigned("<", builder.mul(bits, spread(1)), spread(2))
-        return builder.select(below, arguments[3].type(None), arguments[3])
+    return then(count, then, otherwise), emit
 
-    return values(keys, key, limit, values), emit
+
+@intrinsic
+def unless_product_below(_: Any, left: Any, right: Any, limit: Any, lanes: Any) -> Any:
+    """Zero the lanes where left · right < limit, with their bits read as unsigned integers."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bound = _spread(context, builder, values[2], limit, lanes.width, types.uint32)
+        product = builder.mul(*(builder.bitcast(value, bound.type) for value in values[:2]))
+        below = builder.icmp_unsigned("<", product, bound)
+        return builder.select(below, values[3].type(None), values[3])
+
+    return lanes(left, right, limit, lanes), emit
 
 
 @intrinsic
@@ -212,10 +304,18 @@ def total(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def add_totals(_: Any, array: Any, index: Any, four: Any) -> Any:
-    """Add the totals of four vectors to four neighbouring floats.
+def sum_of_rows(_: Any, block: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return reduce(builder.fadd, _rows(builder, values[0]))
 
-    Interleaving them first takes a third of the instructions of four separate sums.
+    return Lanes(WIDTH)(block), emit
+
+
+@intrinsic
+def store_totals(_: Any, pointer: Any, offset: Any, block: Any, plus: Any) -> Any:
+    """Store the total of each row of a block, with `plus` added, in four neighbouring floats.
+
+    Interleaving the rows first takes a third of the instructions of four separate sums.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -224,31 +324,27 @@ def add_totals(_: Any, array: Any, index: Any, four: Any) -> Any:
             partners = [place + gap for place in places]
             return builder.fadd(*(_pick(builder, left, right, part) for part in (places, partners)))
 
-        vectors = cgutils.unpack_tuple(builder, values[2])
-        pairs = [merge(vectors[at], vectors[at + 1], (0, WIDTH, 1, WIDTH + 1), 2) for at in (0, 2)]
+        rows = _rows(builder, values[2])
+        pairs = [merge(rows[row], rows[row + 1], (0, WIDTH, 1, WIDTH + 1), 2) for row in (0, 2)]
         sums = merge(pairs[0], pairs[1], (0, 1, WIDTH, WIDTH + 1), 2)
-        while sums.type.count > 4:
+        while sums.type.count > BLOCK:
             sums = _halve(builder, sums)
-        pointer = _address(context, builder, signature.args, values, 4)
-        builder.store(builder.fadd(builder.load(pointer, align=4), sums), pointer, align=4)
+        sums = builder.fadd(sums, _spread(context, builder, values[3], plus, BLOCK))
+        builder.store(sums, vector_at(builder, values[0], values[1], BLOCK), align=4)
 
-    return types.void(array, index, four), emit
+    return types.void(pointer, types.intp, block, plus), emit
 
 
 @intrinsic
-def transpose(_: Any, source: Any, start: Any, target: Any, corner: Any) -> Any:
+def transpose(_: Any, source: Any, stride: Any, target: Any, target_stride: Any) -> Any:
     """Copy a square of WIDTH × WIDTH floats between two matrices, with its axes swapped."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def lines(first: int) -> list[Any]:
-            kinds, pair = signature.args[first : first + 2], values[first : first + 2]
-            array = context.make_array(kinds[0])(context, builder, pair[0])
-            stride = cgutils.unpack_tuple(builder, array.strides)[0]
-            base = _address(context, builder, kinds, pair, WIDTH)
-            offsets = (builder.mul(stride, stride.type(line)) for line in range(WIDTH))
-            return [cgutils.pointer_add(builder, base, offset) for offset in offsets]
-
-        vectors, half = [builder.load(line, align=4) for line in lines(0)], WIDTH // 2
+        sources, targets = (
+            _row_addresses(builder, pointer, stride.type(0), stride, WIDTH)
+            for pointer, stride in (values[:2], values[2:])
+        )
+        vectors, half = [builder.load(line, align=4) for line in sources], WIDTH // 2
         woven = [lane + side * WIDTH for lane in range(WIDTH) for side in (0, 1)]
         for _round in range(WIDTH.bit_length() - 1):  # Each is a perfect shuffle of all the floats.
             vectors = [
@@ -256,7 +352,42 @@ def transpose(_: Any, source: Any, start: Any, target: Any, corner: Any) -> Any:
                 for line in range(half)
                 for places in (woven[:WIDTH], woven[WIDTH:])
             ]
-        for vector, line in zip(vectors, lines(2), strict=True):
+        for vector, line in zip(vectors, targets, strict=True):
             builder.store(vector, line, align=4)
 
-    return types.void(source, start, target, corner), emit
+    return types.void(source, types.intp, target, types.intp), emit
+
+
+@intrinsic
+def flush_denormals(_: Any) -> Any:
+    """Make an x86 processor take denormal numbers for zero, and return its earlier mode.
+
+    Weight decay takes idle weights there, where these processors crawl.
+    """
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        earlier = _swap_mode(builder, "stmxcsr", INT(0))
+        _swap_mode(builder, "ldmxcsr", builder.or_(earlier, INT(0x8040)))
+        return earlier
+
+    return types.int32(), emit
+
+
+@intrinsic
+def restore_mode(_: Any, mode: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        _swap_mode(builder, "ldmxcsr", values[0])
+
+    return types.void(mode), emit
+
+
+def _swap_mode(builder: Any, instruction: str, mode: Any) -> Any:
+    """Run an instruction that reads or sets the mode, on a word of memory, and return that word."""
+    word = cgutils.alloca_once_value(builder, mode)
+    if binding.get_process_triple().startswith("x86"):
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
+        function = cgutils.get_or_insert_function(
+            builder.module, kind, f"llvm.x86.sse.{instruction}"
+        )
+        builder.call(function, [builder.bitcast(word, cgutils.voidptr_t)])
+    return builder.load(word)

@@ -1,17 +1,16 @@
 """The memory layout of the weights, data and scratch space that the kernels work on.
 
-All hidden units of an ensemble lie side by side, member after member, padded to whole vectors.
-Weights, gradients and optimiser state share one layout, `(line, unit)`:
+The first layers of all members lie side by side as one wide layer, which is cut into panels of two
+vectors of units. Weights, gradients and the optimiser's state share one flat layout:
 
-    lines 0 to d − 1    input weights, a line for each input
-    line d              hidden biases
-    the next K lines    output weights, a line for each output
-    the next K lines    output biases, in the first M places
-    a line a ramp       the weights of the ramps of `bins`, by (vector of units, ramp, lane)
-    a line a unit       the weights of any second hidden layer, and then a line of its biases
-    the rest            any weights that members share: see tabm.py
+    (panel, line, unit)      the first layer. Its lines are the numbers, the bias, padding to a
+                             whole block, and then the indicators and ramps of lookups.py
+    (member, line, unit)     any second layer: a line for each padded unit, and then the bias
+    (output, unit)           the output weights, with the last layer's units side by side
+    (member, output)         the output biases
+    the rest                 any weights that members share: see tabm.py
 
-Padding units have zero weights and belong to a spare member whose error is zero, so they stay zero.
+Padding may learn anything, since no weight leads from it to an output.
 """
 
 from typing import NamedTuple
@@ -22,27 +21,49 @@ SIGMOID, TANH, RELU = range(3)
 LINEAR, SOFTMAX, GAUSSIAN = range(3)
 SGD, MOMENTUM, NESTEROV, ADAM = range(4)
 
+BY_UNITS, BY_ROWS, SINGLE = range(3)  # the modules with a forward and a backward pass
+
 # Rows in flight at a time: enough to pay for summing up lanes, few enough to stay in cache.
-TILE = 256
-# The weight gradient keeps 4 units × 3 inputs in registers. With its operands that makes 16.
-UNIT_BLOCK, INPUT_BLOCK = 4, 3
+TILES = 128, 256, 128
+BLOCK = 4  # vectors that are worked on together, which hides the latency of a sum
+LINE_BLOCK = 3  # lines whose gradient by_rows.py keeps in registers, for a block of units
 
 
-class Model(NamedTuple):
-    n_inputs: int  # without the ramps
-    n_ramps: int
+class Shape(NamedTuple):
+    """The sizes of an ensemble, and where each part of its weights begins."""
+
+    passes: int
+    tile: int
+    fill: int  # The passes take a multiple of this many rows.
     n_members: int
-    n_hidden: int  # padded to whole blocks for two layers, and to vectors for shared weights
-    deep_line: int  # the first line of a second hidden layer, or 0
-    shared_line: int  # that of the weights that members share, or 0
+    n_hidden: int
     n_outputs: int
+    deep: bool  # whether there is a second hidden layer
+    width: int  # `n_hidden`, padded to whole vectors
+    spacing: int  # between members in the first layer: `n_hidden`, or `width` if they share weights
+    n_units: int  # of the whole first layer, padded to whole vectors
+    last_spacing: int
+    n_last: int  # the units of the whole last layer
+    n_numbers: int
+    n_dense: int  # the lines of a panel before those that are looked up
+    n_lines: int
+    second: int
+    last: int
+    biases: int
+    shared: int
+    size: int
+
+
+class Rules(NamedTuple):
+    """How an ensemble is computed and trained."""
+
     activation: int
     head: int
     nll_beta: float
+    joint_scale: float
     optimizer: int
     momentum: float
     beta2: float
-    joint_scale: float
     batch_size: int
     drop_below: int  # dropout's rate times 2³²
     kept: np.float32  # the share that it keeps
@@ -50,35 +71,43 @@ class Model(NamedTuple):
 
 
 class Data(NamedTuple):
-    """One ensemble's rows. With a leading axis, a batch's."""
+    """The rows of a batch of ensembles."""
 
-    x: np.ndarray  # (row, input)
-    y: np.ndarray  # (row, target)
-    weights: np.ndarray  # (member or 1, row)
-    knots: np.ndarray  # (row, binned input): the knot below each value, as in ramps.py
-    fractions: np.ndarray  # (row, binned input): how far the value lies towards the next knot
-    centres: np.ndarray  # (ramp,)
+    x: np.ndarray  # (ensemble, row, dense line): the numbers, a constant 1 and zeros
+    y: np.ndarray  # (ensemble, row, target)
+    weights: np.ndarray  # (ensemble, member or 1, row)
+    starts: np.ndarray  # (ensemble, row + 1): each row's first look-up
+    places: np.ndarray  # (look-up,): where it reads a panel's table
+    amounts: np.ndarray  # (look-up,): what it multiplies by
+    offsets: np.ndarray  # (ensemble, looked-up line): its input in a row without look-ups
+    opens: np.ndarray  # (looked-up line,): whether it is an indicator, or an input's first ramp
+
+
+class Keys(NamedTuple):
+    """What decides the dropout of a batch of ensembles: see dropout.py."""
+
+    seeds: np.ndarray  # (ensemble,)
+    first: np.ndarray  # (ensemble, unit of the first layer)
+    second: np.ndarray  # (ensemble, member, unit)
 
 
 class Work(NamedTuple):
-    """Scratch space, with the row index innermost. Slots are `member · K + output`."""
+    """Scratch space for one tile of rows. Slots are `member · n_outputs + output`."""
 
-    owners: np.ndarray  # (unit,): each unit's first slot
-    x: np.ndarray  # (tile, input and a constant 1 and zeros, row of the tile)
-    y: np.ndarray  # (tile, target, row)
-    shares: np.ndarray  # (tile, member or 1, row): row weights over the number of rows
-    hidden: np.ndarray  # (unit, row); it also carries sums from the ramps, and their gradient back
-    lower: np.ndarray  # (member, unit and a constant 1 and zeros, row): see deep.py
-    outputs: np.ndarray  # (slot, row); the spare member's slots hold the ensemble's mean
+    x: np.ndarray  # (row, dense line)
+    columns: np.ndarray  # (dense line, row of the batch), for by_rows.py
+    y: np.ndarray  # (target, row of the batch)
+    shares: np.ndarray  # (member or 1, row of the batch): row weights over the number of rows
+    spans: np.ndarray  # (row, 2): where its look-ups begin and end
+    row_keys: np.ndarray  # (row,)
+    table: np.ndarray  # (looked-up line, unit of a panel)
+    # Activations, which the backward pass replaces with the gradient by their weighted sums.
+    first: np.ndarray  # (row, unit), or for by_rows.py (unit, row)
+    second: np.ndarray  # (member, row, unit)
+    outputs: np.ndarray  # (slot, row), and then the slots of the members' mean
     errors: np.ndarray  # (slot, row): the gradient by the outputs
-    block: np.ndarray  # (unit of a block, row): weighted sums going forward, their gradient back
-    single: np.ndarray  # (2, unit): activations and a spare line, for one-row steps
-    gradient: np.ndarray  # (line, unit)
-    starts: np.ndarray  # (binned input + 1,): each one's first ramp
-    rows: np.ndarray  # (tile, row): each place's row of the data
-    table: np.ndarray  # (knot · unit of a vector,)
-    ramps: np.ndarray  # (ramp,): their values, for one-row steps
+    own: np.ndarray  # (unit,): one member's output weights, with zeros for its neighbours
+    turned: np.ndarray  # (unit, unit): the transpose of one member's second layer
+    below: np.ndarray  # (row, unit): the gradient by one member's first layer, then a row of zeros
+    gradient: np.ndarray  # flat, and all zeros between steps
     products: np.ndarray  # (input of a layer, vector of units): where shared weights are written
-    unit_keys: np.ndarray  # (layer, unit): see dropout.py
-    row_keys: np.ndarray  # (row of the tile,)
-    square: np.ndarray  # (row of a vector, unit of a vector)

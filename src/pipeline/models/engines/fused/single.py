@@ -1,68 +1,60 @@
-"""The gradient of one row, with a vector's lanes across the hidden units."""
+"""The passes for a step on one row, for one hidden layer on numbers alone."""
 
-import numpy as np
+from typing import Any
 
+from pipeline.models.engines.fused.by_rows import first_line
 from pipeline.models.engines.fused.compiling import inlined
-from pipeline.models.engines.fused.functions import activate, output_errors, times_slope
-from pipeline.models.engines.fused.lanes import WIDTH, load, load_one, multiply_add, store
-from pipeline.models.engines.fused.layout import Model, Work
-from pipeline.models.engines.fused.ramps import ramp_index
-
-HIDDEN, SPARE = 0, 1
+from pipeline.models.engines.fused.functions import activate, times_slope
+from pipeline.models.engines.fused.lanes import WIDE, WIDTH, at, load, multiply_add, store, zeros
+from pipeline.models.engines.fused.layout import Rules, Shape, Work
 
 
 @inlined
-def row_gradient(model: Model, weights: np.ndarray, work: Work, lam: float) -> None:
-    """Write the gradient of the row at the tiles' first place to `work.gradient`."""
-    _forward(model, weights, work)
-    output_errors(model, work, 0, 0, lam, load_one)
-    _backward(model, weights, work)
+def forward(shape: Shape, rules: Rules, work: Work, weights: Any) -> None:
+    x, hidden = at(work.x, (0, 0)), at(work.first, (0, 0))
+    for unit in range(0, shape.n_units, WIDTH):
+        lines = at(weights, first_line(shape, unit))
+        sums = load(lines, shape.n_numbers * WIDE)
+        for line in range(shape.n_numbers):
+            sums = multiply_add(load(lines, line * WIDE), x[line], sums)
+        store(hidden, unit, activate(sums, rules.activation))
+    for output in range(shape.n_outputs):
+        last = at(weights, shape.last + output * shape.n_last)
+        for member in range(shape.n_members):
+            slot = member * shape.n_outputs + output
+            value = weights[shape.biases + slot]
+            for unit in range(member * shape.n_hidden, (member + 1) * shape.n_hidden):
+                value = multiply_add(last[unit], hidden[unit], value)
+            store(at(work.outputs, (slot, 0)), 0, zeros() + value)
 
 
 @inlined
-def _forward(model: Model, weights: np.ndarray, work: Work) -> None:
-    bias, count = model.n_inputs, model.n_outputs
-    for unit in range(0, weights.shape[1], WIDTH):
-        sums = load(weights, (bias, unit))
-        for feature in range(model.n_inputs):
-            value = load_one(work.x, (0, feature, 0))
-            sums = multiply_add(load(weights, (feature, unit)), value, sums)
-        for ramp in range(model.n_ramps):
-            weight = load(weights, ramp_index(model, ramp, unit))
-            sums = multiply_add(weight, load_one(work.ramps, (ramp,)), sums)
-        store(work.single, (HIDDEN, unit), activate(sums, model.activation))
-    for output in range(count):
-        for member in range(model.n_members):
-            value = load_one(weights, (bias + 1 + count + output, member))
-            for unit in range(member * model.n_hidden, (member + 1) * model.n_hidden):
-                weight = load_one(weights, (bias + 1 + output, unit))
-                value = multiply_add(weight, load_one(work.single, (HIDDEN, unit)), value)
-            store(work.outputs, (member * count + output, 0), value)
-
-
-@inlined
-def _backward(model: Model, weights: np.ndarray, work: Work) -> None:
-    bias, count, gradient = model.n_inputs, model.n_outputs, work.gradient
-    for output in range(count):
-        line = bias + 1 + output
-        for member in range(model.n_members):
-            error = load_one(work.errors, (member * count + output, 0))
-            store(gradient, (line + count, member), error)
-            for unit in range(member * model.n_hidden, (member + 1) * model.n_hidden):
-                store(work.single, (SPARE, unit), error)
-        for unit in range(0, weights.shape[1], WIDTH):
-            errors, hidden = load(work.single, (SPARE, unit)), load(work.single, (HIDDEN, unit))
-            store(gradient, (line, unit), errors * hidden)
-            deltas = times_slope(errors, hidden, model.activation)
-            earlier = load(gradient, (bias, unit))
-            store(
-                gradient, (bias, unit), multiply_add(deltas, load(weights, (line, unit)), earlier)
+def backward(shape: Shape, rules: Rules, work: Work, weights: Any) -> None:
+    """Write the row's gradient to `work.gradient`, from `work.errors`."""
+    x, hidden, spread = at(work.x, (0, 0)), at(work.first, (0, 0)), at(work.first, (1, 0))
+    gradient, bias = at(work.gradient, (0,)), shape.n_numbers * WIDE
+    for output in range(shape.n_outputs):
+        last = shape.last + output * shape.n_last
+        for member in range(shape.n_members):
+            slot = member * shape.n_outputs + output
+            error = gradient[shape.biases + slot] = at(work.errors, (slot, 0))[0]
+            for unit in range(0, shape.n_hidden, WIDTH):
+                store(spread, member * shape.n_hidden + unit, zeros() + error)
+        store(spread, shape.n_members * shape.n_hidden, zeros())
+        for unit in range(0, shape.n_units, WIDTH):
+            errors, values = load(spread, unit), load(hidden, unit)
+            store(gradient, last + unit, errors * values)
+            deltas, place = (
+                times_slope(errors, values, rules.activation),
+                first_line(shape, unit) + bias,
             )
-    for feature in range(model.n_inputs):
-        value = load_one(work.x, (0, feature, 0))
-        for unit in range(0, weights.shape[1], WIDTH):
-            store(gradient, (feature, unit), load(gradient, (bias, unit)) * value)
-    for ramp in range(model.n_ramps):
-        value = load_one(work.ramps, (ramp,))
-        for unit in range(0, weights.shape[1], WIDTH):
-            store(gradient, ramp_index(model, ramp, unit), load(gradient, (bias, unit)) * value)
+            store(
+                gradient,
+                place,
+                multiply_add(deltas, load(weights, last + unit), load(gradient, place)),
+            )
+    for unit in range(0, shape.n_units, WIDTH):
+        lines = at(gradient, first_line(shape, unit))
+        deltas = load(lines, bias)
+        for line in range(shape.n_numbers):
+            store(lines, line * WIDE, deltas * x[line])

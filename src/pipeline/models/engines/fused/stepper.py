@@ -7,144 +7,161 @@ import numpy as np
 
 from pipeline.models.architectures.mlp import MLP
 from pipeline.models.architectures.tabm import TabM
-from pipeline.models.batch import Batch, Part, Stretch
+from pipeline.models.batch import Batch, Part, StackedRows, Stretch
 from pipeline.models.bins import Bins
 from pipeline.models.engines.fused import layout
+from pipeline.models.engines.fused.compiling import Bound
 from pipeline.models.engines.fused.dropout import unit_keys
 from pipeline.models.engines.fused.kernel import run_steps, write_outputs
-from pipeline.models.engines.fused.lanes import WIDTH
-from pipeline.models.engines.fused.layout import INPUT_BLOCK, TILE, UNIT_BLOCK, Data, Model, Work
-from pipeline.models.engines.fused.places import PLACES
-from pipeline.models.problem import ScaledRows
+from pipeline.models.engines.fused.lanes import WIDE, WIDTH
+from pipeline.models.engines.fused.layout import BY_ROWS, Data, Keys, Rules, Shape, Work
+from pipeline.models.engines.fused.lookups import list_lookups
+from pipeline.models.engines.fused.places import Places, lay_out, round_up
 from pipeline.seeds import seed_from
 
-CACHE_LINE = 64
-# One more cache line a row, so that rows do not all compete for the same few places in the cache.
-TILE_STRIDE = TILE + CACHE_LINE // 4
+CACHE_LINE = 16  # floats
+NO_ERRORS = np.empty((0, 0, 0), np.float32)
 
 
 def _aligned(*shape: int) -> np.ndarray:
-    """Return zeros that begin on a cache line: a vector across two lines costs two loads."""
+    """Return zeros that begin on a cache line, with room for a vector to reach past their end."""
     size = math.prod(shape)
-    spare = np.zeros(size + CACHE_LINE // 4, np.float32)
-    offset = -spare.ctypes.data % CACHE_LINE // 4
+    spare = np.zeros(size + 2 * CACHE_LINE, np.float32)
+    offset = -spare.ctypes.data // 4 % CACHE_LINE
     return spare[offset : offset + size].reshape(shape)
 
 
-def _round_up(count: int, multiple: int) -> int:
-    return math.ceil(count / multiple) * multiple
+def _stride(count: int) -> int:
+    """Pad a row to an odd number of cache lines, so that rows spread over the whole cache."""
+    return (math.ceil(count / CACHE_LINE) | 1) * CACHE_LINE
 
 
-def _data(rows: ScaledRows, all_bins: Sequence[Bins]) -> Data:
-    shape = *rows.x.shape[:2], len(all_bins[0].starts) - 1
-    knots, fractions = np.empty(shape, np.uint32), np.empty(shape, np.float32)
-    for ensemble, bins in enumerate(all_bins if knots.size else ()):
-        ramps, fractions[ensemble] = bins.locate(rows.x[ensemble])
-        knots[ensemble] = ramps + np.arange(shape[-1])
-    centres = np.stack([bins.centres for bins in all_bins])
-    return Data(rows.x, rows.y, rows.weights, knots, fractions, centres)
+def _data(shape: Shape, rows: StackedRows, all_bins: Sequence[Bins]) -> Data:
+    n_looked_up, ramps = shape.n_lines - shape.n_dense, all_bins[0].starts
+    opens = np.arange(n_looked_up) < n_looked_up - ramps[-1]
+    opens[ramps[:-1] - ramps[-1]] = True
+    most = 2 * (rows.x[0].codes.shape[1] + len(ramps) - 1) * len(rows) * len(rows.x) + 1
+    data = Data(
+        x=_aligned(len(rows.x), len(rows), shape.n_dense),
+        y=rows.y,
+        weights=rows.weights,
+        starts=np.zeros((len(rows.x), len(rows) + 1), np.intp),
+        places=np.empty(most, np.uint32),
+        amounts=np.empty(most, np.float32),
+        offsets=np.empty((len(rows.x), n_looked_up), np.float32),
+        opens=opens,
+    )
+    data.x[..., shape.n_numbers] = 1
+    for ensemble, (x, bins) in enumerate(zip(rows.x, all_bins, strict=True)):
+        data.x[ensemble, :, : shape.n_numbers] = x.numbers
+        if n_looked_up:
+            usual, *departures = x.departures()
+            data.offsets[ensemble] = np.append(usual, -bins.centres)
+            data.starts[ensemble, 0] = data.starts[ensemble - 1, -1]
+            columns = bins.among_numbers(x)[ramps[:-1]]
+            lists = map(np.ascontiguousarray, departures)
+            list_lookups(data, ensemble, *lists, columns, ramps, bins.lows, bins.highs)
+    return data
+
+
+def _keys(shape: Shape, batch: Batch) -> Keys:
+    members, seeds = shape.n_members, np.zeros(len(batch), np.int64)
+    first = np.zeros((len(batch), shape.n_units + WIDTH), np.uint32)
+    second = np.zeros((len(batch), members, shape.width), np.uint32)
+    units = np.arange(members)[:, None] * shape.spacing + np.arange(shape.n_hidden)
+    for ensemble, item in enumerate(batch.items if batch.settings.dropout else ()):
+        seeds[ensemble] = seed_from(item.seed, "dropout rows")
+        lower, last = unit_keys(item.seed, members, shape.n_hidden)
+        first[ensemble, units] = lower if shape.deep else last
+        second[ensemble, :, : shape.n_hidden] = last
+    return Keys(seeds, first, second)
+
+
+def _work(places: Places, batch: Batch) -> Work:
+    shape, tile, by_rows = places.shape, places.shape.tile, places.shape.passes == BY_ROWS
+    rows, batch_rows = _stride(tile + WIDE), _stride(max(batch.batch_size, tile) + WIDE)
+    slots = (shape.n_members + 1) * shape.n_outputs
+    first = (shape.n_units, rows) if by_rows else (tile, _stride(shape.n_units + WIDTH))
+    return Work(
+        x=_aligned(tile, _stride(shape.n_dense)),
+        columns=_aligned(round_up(shape.n_dense, WIDTH) * by_rows, batch_rows),
+        y=_aligned(shape.n_outputs, batch_rows),
+        shares=_aligned(batch.rows["train"].weights.shape[1], batch_rows),
+        spans=np.zeros((tile, 2), np.intp),
+        row_keys=np.zeros(tile, np.uint32),
+        table=_aligned(shape.n_lines - shape.n_dense, WIDE),
+        first=_aligned(*first),
+        second=_aligned(shape.n_members * shape.deep, tile, shape.width),
+        outputs=_aligned(slots, rows),
+        errors=_aligned(slots, rows),
+        own=_aligned(shape.width + WIDTH),
+        turned=_aligned(shape.width * shape.deep, shape.width),
+        below=_aligned((tile + 1) * shape.deep, shape.width),
+        gradient=_aligned(shape.size),
+        products=places.products,
+    )
 
 
 class FusedStepper:
     def __init__(self, batch: Batch) -> None:
-        settings, network = batch.settings, batch.architecture
+        self.batch, settings, network = batch, batch.settings, batch.architecture
         assert isinstance(network, MLP | TabM)
-        ramps, starts = len(batch.bins[0]), batch.bins[0].starts
-        inputs, members, outputs = network.n_inputs - ramps, settings.n_members, network.n_outputs
-        self.batch, deep = batch, network.n_layers == 2
-        width = _round_up(network.n_hidden, WIDTH if network.shared else UNIT_BLOCK if deep else 1)
-        deep_line, deep_lines = inputs + 1 + 2 * outputs + ramps, _round_up(width + 1, INPUT_BLOCK)
-        lines, units = deep_line + deep * deep_lines, _round_up(members * width, WIDTH)
-        self.model = Model(
-            inputs,
-            ramps,
-            members,
-            width,
-            deep_line * deep,
-            lines * network.shared,
-            outputs,
+        places = lay_out(network, settings, batch.rows["train"].x[0].is_number)
+        self.shape, self.parameters = places.shape, places.parameters
+        self.rules = Rules(
             activation=getattr(layout, network.activation.upper()),
             head=getattr(layout, batch.head.name.upper()),
             nll_beta=float(settings.nll_beta),
+            joint_scale=float(batch.joint_scale),
             optimizer=getattr(layout, settings.optimizer.upper()),
             momentum=float(settings.momentum),
             beta2=float(settings.beta2),
-            joint_scale=float(batch.joint_scale),
             batch_size=batch.batch_size,
             drop_below=int(settings.dropout * 2**32),
             kept=np.float32(1 - settings.dropout),
             over_kept=np.float32(1 / (1 - settings.dropout)),
         )
-        self.data = {part: _data(rows, batch.bins) for part, rows in batch.rows.items()}
-        self.places = PLACES[network.name](self.model, network.n_hidden, units)
-        lines += self.places.n_lines
-        owners, places = np.divmod(np.arange(units), width)
-        owners[places >= network.n_hidden] = members
-        tiles, slots = math.ceil(batch.batch_size / TILE), (members + 1) * outputs
-        self.work = Work(
-            owners=np.minimum(owners, members) * outputs,
-            x=_aligned(tiles, _round_up(inputs + 1, INPUT_BLOCK), TILE_STRIDE),
-            y=_aligned(tiles, outputs, TILE_STRIDE),
-            shares=_aligned(tiles, batch.rows["train"].weights.shape[1], TILE_STRIDE),
-            hidden=_aligned(units, TILE_STRIDE),
-            lower=_aligned(members * deep, deep_lines, TILE_STRIDE),
-            outputs=_aligned(slots, TILE_STRIDE),
-            errors=_aligned(slots, TILE_STRIDE),
-            block=_aligned(UNIT_BLOCK, TILE_STRIDE),
-            single=_aligned(2, units),
-            gradient=_aligned(lines, units),
-            starts=starts,
-            rows=np.zeros((tiles, TILE), np.uint32),
-            table=_aligned((ramps + len(starts)) * WIDTH),
-            ramps=_aligned(ramps + 1),
-            products=self.places.products,
-            unit_keys=np.zeros((2, units), np.uint32),
-            row_keys=_aligned(TILE).view(np.uint32),
-            square=_aligned(WIDTH, WIDTH),
-        )
-        self.work.x[:, inputs] = self.work.lower[:, width] = 1
-        self.seeds = np.array([seed_from(item.seed, "dropout rows") for item in batch.items])
-        self.unit_keys = np.zeros((len(batch), 2, units), np.uint32)
-        for keys, item in zip(
-            self.unit_keys, batch.items if settings.dropout else (), strict=False
-        ):
-            keys[:, owners < members] = unit_keys(item.seed, members, network.n_hidden).reshape(
-                2, -1
-            )
-        self.states = _aligned(len(batch), 3, lines, units)
+        self.data = {part: _data(self.shape, rows, batch.bins) for part, rows in batch.rows.items()}
+        self.in_order = {
+            part: np.tile(np.arange(len(rows)), (len(batch), 1))
+            for part, rows in batch.rows.items()
+        }
+        self.states = _aligned(len(batch), 3, self.shape.size)
         self.flat = self.states.reshape(len(batch), -1)  # The weights come first.
-        self.flat[:, self.places.parameters] = batch.start
+        for weights, start in zip(self.flat, batch.start, strict=True):
+            weights[self.parameters] = start
+        work = _work(places, batch)
+        self.space = _keys(self.shape, batch), work, self.states
+        self.run_steps, self.write_outputs = Bound(run_steps), Bound(write_outputs)
 
     def run(self, stretch: Stretch) -> None:
-        order = stretch.order
-        if order is None:
-            rows = np.arange(len(self.batch.rows["train"]), dtype=np.int32)
-            order = np.tile(rows, (len(self.batch), 1, 1))
-        run_steps(
-            self.model,
-            self.data["train"],
-            self.work,
-            self.states,
-            np.flatnonzero(stretch.active),
-            order,
-            stretch.rates,
-            stretch.lams,
-            self.batch.weight_decay,
-            self.seeds,
-            self.unit_keys,
-            stretch.first_step,
+        self.take_steps(stretch, self.order(stretch), NO_ERRORS)
+
+    def order(self, stretch: Stretch) -> np.ndarray:
+        """Return the rows `(ensemble, row)` of a stretch, epoch after epoch."""
+        if stretch.order is None:
+            return self.in_order["train"]
+        return stretch.order.reshape(len(self.batch), -1)
+
+    def take_steps(self, stretch: Stretch, order: np.ndarray, errors: np.ndarray) -> None:
+        self.run_steps(
+            *(self.shape, self.rules, self.data["train"], *self.space),
+            *(np.flatnonzero(stretch.active), order, stretch.rates, stretch.lams),
+            *(self.batch.weight_decay, stretch.first_step, errors),
         )
 
     def weights(self) -> np.ndarray:
-        return self.flat[:, self.places.parameters]
+        return self.flat.take(self.parameters, axis=1)
 
     def outputs(self, part: Part) -> np.ndarray:
-        shape = len(self.batch), self.model.n_members, self.model.n_outputs, -1
-        outputs = np.empty((shape[0], shape[1] * shape[2], len(self.batch.rows[part])), np.float32)
-        write_outputs(
-            self.model._replace(drop_below=0), self.data[part], self.work, self.states, outputs
-        )
-        return outputs.reshape(shape)
+        return self.forward(self.rules._replace(drop_below=0), part, self.in_order[part], 0)
+
+    def forward(self, rules: Rules, part: Part, rows: np.ndarray, step: int) -> np.ndarray:
+        """Compute the outputs `(ensemble, member, output, row)` on rows `(ensemble, row)`."""
+        members, count = self.shape.n_members, self.shape.n_outputs
+        outputs = np.empty((len(rows), members * count, rows.shape[1]), np.float32)
+        self.write_outputs(self.shape, rules, self.data[part], *self.space, rows, step, outputs)
+        return outputs.reshape(len(rows), members, count, -1)
 
     def gradient_norms(self, lams: np.ndarray) -> np.ndarray:
         raise NotImplementedError("gradient_tolerance runs on the torch engine")

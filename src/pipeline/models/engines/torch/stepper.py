@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pipeline.errors import InputError
-from pipeline.models.batch import Batch, Part, Stretch
+from pipeline.models.batch import Batch, Part, StackedRows, Stretch
 from pipeline.models.engines.torch.noise import Noise
 from pipeline.models.engines.torch.passes import AutogradPass, HandPass
 from pipeline.models.engines.torch.user_code import augmented, user_objective
@@ -60,6 +60,13 @@ class _RowTensors(NamedTuple):
         return self.y.mT[:, None], self.weights.mT[:, :, None]
 
 
+def _written_out(rows: StackedRows) -> np.ndarray:
+    x = np.zeros((len(rows.x), len(rows), rows.x[0].shape[1]), np.float32)
+    for padded, features in zip(x, rows.x, strict=True):
+        padded[: len(features)] = features
+    return x
+
+
 class TorchStepper:
     def __init__(self, batch: Batch, passes: type[Pass], device: torch.device) -> None:
         self.batch, self.settings, architecture = batch, batch.settings, batch.architecture
@@ -77,7 +84,7 @@ class TorchStepper:
         self.decay = self.place(batch.weight_decay[:, None, None] * architecture.trained)
         self.rows = {
             part: _RowTensors(
-                functional.pad(self.place(rows.x), (0, 1), value=1.0),
+                functional.pad(self.place(_written_out(rows)), (0, 1), value=1.0),
                 self.place(rows.y),
                 self.place(rows.weights).mT,
             )
@@ -107,7 +114,7 @@ class TorchStepper:
         # All that the stretch needs moves to the device here, so no step waits for the host.
         rates = self.place(stretch.rates).T[..., None, None]
         lams = self.place(stretch.lams).T[..., None, None, None]
-        order = None if stretch.order is None else self.place(stretch.order).long()
+        order = None if stretch.order is None else self.place(stretch.order)
         for index, (rate, lam) in enumerate(zip(rates, lams, strict=True)):
             if self.settings.optimizer == "lbfgs":
                 self.lbfgs.step(partial(self._evaluate_objective, lam))

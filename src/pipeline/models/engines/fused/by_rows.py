@@ -1,0 +1,130 @@
+"""The passes with a vector's lanes across the rows, for one hidden layer on numbers alone.
+
+No lane is wasted on a narrow member, and four units stay in the nearest cache from their weighted
+sums to their activations, and from their deltas to their gradient.
+"""
+
+from typing import Any
+
+from pipeline.models.engines.fused.compiling import inlined
+from pipeline.models.engines.fused.dropout import dropped
+from pipeline.models.engines.fused.functions import activate, by_sums
+from pipeline.models.engines.fused.lanes import (
+    WIDE,
+    WIDTH,
+    at,
+    load_block,
+    load_four,
+    load_wide,
+    multiply_add,
+    spread_block,
+    spread_wide,
+    store,
+    store_block,
+    store_totals,
+    total,
+    transpose,
+    zeros_block,
+    zeros_wide,
+)
+from pipeline.models.engines.fused.layout import BLOCK, LINE_BLOCK, Rules, Shape, Work
+
+
+@inlined
+def turn_inputs(shape: Shape, work: Work, start: int, n_rows: int) -> None:
+    """Copy `work.x` to `work.columns`, from this row of the batch on."""
+    for row in range(0, n_rows, WIDTH):
+        for line in range(0, shape.n_dense, WIDTH):
+            source, target = at(work.x, (row, line)), at(work.columns, (line, start + row))
+            transpose(source, work.x.shape[1], target, work.columns.shape[1])
+
+
+@inlined
+def first_line(shape: Shape, unit: int) -> int:
+    """Return the place of a unit's weight on the first line of its panel."""
+    return unit // WIDE * WIDE * shape.n_lines + unit % WIDE
+
+
+@inlined
+def forward(
+    shape: Shape, rules: Rules, work: Work, weights: Any, keys: Any, start: int, n_rows: int
+) -> None:
+    """Fill `work.first`, as `(unit, row)`, and `work.outputs`."""
+    x, x_stride, stride = at(work.columns, (0, start)), work.columns.shape[1], work.first.shape[1]
+    row_keys, done = at(work.row_keys, (0,)), 0
+    for member in range(shape.n_members):
+        first = member * shape.n_hidden
+        while done < first + shape.n_hidden:
+            lines, hidden = at(weights, first_line(shape, done)), at(work.first, (done, 0))
+            for row in range(0, n_rows, WIDE):
+                left = right = spread_block(lines, shape.n_numbers * WIDE)
+                for line in range(shape.n_numbers):
+                    weight, place = spread_block(lines, line * WIDE), line * x_stride + row
+                    left = multiply_add(weight, load_block(x, place, 0), left)
+                    right = multiply_add(weight, load_block(x, place + WIDTH, 0), right)
+                for place, sums in ((row, left), (row + WIDTH, right)):
+                    values = activate(sums, rules.activation)
+                    if rules.drop_below:
+                        by_row = load_block(row_keys, place, 0)
+                        values = dropped(rules, spread_block(keys, done), by_row, values)
+                    store_block(hidden, place, stride, values)
+            done += BLOCK
+        hidden = at(work.first, (first, 0))
+        for output in range(shape.n_outputs):
+            slot = member * shape.n_outputs + output
+            last = at(weights, shape.last + output * shape.n_last + first)
+            for row in range(0, n_rows, WIDE):
+                outputs = spread_wide(weights, shape.biases + slot)
+                for unit in range(shape.n_hidden):
+                    outputs = multiply_add(
+                        load_wide(hidden, unit * stride + row), last[unit], outputs
+                    )
+                store(at(work.outputs, (slot, 0)), row, outputs)
+
+
+@inlined
+def backward(
+    shape: Shape, rules: Rules, work: Work, weights: Any, keys: Any, start: int, n_rows: int
+) -> None:
+    """Add this tile's part to `work.gradient`, from `work.errors`."""
+    x, x_stride, stride = at(work.columns, (0, start)), work.columns.shape[1], work.first.shape[1]
+    gradient, n_units = at(work.gradient, (0,)), shape.n_members * shape.n_hidden
+    for first in range((n_units - 1) // BLOCK * BLOCK, -1, -BLOCK):
+        for unit in range(first, min(first + BLOCK, n_units)):
+            _deltas(shape, rules, work, weights, spread_wide(keys, unit), unit, n_rows)
+        deltas, lines = at(work.first, (first, 0)), at(gradient, first_line(shape, first))
+        for line in range(0, shape.n_dense, LINE_BLOCK):
+            one = two = three = zeros_block()
+            for row in range(0, n_rows, WIDTH):
+                block, place = load_block(deltas, row, stride), line * x_stride + row
+                one = multiply_add(block, load_block(x, place, 0), one)
+                two = multiply_add(block, load_block(x, place + x_stride, 0), two)
+                three = multiply_add(block, load_block(x, place + 2 * x_stride, 0), three)
+            for place, sums in ((line, one), (line + 1, two), (line + 2, three)):
+                store_totals(lines, place * WIDE, sums, load_four(lines, place * WIDE))
+
+
+@inlined
+def _deltas(
+    shape: Shape, rules: Rules, work: Work, weights: Any, key: Any, unit: int, n_rows: int
+) -> None:
+    """Replace a unit's activations by their deltas, and add the gradient of its output weights."""
+    values, stride = at(work.first, (unit, 0)), work.errors.shape[1]
+    errors = at(work.errors, (unit // shape.n_hidden * shape.n_outputs, 0))
+    gradient, last = at(work.gradient, (shape.last + unit,)), at(weights, shape.last + unit)
+    for output in range(1, shape.n_outputs):
+        summed = zeros_wide()
+        for row in range(0, n_rows, WIDE):
+            error = load_wide(errors, output * stride + row)
+            summed = multiply_add(error, load_wide(values, row), summed)
+        gradient[output * shape.n_last] += total(summed)
+    summed, weight = zeros_wide(), last[0]
+    for row in range(0, n_rows, WIDE):
+        hidden, error = load_wide(values, row), load_wide(errors, row)
+        summed, deltas = multiply_add(error, hidden, summed), error * weight
+        for output in range(1, shape.n_outputs):
+            error = load_wide(errors, output * stride + row)
+            deltas = multiply_add(error, last[output * shape.n_last], deltas)
+        by_row = load_wide(at(work.row_keys, (0,)), row)
+        store(values, row, by_sums(rules, deltas, hidden, key, by_row))
+    gradient[0] += total(summed)
