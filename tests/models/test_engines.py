@@ -287,7 +287,7 @@ def test_chunk_size_bounds_a_torch_batch(monkeypatch):
         ("input_noise", 0.1),
         ("gradient_tolerance", 0.1),
         ("augment", print),
-        ("loss", print),
+        ("loss", lambda outputs, target, hidden: outputs),
     ],
 )
 def test_beyond_the_kernel_auto_takes_torch_and_fused_is_refused(name, value):

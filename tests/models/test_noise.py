@@ -45,8 +45,7 @@ X, Y = curve(48)
 def test_a_fourth_repeat_leaves_the_first_three_as_they_were(options):
     model = NCLRegressor(n_members=4, epochs=25, **options)
     three, four = (resample_predictions(model, X, Y, X[:9], repeats=count) for count in (3, 4))
-    # Under a loss, as without any noise, rounding still depends on the batch.
-    assert_allclose(four[:3], three, rtol=0, atol=1e-4 if "loss" in options else 0)
+    assert_array_equal(four[:3], three)
 
 
 @NOISY

@@ -1,5 +1,6 @@
 """Everything that can be set on an ensemble of networks, checked in one place."""
 
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
@@ -192,6 +193,11 @@ class Settings(BaseModel):
 
 
 DEFAULTS = {name: field.default for name, field in Settings.model_fields.items()}
+
+
+def wants_hidden(loss: Callable[..., Any]) -> bool:
+    """Return whether a user's loss takes the last hidden layer too."""
+    return "hidden" in inspect.signature(loss).parameters
 
 
 def make_settings(values: Mapping[str, Any]) -> Settings:

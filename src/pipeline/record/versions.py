@@ -16,7 +16,8 @@ FIRST_VALUES |= {"beta2": 0.999}
 
 # By part: its version, and what that version changed.
 RISEN: dict[str, tuple[int, str]] = {
-    "noise": (3, "each fit draws noise from its own seed, and the fused engine draws dropout"),
+    "engine fused": (2, "it adds its sums in another order, which changes their rounding"),
+    "noise": (3, "a fit's noise comes from its own seed, and the kernel covers dropout and losses"),
 }
 
 

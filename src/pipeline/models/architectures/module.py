@@ -1,6 +1,5 @@
 """A user's own nn.Module as the member. torch is imported only when one is used."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +11,7 @@ from pipeline.data.features import Matrix
 from pipeline.errors import InputError
 from pipeline.models.architectures.mlp import unflatten
 from pipeline.models.heads import HEADS
-from pipeline.models.settings import Settings
+from pipeline.models.settings import Settings, wants_hidden
 from pipeline.seeds import seed_from
 
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ class UserModule:
         return {name: value for name, value in vars(self).items() if name != "stacked"}
 
     def check(self, settings: Settings) -> None:
-        if settings.loss and "hidden" in inspect.signature(settings.loss).parameters:
+        if settings.loss and wants_hidden(settings.loss):
             raise InputError("a loss cannot take `hidden` from your own network, only its outputs")
         start = self.stacked.initial_weights(0)
         if not np.array_equal(start, self.stacked.initial_weights(0), equal_nan=True):

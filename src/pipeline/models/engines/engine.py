@@ -19,6 +19,7 @@ LOOP_SETTINGS = {
     "class_weight",
 }
 VALUE_SECONDS = 1e-8  # for NumPy to score one output
+LOSS_SECONDS = 3e-4  # for torch to differentiate a user's loss
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +58,9 @@ class Engine:
         weights, steps = members * architecture.n_products, settings.total_steps(n_rows)
         if settings.optimizer == "lbfgs":
             steps *= 8  # A line search evaluates the objective several times.
+        overhead = self.step_seconds + (LOSS_SECONDS if settings.loss else 0)
         turns = members if settings.sequential else 1
-        step_seconds = turns * self.step_seconds + self.weight_seconds * weights * rows
+        step_seconds = turns * overhead + self.weight_seconds * weights * rows
         activations = (members * architecture.n_units + architecture.n_inputs) * min(
             rows, self.most_rows
         )

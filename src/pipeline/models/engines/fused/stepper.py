@@ -135,7 +135,8 @@ class FusedStepper:
         self.run_steps, self.write_outputs = Bound(run_steps), Bound(write_outputs)
 
     def run(self, stretch: Stretch) -> None:
-        self.take_steps(stretch, self.order(stretch), NO_ERRORS)
+        active, order = np.flatnonzero(stretch.active), self.order(stretch)
+        self.take_steps(active, order, stretch.rates, stretch.lams, stretch.first_step, NO_ERRORS)
 
     def order(self, stretch: Stretch) -> np.ndarray:
         """Return the rows `(ensemble, row)` of a stretch, epoch after epoch."""
@@ -143,11 +144,18 @@ class FusedStepper:
             return self.in_order["train"]
         return stretch.order.reshape(len(self.batch), -1)
 
-    def take_steps(self, stretch: Stretch, order: np.ndarray, errors: np.ndarray) -> None:
+    def take_steps(
+        self,
+        active: np.ndarray,
+        order: np.ndarray,
+        rates: np.ndarray,
+        lams: np.ndarray,
+        first_step: int,
+        errors: np.ndarray,
+    ) -> None:
+        model = self.shape, self.rules, self.data["train"], *self.space
         self.run_steps(
-            *(self.shape, self.rules, self.data["train"], *self.space),
-            *(np.flatnonzero(stretch.active), order, stretch.rates, stretch.lams),
-            *(self.batch.weight_decay, stretch.first_step, errors),
+            *model, active, order, rates, lams, self.batch.weight_decay, first_step, errors
         )
 
     def weights(self) -> np.ndarray:

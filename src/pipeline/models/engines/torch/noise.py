@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch._functorch import vmap
 from torch.overrides import TorchFunctionMode
 
 from pipeline.seeds import generator
@@ -49,6 +50,15 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
                 source.set_state(state)
 
 
+def _mapped(function: Callable[..., tuple[Tensor, ...]], *tensors: Tensor) -> tuple[Tensor, ...]:
+    """Call a function as torch.vmap does, whose handling of nested arguments takes half a step."""
+    size = len(tensors[0])
+    vmap.lazy_load_decompositions()
+    with vmap.vmap_increment_nesting(size, "error") as level:
+        results = function(*[vmap._add_batch_dim(tensor, 0, level) for tensor in tensors])
+        return tuple(vmap._remove_batch_dim(result, level, size, 0) for result in results)
+
+
 class Noise:
     """The random streams of a batch. The first axis of every shape is divided among its fits."""
 
@@ -72,17 +82,19 @@ class Noise:
         """Call a user's `function(fit, *tensors)` for every fit, and stack what it returns.
 
         That is one call under torch.vmap, unless the function draws from torch's global generator.
-        Then each fit has a call of its own, with the generator seeded from its stream.
+        Then each fit has a call of its own, with the generator seeded from its stream, and any
+        spare lines of the tensors are left out.
         """
-        function = on_device(self.device)(function)
+        if self.device.type != "cpu":
+            function = on_device(self.device)(function)
         if name not in self.apart:
-            fits = torch.arange(len(self.streams), device=self.device)
+            fits = torch.arange(len(tensors[0]), device=self.device)
             try:
-                return torch.vmap(function, randomness="error")(fits, *tensors)
+                return _mapped(function, fits, *tensors)
             except RuntimeError:  # A real mistake is raised again below.
                 self.apart.add(name)
         results = []
-        for fit, (stream, *arguments) in enumerate(zip(self.streams, *tensors, strict=True)):
+        for fit, (stream, *arguments) in enumerate(zip(self.streams, *tensors, strict=False)):
             with seeded(int(stream.integers(2**63)), self.device):
                 results.append(function(fit, *arguments))
         return tuple(map(torch.stack, zip(*results, strict=True)))

@@ -36,17 +36,23 @@ def require_device(name: str) -> torch.device:
 
 
 @contextmanager
-def torch_stepper(batch: Batch, passes: type[Pass]) -> Iterator["TorchStepper"]:
-    """Yield a stepper, with torch on one thread: sums split over threads round differently."""
-    device, threads = require_device(batch.settings.device), torch.get_num_threads()
+def on_one_thread() -> Iterator[None]:
+    """Set torch up for training, on one thread: sums split over threads round differently."""
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # Weight decay takes idle weights there, where CPUs crawl.
     try:
         with torch.enable_grad():
-            yield TorchStepper(batch, passes, device)
+            yield
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(threads)
+
+
+@contextmanager
+def torch_stepper(batch: Batch, passes: type[Pass]) -> Iterator["TorchStepper"]:
+    with on_one_thread():
+        yield TorchStepper(batch, passes, require_device(batch.settings.device))
 
 
 class _RowTensors(NamedTuple):

@@ -3,7 +3,6 @@
 They are handed copies, since they may well work in place.
 """
 
-import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,18 +13,32 @@ from torch import Tensor
 from pipeline.errors import InputError, at
 from pipeline.models.architectures import Architecture
 from pipeline.models.engines.torch.noise import Noise
-from pipeline.models.settings import Settings
+from pipeline.models.settings import Settings, wants_hidden
 from pipeline.plugins.loading import users_code
 
 _N_ROWS = 7
 
 
-def wants_hidden(loss: Callable[..., Any]) -> bool:
-    return "hidden" in inspect.signature(loss).parameters
-
-
 def augmented(augment: Callable[..., Any], x: Tensor, y: Tensor, noise: Noise) -> Any:
     return noise.map("augment", lambda _, x, y: augment(x.clone(), y.clone()), x, y)
+
+
+def user_losses(settings: Settings, noise: Noise) -> Callable[..., Tensor]:
+    """Return the map from a batch's target, outputs and any hidden layer to losses `(fit, row)`.
+
+    Each has the shape that the user's loss takes, behind an axis of fits.
+    """
+    assert settings.loss is not None
+    loss, with_hidden = (
+        partial(settings.loss, **dict(settings.loss_params)),
+        wants_hidden(settings.loss),
+    )
+
+    def one_ensemble(_: object, target: Tensor, outputs: Tensor, *hidden: Tensor) -> tuple[Tensor]:
+        more = {"hidden": hidden[0].clone()} if with_hidden else {}
+        return (loss(outputs.clone(), target.clone(), **more),)
+
+    return lambda *tensors: noise.map("loss", one_ensemble, *tensors)[0]
 
 
 def user_objective(
@@ -40,19 +53,12 @@ def user_objective(
 
     `hidden` is `(ensemble, member, unit, row)`, and `weights` is `(ensemble, member or 1, 1, row)`.
     """
-    assert settings.loss is not None
-    loss = partial(settings.loss, **dict(settings.loss_params))
-    signals = [outputs, hidden] if wants_hidden(settings.loss) else [outputs]
+    signals = [outputs, hidden]
     if weights.shape[1] > 1:
         # The loss has summed over members already, so each one's bag scales its gradient instead.
         signals = [signal.detach() + weights * (signal - signal.detach()) for signal in signals]
         weights = torch.ones_like(weights)
-
-    def one_ensemble(_: object, *tensors: Tensor) -> tuple[Tensor]:
-        target, outputs, *hidden = (tensor.clone().mT for tensor in tensors)
-        return (loss(outputs, target, hidden=hidden[0]) if hidden else loss(outputs, target),)
-
-    (losses,) = noise.map("loss", one_ensemble, target[:, 0], *signals)
+    losses = user_losses(settings, noise)(target[:, 0].mT, *(signal.mT for signal in signals))
     return (losses * weights[:, 0, 0]).sum()
 
 
