@@ -155,7 +155,7 @@ def test_the_stored_model_gives_the_stored_predictions(tmp_path):
     record, _ = run_here(tmp_path, datasets=PLANT)
     outcome = record.read_outcome(record.plan.arms[0], 0)
     table = Table.from_arrays(*record.read_table(record.plan.datasets["plant"]))
-    x = Encoder.from_json(outcome.metadata.model["encoder"]).transform(table.x[outcome.test_rows])
+    x = Encoder.from_json(outcome.metadata.model["encoder"]).features(table.x[outcome.test_rows])
     ensemble = Ensemble.from_arrays(outcome.metadata.model["network"], outcome.model)
     np.testing.assert_array_equal(ensemble.predict_members(x), outcome.final[0])
 

@@ -22,7 +22,7 @@ from pipeline.experiment.predictor import tuned_predictor
 from pipeline.record.migrations.format1 import upgrade_trial
 from pipeline.record.schema import FORMAT
 from pipeline.record.store import Record
-from pipeline.record.versions import FIRST_VALUES
+from pipeline.record.versions import FIRST_VALUES, RISEN
 from pipeline.stages.commands.verify import check_files
 from pipeline.stages.session import load_for
 from pipeline.stages.survey import Survey
@@ -104,10 +104,15 @@ def test_a_new_name_and_a_comment_at_the_upgrade_train_nothing_and_an_edit_is_re
     assert written(home / "out") == before
 
 
-def test_its_noisy_results_alone_are_older_and_retraining_them_needs_the_upgrade(home):
+def test_results_of_risen_parts_are_older_and_retraining_them_needs_the_upgrade(home, monkeypatch):
+    def older():
+        survey = Survey(load_for(home / "experiment.yaml", home / "out"), home / "out")
+        return {arm.method for arm in survey.older.values()}
+
     before = written(run(home).folder)
-    older = Survey(load_for(home / "experiment.yaml", home / "out"), home / "out").older
-    assert {arm.method for arm in older.values()} == {"noisy"}
+    assert older() == {"noisy", "ncl", "ncl-auto", "bagging", "adaboost"}
+    monkeypatch.delitem(RISEN, "engine fused")
+    assert older() == {"noisy"}
     with pytest.raises(InputError, match=r"noisy on lines needs trials.*`defaults: 2`"):
         run(home, retrain=True)
     assert written(home / "out") == before
@@ -121,6 +126,8 @@ def test_its_results_name_the_parts_that_todays_would_and_train_again_alike(home
             now = evaluate(arm, rows, tuned_predictor(arm, rows.dataset, bench.method(arm), trials))
         then = record.read_outcome(arm, split)
         later = {"noise", "calibration"}
+        if arm.method in ("mine", "noisy"):  # The kernel now trains these.
+            later |= {"engine torch", "engine fused"}
         assert set(then.metadata.versions) - later == set(now.metadata.versions) - later
         if arm.method in ("bagging", "adaboost", "mine", "gammas"):
             assert FIRST_VALUES | then.metadata.settings == FIRST_VALUES | now.metadata.settings
@@ -136,7 +143,7 @@ def test_its_converted_results_merge_into_another_folder(home):
         run_session(path, home / "new")
     path.write_text(path.read_text() + "defaults: 2\n")
     survey = Survey(load_for(path, home / "new"), home / "new")
-    assert "`defaults` (here 2) differ" in next(survey.notices(survey.record.plan.arms))
+    assert "`defaults` (here 2) differ" in "".join(survey.notices(survey.record.plan.arms))
     edit(path, "defaults: 2", "defaults: 1")
     assert written(run_session(path, home / "new")[0].folder) == before
     assert_released_tables(home / "new")
