@@ -90,6 +90,16 @@ def test_the_kernels_look_ups_equal_a_loop_of_modules():
     )
 
 
+def test_the_kernel_follows_a_binned_input_beyond_its_edges():
+    x, y = table()
+    x[:, 6] = np.sinh(np.linspace(-3, 3, 150)) * (-1) ** np.arange(150)
+    timed = {"origin": np.abs(x[:, 6]).argsort().argsort(), "timed": True}
+    options = {"bins": 5, "early_stopping": True, "steps": 10, "extras": timed}
+    data = ENCODER.features(x), y
+    fused, dense = (fit(problem(data, engine=name, **options)) for name in ("fused", "autograd"))
+    assert_allclose(fused.history, dense.history, rtol=1e-4)
+
+
 def test_a_fit_with_codes_does_not_depend_on_its_batch():
     tables = [table(seed=seed) for seed in range(3)]
     tasks = [problem((ENCODER.features(x), y), bins=3, batch_size=32) for x, y in tables]

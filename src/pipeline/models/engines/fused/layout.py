@@ -3,8 +3,8 @@
 The first layers of all members lie side by side as one wide layer, which is cut into panels of two
 vectors of units. Weights, gradients and the optimiser's state share one flat layout:
 
-    (panel, line, unit)      the first layer. Its lines are the numbers, the bias, padding to a
-                             whole block, and then the indicators and ramps of lookups.py
+    (panel, line, unit)      the first layer. Its lines are the numbers without bins, the bias,
+                             padding to a whole block, and then the lines of lookups.py
     (member, line, unit)     any second layer: a line for each padded unit, and then the bias
     (output, unit)           the output weights, with the last layer's units side by side
     (member, output)         the output biases
@@ -44,7 +44,7 @@ class Shape(NamedTuple):
     n_units: int  # of the whole first layer, padded to whole vectors
     last_spacing: int
     n_last: int  # the units of the whole last layer
-    n_numbers: int
+    n_numbers: int  # without bins
     n_dense: int  # the lines of a panel before those that are looked up
     n_lines: int
     second: int
@@ -73,14 +73,15 @@ class Rules(NamedTuple):
 class Data(NamedTuple):
     """The rows of a batch of ensembles."""
 
-    x: np.ndarray  # (ensemble, row, dense line): the numbers, a constant 1 and zeros
+    x: np.ndarray  # (ensemble, row, dense line): the numbers without bins, a constant 1 and zeros
     y: np.ndarray  # (ensemble, row, target)
     weights: np.ndarray  # (ensemble, member or 1, row)
     starts: np.ndarray  # (ensemble, row + 1): each row's first look-up
     places: np.ndarray  # (look-up,): where it reads a panel's table
     amounts: np.ndarray  # (look-up,): what it multiplies by
     offsets: np.ndarray  # (ensemble, looked-up line): its input in a row without look-ups
-    opens: np.ndarray  # (looked-up line,): whether it is an indicator, or an input's first ramp
+    widths: np.ndarray  # (ensemble, looked-up line): of a ramp's bin
+    opens: np.ndarray  # (looked-up line,): whether it is an input's own line, and no ramp's
 
 
 class Keys(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from pipeline.models.architectures.mlp import MLP
 from pipeline.models.architectures.tabm import TabM
+from pipeline.models.bins import Bins
 from pipeline.models.engines.fused.lanes import WIDE, WIDTH
 from pipeline.models.engines.fused.layout import (
     BLOCK,
@@ -30,13 +31,15 @@ def round_up(count: int, multiple: int) -> int:
     return math.ceil(count / multiple) * multiple
 
 
-def lay_out(network: MLP | TabM, settings: Settings, is_number: np.ndarray) -> Places:
+def lay_out(network: MLP | TabM, settings: Settings, is_number: np.ndarray, bins: Bins) -> Places:
     """Place an ensemble's weights. `is_number` covers the inputs before any ramps."""
-    shape = _shape(network, settings, int(is_number.sum()))
-    lines = np.empty(network.n_inputs + 1, np.intp)
-    dense = np.zeros(len(lines), bool)
-    dense[: len(is_number)], dense[-1] = is_number, True
-    lines[dense], lines[~dense] = range(shape.n_numbers + 1), range(shape.n_dense, shape.n_lines)
+    inputs, bias = np.arange(len(is_number)), network.n_inputs
+    numbers = np.setdiff1d(inputs[is_number], bins.columns)
+    starts = bins.starts[:-1]
+    binned = np.insert(np.arange(len(inputs), bias), starts, bins.columns[starts])
+    shape, lines = _shape(network, settings, len(numbers)), np.empty(bias + 1, np.intp)
+    lines[np.append(numbers, bias)] = range(len(numbers) + 1)
+    lines[np.append(inputs[~is_number], binned)] = range(shape.n_dense, shape.n_lines)
     layers = _layers(shape, lines)
     if network.shared:
         return _tabm(shape, layers)

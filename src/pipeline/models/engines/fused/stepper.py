@@ -37,10 +37,13 @@ def _stride(count: int) -> int:
 
 
 def _data(shape: Shape, rows: StackedRows, all_bins: Sequence[Bins]) -> Data:
-    n_looked_up, ramps = shape.n_lines - shape.n_dense, all_bins[0].starts
-    opens = np.arange(n_looked_up) < n_looked_up - ramps[-1]
-    opens[ramps[:-1] - ramps[-1]] = True
-    most = 2 * (rows.x[0].codes.shape[1] + len(ramps) - 1) * len(rows) * len(rows.x) + 1
+    first, ramps, n_looked_up = rows.x[0], all_bins[0].starts, shape.n_lines - shape.n_dense
+    binned = all_bins[0].among_numbers(first)[ramps[:-1]]
+    plain = np.delete(np.arange(first.numbers.shape[1]), binned)
+    opens = np.append(
+        np.ones(len(first.on), bool), np.insert(np.zeros(ramps[-1], bool), ramps[:-1], True)
+    )
+    most = 2 * (first.codes.shape[1] + len(binned)) * len(rows) * len(rows.x) + 1
     data = Data(
         x=_aligned(len(rows.x), len(rows), shape.n_dense),
         y=rows.y,
@@ -49,18 +52,20 @@ def _data(shape: Shape, rows: StackedRows, all_bins: Sequence[Bins]) -> Data:
         places=np.empty(most, np.uint32),
         amounts=np.empty(most, np.float32),
         offsets=np.empty((len(rows.x), n_looked_up), np.float32),
+        widths=np.zeros((len(rows.x), n_looked_up), np.float32),
         opens=opens,
     )
     data.x[..., shape.n_numbers] = 1
     for ensemble, (x, bins) in enumerate(zip(rows.x, all_bins, strict=True)):
-        data.x[ensemble, :, : shape.n_numbers] = x.numbers
+        data.x[ensemble, :, : shape.n_numbers] = x.numbers.take(plain, axis=1)
         if n_looked_up:
             usual, *departures = x.departures()
-            data.offsets[ensemble] = np.append(usual, -bins.centres)
+            data.offsets[ensemble, opens] = np.append(usual, bins.lows[ramps[:-1]])
+            data.offsets[ensemble, ~opens] = -bins.centres
+            data.widths[ensemble, ~opens] = bins.highs - bins.lows
             data.starts[ensemble, 0] = data.starts[ensemble - 1, -1]
-            columns = bins.among_numbers(x)[ramps[:-1]]
-            lists = map(np.ascontiguousarray, departures)
-            list_lookups(data, ensemble, *lists, columns, ramps, bins.lows, bins.highs)
+            lists = map(np.ascontiguousarray, [*departures, x.numbers.take(binned, axis=1)])
+            list_lookups(data, ensemble, *lists, ramps, bins.lows, bins.highs)
     return data
 
 
@@ -106,7 +111,7 @@ class FusedStepper:
     def __init__(self, batch: Batch) -> None:
         self.batch, settings, network = batch, batch.settings, batch.architecture
         assert isinstance(network, MLP | TabM)
-        places = lay_out(network, settings, batch.rows["train"].x[0].is_number)
+        places = lay_out(network, settings, batch.rows["train"].x[0].is_number, batch.bins[0])
         self.shape, self.parameters = places.shape, places.parameters
         self.rules = Rules(
             activation=getattr(layout, network.activation.upper()),
