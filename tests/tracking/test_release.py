@@ -71,6 +71,17 @@ def test_tracking_it_again_keeps_every_run_and_the_notes(released, monkeypatch):
     assert_predicts(model, "plant-ncl")
 
 
+def test_tracking_it_again_keeps_its_listed_models(released):
+    def listed():
+        models = client_of(released).search_logged_models([annotated(released).info.experiment_id])
+        return {model.model_id for model in models}
+
+    before = listed()
+    track(released)
+    assert before
+    assert before <= listed()
+
+
 @pytest.mark.parametrize("name", EXPECTED)
 def test_its_logged_models_predict_the_same(name):
     import mlflow

@@ -9,7 +9,7 @@ import math
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from zlib import crc32
@@ -141,10 +141,8 @@ class _Update:
                 if logged.info.run_id != self._ids.get(key):
                     self._retire(logged)
                     self.counts["removed"] += _is_active(logged) and key not in self._ids
-        digests = dict.fromkeys(old.info.run_id for group in self._logged.values() for old in group)
-        self.artifacts.prune_models(
-            digests | {self._ids[run.key]: run.model_digest for run in runs}
-        )
+        earlier = {old.info.run_id for group in self._logged.values() for old in group}
+        self.artifacts.prune_models(earlier - {*self._ids.values()})
 
     def _retire(self, logged: Run) -> None:
         """Delete a run, with a name that says so. MLflow renames only an active run."""
@@ -354,18 +352,11 @@ class Artifacts:
             else:
                 (folder / path).unlink()
 
-    def prune_models(self, digests: Mapping[str, str | None]) -> None:
-        """Unlist our outdated models, except those that a user has registered or annotated.
-
-        `digests` has each of our runs' model digest by the run's id, and None for a deleted run.
-        """
+    def prune_models(self, deleted: set[str]) -> None:
+        """Unlist our models of these runs, except those that a user has registered or annotated."""
         for model in self._models:
-            if KEY in model.tags and (run_id := model.source_run_id or "") in digests:
-                wanted = digests[run_id]
-                # The first release's models have no digest, and stay for as long as their runs do.
-                current = wanted is not None and model.tags.get(DIGEST, wanted) == wanted
-                if not (current or self._is_in_use(model)):
-                    self._client.delete_logged_model(model.model_id)
+            if KEY in model.tags and model.source_run_id in deleted and not self._is_in_use(model):
+                self._client.delete_logged_model(model.model_id)
 
     def _is_in_use(self, model: LoggedModel) -> bool:
         added = model.tags.keys() - {KEY, DIGEST, _FITTED_ON, *_MODEL_TAGS}
