@@ -253,6 +253,17 @@ def test_a_folder_fits_once_and_again_after_any_change(tmp_path):
     assert not (tmp_path / "model").exists()
 
 
+def test_a_folder_that_cannot_keep_the_fit_still_predicts(tmp_path):
+    rows, methods = project(tmp_path), {"bayes": METHODS["bayes"]}
+    record, _ = run_here(tmp_path, datasets=PLANT, methods=methods, **PLAIN)
+    (blocker := record.folder / ".work" / "models").parent.mkdir(exist_ok=True)
+    blocker.touch()  # Permissions would not stop root.
+    table, said = predicted(record.folder, rows, tmp_path)
+    assert "does not keep this fit" in said
+    blocker.unlink()
+    assert table.equals(predicted(record.folder, rows, tmp_path)[0])
+
+
 def test_a_listed_file_that_is_too_large_for_the_record_is_in_the_model(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MOST_BYTES", 0)
     rows = project(home := tmp_path / "home")

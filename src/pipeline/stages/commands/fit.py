@@ -13,7 +13,7 @@ from scipy.special import softmax
 from pipeline.data.columns import Encoder
 from pipeline.data.ranges import Ranges
 from pipeline.data.table import Floats
-from pipeline.errors import InputError, at
+from pipeline.errors import InputError, StopError, at
 from pipeline.experiment.final import with_calibration
 from pipeline.experiment.predictor import Predictor
 from pipeline.experiment.provenance import code_digest, library_versions, provenance
@@ -110,7 +110,10 @@ def fitted_model(record: Record, arm: Arm, tell: Tell, *, portable: bool) -> Sto
         tell(f"Fitting {arm.method} on all {len(split.train)} rows of {arm.dataset}.")
         meta, arrays = _fit(record, arm, split, checked)
         kept = meta | {"key": key, "model": about | meta["model"]}, arrays
-        write_arrays(record.model_path(arm), *kept)
+        try:
+            write_arrays(record.model_path(arm), *kept)
+        except StopError:
+            tell(f"Warning: {record.folder} cannot be written to, so it does not keep this fit.")
     meta, arrays = kept
     expected = arrays.pop(_EXPECTED, None)
     model = StoredModel(meta["model"], arrays)
@@ -126,7 +129,7 @@ def fitted_model(record: Record, arm: Arm, tell: Tell, *, portable: bool) -> Sto
 
 
 def _kept(record: Record, arm: Arm, key: str) -> tuple[dict[str, Any], Arrays] | None:
-    with suppress(FileNotFoundError, DamagedError):
+    with suppress(OSError, DamagedError):
         meta, arrays = read_arrays(record.model_path(arm))
         if meta["key"] == key and not changed_files(record.home, meta["reads"]):
             return meta, arrays
