@@ -3,10 +3,10 @@
 python benchmarks/reader.py [ROWS ...]
 """
 
+import resource
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -24,13 +24,14 @@ FORMS = {
 
 
 def seconds(command, folder):
-    start = time.perf_counter()
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
     subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def measure(n_rows, decimals, options, folder):
-    """Return the best time of each command. They take turns, to meet the same load."""
+    """Return the least CPU time of each command. They take turns, to meet the same load."""
     values = np.random.default_rng(0).normal(size=(n_rows, COLUMNS)).round(decimals)
     pd.DataFrame(values).add_prefix("x").to_csv(folder / "table.csv", index=False, **options)
     (folder / "e.yaml").write_text("datasets: {d: {path: table.csv, target: x0}}\nmethods: [ncl]")
@@ -42,8 +43,8 @@ def measure(n_rows, decimals, options, folder):
 
 
 def main():
-    sizes = [int(word) for word in sys.argv[1:]] or [200_000, 2_000_000]
-    print("| Form | Rows | check (s) | pandas (s) | Ratio |\n|---|---|---|---|---|")
+    sizes = [int(word) for word in sys.argv[1:]] or [200_000, 1_000_000]
+    print("| Form | Rows | check (CPU s) | pandas (CPU s) | Ratio |\n|---|---|---|---|---|")
     for n_rows in sizes:
         for form in FORMS if n_rows == sizes[0] else ["4 decimals"]:
             with tempfile.TemporaryDirectory() as folder:

@@ -145,6 +145,8 @@ ENGLISH = "mass,share,y\n1.250,0.5,1.5\n9.5,0.25,2.5\n12.4,0.75,4.5\n"
 DAYS = "start,end,y\n13/01/1970,14/01/1970,1.5\n01/02/1970,02/02/1970,2.5\n"
 NUMBERED = "400,500,y\n1,2,1.5\n3,4,2.5\n"
 UNNAMED = "1.5,7,8\n2.5,9,3\n4.5,2,6\n"
+BAYS = "heat,bay,y\n1.5,north,1.5\n2.5,south,2.5\n"
+UNNAMED_BAYS = "1.5,north,7,8\n2.5,south,9,3\n4.5,north,2,6\n"
 SPARSE = "1.5 1:3 2:4\n2.5 1:5 2:1\n"
 FORMS = {  # a dataset, new rows, and their values or what their refusal says
     "thousands as in training": (GERMAN, "mass\tshare\n4.250\t3,125\n", [[4250, 3.125]]),
@@ -160,6 +162,31 @@ FORMS = {  # a dataset, new rows, and their values or what their refusal says
     ),
     "a fraction among counts": ("n,y\n4250,1.5\n950,2.5\n", "n\n4.250\n", "decimals or thousands"),
     "counts with decimals": ("n,y\n4250,1.5\n950,2.5\n", "n\n4.000\n", [[4]]),
+    "thousands among counts": ("n,y\n4250,1.5\n950,2.5\n", "n\n4.000\n950\n", "or thousands"),
+    "a last row of one new label": (
+        BAYS,
+        "heat,bay\n1,north\n2,south\n,east\n",
+        [[1, 0], [2, 1], [np.nan, np.nan]],
+    ),
+    "a last row of an id": (
+        BAYS,
+        "id,heat,bay\nu,1,north\nv,2,south\nw,,\nSource: us\n",
+        [[1, 0], [2, 1], [np.nan, np.nan]],
+    ),
+    "a note below numbers": (BAYS, "heat,bay\n1,north\n2,south\nBy us,\n", [[1, 0], [2, 1]]),
+    "a note set apart": (BAYS, "bay,heat\nnorth,1\nsouth,2\n\nBy us,\n", [[1, 0], [2, 1]]),
+    "a first row of one new label": (
+        UNNAMED_BAYS,
+        "east,,\nnorth,1,2\nsouth,3,4\n",
+        "line 1, 'east', could be a title or data",
+    ),
+    "a title and no names": (UNNAMED_BAYS, "Run\nnorth,1,2\nsouth,3,4\n", [[0, 1, 2], [1, 3, 4]]),
+    "tabs after spaces": (
+        "a b y\n1 2 1.5\n3 4 2.5\n",
+        "a\tb\n1\t\n\t2\n",
+        [[1, np.nan], [np.nan, 2]],
+    ),
+    "decimal commas and no names": (UNNAMED, "1,5;2,5\n3,5;4,5\n", [[1.5, 2.5], [3.5, 4.5]]),
     "days as in training": (DAYS, "start,end\n02/03/1970,1970-01-05\n", [[60, 4]]),
     "months first in one column": (DAYS, "start,end\n02/03/1970,02/13/1970\n", "in two ways"),
     "months first in both": (DAYS, "start,end\n01/13/1970,01/14/1970\n", [[12, 13]]),
@@ -185,7 +212,33 @@ def test_new_rows_in_any_form_give_their_values_or_the_cause(read, tmp_path, for
         with pytest.raises(InputError, match=expected):
             Columns.of(table).read_file(path)
     else:
-        assert Columns.of(table).read_file(path)[0].tolist() == expected
+        np.testing.assert_equal(Columns.of(table).read_file(path)[0].tolist(), expected)
+
+
+@pytest.mark.parametrize(
+    ("rows", "line"), [('a\n""\n1\n', 2), ("id,a\n,\nu,1\n", 2), ("id,a\nu,1\n,\n", 3)]
+)
+def test_an_empty_first_or_last_row_is_not_left_out_in_silence(read, tmp_path, rows, line):
+    columns = Columns.of(read("a,y\n1,1.5\n3,2.5\n", task="regression"))
+    (path := tmp_path / "new.csv").write_text(rows)
+    x, (note,) = columns.read_file(path)
+    assert x.tolist() == [[1]]
+    assert note.endswith(f"The first is line {line}.")
+
+
+def test_a_line_that_the_dataset_skips_is_not_predicted_in_silence(read, tmp_path):
+    options = {"target": 0, "task": "regression", "header": False, "skip_rows": 1}
+    columns = Columns.of(read("300,400,500\n" + UNNAMED, **options), options)
+    (note,) = columns.read_file(tmp_path / "table.csv")[1]
+    assert note.startswith("Read line 1 as data")
+
+
+def test_a_comma_for_thousands_beside_decimal_commas_is_refused(read):
+    lines = ["share;price;y", "1,5;1,250;1,5", "2,25;950;2,5"]
+    with pytest.raises(InputError, match="line 2 has '1,250' and line 3 has '950'"):
+        read(lines, task="regression")
+    assert read(lines, task="regression", decimal=",").x[:, 1].tolist() == [1.25, 950]
+    assert read([*lines, "3;0,5;4"], task="regression").x[:, 1].tolist() == [1.25, 950, 0.5]
 
 
 def test_a_test_file_is_read_as_new_rows_are_and_needs_no_dropped_column(read, tmp_path):

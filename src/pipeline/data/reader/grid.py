@@ -30,6 +30,7 @@ class Grid:
     sparse:     whether its columns are known by index, and one that it lacks is all zeros.
     implied:    whether the file leaves zeros out, so that none of them marks a gap.
     emptied:    the lines of the rows that were left out because all their cells are empty.
+    first_line: the line below the header, where a text or a sheet could have had its first row.
     """
 
     cells: pd.DataFrame
@@ -43,6 +44,7 @@ class Grid:
     implied: bool = False
     notes: tuple[str, ...] = ()
     emptied: tuple[int, ...] = ()
+    first_line: int | None = None
 
     def __len__(self) -> int:
         return len(self.cells)

@@ -26,6 +26,7 @@ from pipeline.data.reader.cells import (
     settle_mark,
     shorten,
     spelt,
+    unclear_cells,
 )
 from pipeline.data.reader.grid import Grid
 from pipeline.data.reader.options import FileOptions
@@ -90,6 +91,8 @@ class ColumnReader:
             mark = options.decimal or settle_mark(
                 filled, readings, self._proved, self._grid.delimiter, self.notes
             )
+            if mark == "," and not options.decimal:
+                _refuse_likely_thousands(filled, readings)
             values = readings[mark] if mark in readings else parse_numbers(filled, mark)
             values = checked(values, filled, mark)
             if not options.decimal and np.array_equal(values, np.round(values)):
@@ -229,6 +232,17 @@ def _refuse_spoilt_numbers(cells: pd.Series, numbers: pd.Series) -> None:
         raise InputError(
             f"column {cells.name!r} holds numbers with units or signs: {first_cell(strays)}. Save "
             "them as plain numbers, or list the column under `categorical` or `drop`"
+        )
+
+
+def _refuse_likely_thousands(cells: pd.Series, readings: Readings) -> None:
+    """Refuse 1,250 beside 950, even where other columns have decimal commas."""
+    unclear, written = unclear_cells(cells, readings)
+    if written == "," and len(plain := cells[spelt(cells).str.fullmatch("[1-9][0-9]{2}")]):
+        raise InputError(
+            f"in column {cells.name!r}, {first_cell(unclear)} and {first_cell(plain)}, as if ',' "
+            "marked thousands, but in other columns it marks decimals. Save the column without "
+            "thousands, or set `decimal: ','` if it has none"
         )
 
 

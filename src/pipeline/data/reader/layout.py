@@ -30,7 +30,7 @@ def find_table(grid: Grid, options: FileOptions) -> Named:
     grid = replace(grid, emptied=tuple(at for at in grid.emptied if at > grid.cells.index[0]))
     if _has_header(grid, options):
         names = grid.cells.iloc[0].tolist()
-        grid = grid.rows(slice(1, None))
+        grid = replace(grid.rows(slice(1, None)), first_line=grid.cells.index[0] + 1)
         repeats = np.array(grid.cells.iloc[:, -1] == names[-1])
         repeats[repeats] = (grid.cells[repeats] == names).all(axis=1)
         if repeats.any():
@@ -38,7 +38,7 @@ def find_table(grid: Grid, options: FileOptions) -> Named:
         grid = _without_units(grid.rows(~repeats), options)
     else:
         names = [str(position) for position in range(grid.cells.shape[1])]
-        grid = replace(grid, header=False)
+        grid = replace(grid, header=False, first_line=1)
         if options.header is None:
             grid = grid.noting(f"Found no header: {grid.place(0)} is read as data.")
         if grid.delimiter is not None and grid.widths.min() > grid.cells.columns[-1] + 1:
@@ -90,7 +90,8 @@ def _without_title(grid: Grid, options: FileOptions) -> Grid:
                 break
             if widths[start] == width and options.is_value(cells[0]):
                 break
-            if widths[start] == width and any(map(is_number, cells)):
+            doubtful = not options.header and _could_be_row(grid, start, start + 1, options)
+            if doubtful or (widths[start] == width and any(map(is_number, cells))):
                 raise InputError(
                     f"{grid.place(start)}, {shorten(' '.join(cells))}, could be a title or data. "
                     "Set `skip_rows` to the number of lines above the table, even if it is 0"
@@ -164,11 +165,24 @@ def _without_footer(grid: Grid, options: FileOptions) -> Grid:
         if len(cells) > 1 or is_number(cells[0]) or options.is_value(cells[0]):
             break
         end -= 1
+    while end < len(grid) and _could_be_row(grid, end, end - 1, options):
+        end += 1
     if end == len(grid):
         return grid
     text = shorten(_filled(grid.cells.iloc[end].tolist())[0])
     return grid.rows(slice(end)).noting(
         f"Skipped the text below the table, from {text} on {grid.place(end)}."
+    )
+
+
+def _could_be_row(grid: Grid, position: int, neighbour: int, options: FileOptions) -> bool:
+    """Return whether a lone text adjoins the table, has all its fields, and lies among words."""
+    lines, column = grid.cells.index, grid.cells.iloc[:, int(grid.filled[position].argmax())]
+    return (
+        options.keeps_rows
+        and abs(lines[position] - lines[neighbour]) == 1
+        and grid.widths.iloc[position] >= grid.widths.iloc[neighbour]
+        and not re.match("[-+.]?[0-9]", column.iloc[neighbour])
     )
 
 

@@ -43,6 +43,7 @@ Filled = Mapping[int, pd.Series]  # the cells that are not missing, by the posit
 _LIMITS = ("max_rows", "max_cells", "max_megabytes")
 _SAME_SUFFIX = ("format", "encoding", "comments")
 _LIKELY_MARK = {",": ".", ";": ","}  # by delimiter
+_TWO_NUMBERS = re.compile("[0-9][;\t]-?[0-9]")  # as when 1,5;2,5 is cut at its commas
 _LIKE_A_VALUE = re.compile("[0-9][-0-9/.: T]*")  # a date or a time
 _ADVICE = re.compile(r"(?<=\.) (?:Set |Mend |(?=`))[^`]*`.*")  # on options, which new rows lack
 
@@ -62,7 +63,8 @@ class Columns:
     @classmethod
     def of(cls, table: Table, given: Mapping[str, Any] = {}) -> Self:
         """Take the columns of a table that was just read, with the `given` options."""
-        options = {name: given[name] for name in (*_LIMITS, *_SAME_SUFFIX) if name in given}
+        kept = (*_LIMITS, *_SAME_SUFFIX, "skip_rows")
+        options = {name: given[name] for name in kept if given.get(name) is not None}
         options["suffix"] = Path(given.get("path", "")).suffix
         return cls(table.columns, table.classes, table.form, options)
 
@@ -121,8 +123,14 @@ class Columns:
                     raise _names_or_data(grid)
         except InputError as error:
             raise _without_advice(error) from None
-        if np.ptp(grid.cells.index) >= len(grid):
-            notes += ["Empty rows, and lines that start no row, get no line in the output."]
+        lines = grid.cells.index
+        if passed := {*range(grid.first_line or lines[0], lines[-1]), *grid.emptied} - {*lines}:
+            notes += [
+                "Empty rows, and lines that start no row, get no line in the output. The first is "
+                f"{lines.name} {min(passed)}."
+            ]
+        if not grid.header and lines[0] <= self.options.get("skip_rows", 0):
+            notes += [f"Read {grid.place(0)} as data, though the dataset's file skips that line."]
         return x, [*(_ADVICE.sub("", note) for note in grid.notes), *notes]
 
     def read_frame(self, frame: pd.DataFrame) -> Rows:
@@ -204,7 +212,9 @@ class Columns:
             elif hint not in (None, mark) or not (written == mark or form.thousands):
                 raise unclear_mark(unclear, written)
             values[key] = checked(readings[key][mark], cells, mark)
-            if len(unclear) and cells.name in form.whole and (values[key] % 1).any():
+            # Among counts, 4.250 may be thousands, and so may 4.000 beside 950.
+            doubtful = (values[key] % 1).any() or (written == mark and len(unclear) < len(cells))
+            if len(unclear) and cells.name in form.whole and doubtful:
                 raise unclear_mark(unclear, written)
         return values
 
@@ -228,6 +238,7 @@ class Columns:
 class _NewFile(FileOptions):
     """The options for a file of new rows, in which the dataset's names and labels are known."""
 
+    keeps_rows = True
     inputs: list[str]
     levels: frozenset[str]
     form: Form
@@ -244,12 +255,16 @@ class _NewFile(FileOptions):
         if (usual := self.form.delimiter) is None:
             return None
         if spaced := usual == "whitespace":
+            names, tabs = lines[0].split("\t"), {line.count("\t") for line in lines}
+            if len(tabs) == 1 and names[1:] and all(names) and self.is_header(names):
+                return "\t"  # Its cells may be empty, or hold spaces.
             lines = [" ".join(line.split()) for line in lines]
         mark = " " if spaced else usual
         rows = [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for line in lines]
         if self.form.header:
             return usual if any(map(self.is_header, rows)) else None
-        return usual if len(rows[-1]) in (len(self.inputs), len(self.form.names)) else None
+        fits = len(rows[-1]) in (len(self.inputs), len(self.form.names))
+        return usual if fits and not any(map(_TWO_NUMBERS.search, rows[-1])) else None
 
 
 def select(opened: Named, wanted: list[str], form: Form, options: FileOptions) -> Grid:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, field_validator
 
@@ -22,6 +22,7 @@ class FileOptions(BaseModel):
     """The options for reading a file. One left at None is detected, or refused if ambiguous."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
+    keeps_rows: ClassVar[bool] = False  # whether even a row with a single value needs an answer
 
     path: Path
     test_path: Path | None = None
