@@ -5,7 +5,6 @@ import os
 import re
 import sqlite3
 import time
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -186,7 +185,8 @@ class BulkWriter:
             session.execute(update(tables.SqlRun), rows)
 
     def _info(self, run: PlannedRun, tags: dict[str, str]) -> RunInfo:
-        run_id = uuid.uuid4().hex
+        # Ids that rise are appended to each index. Random ones would rewrite more as it grows.
+        run_id = f"{time.time_ns():016x}{os.urandom(8).hex()}"
         return RunInfo(
             run_id=run_id,
             experiment_id=self.experiment.experiment_id,
