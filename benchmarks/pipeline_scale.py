@@ -59,6 +59,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("datasets", type=int, nargs="*", default=[10, 100], help="their numbers")
     counts = parser.parse_args().datasets
+    with (
+        tempfile.TemporaryDirectory() as scratch
+    ):  # The kernel is compiled before any clock starts.
+        generate(Path(scratch), 1)
+        measure(*COMMANDS["Planning and jobs"], folder=Path(scratch))
     print("Each command's CPU seconds and peak memory.\n")
     print(f"| Datasets | Jobs | {' | '.join(COMMANDS)} | MLflow's files |")
     print("|--:" * (len(COMMANDS) + 3) + "|")

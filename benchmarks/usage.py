@@ -1,4 +1,4 @@
-"""Run one `nclbench` command, and measure what it and all its processes use."""
+"""Run one `nclbench` command, and measure what it and all its processes use, on Linux."""
 
 import os
 import subprocess
@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
 class Usage(NamedTuple):
     seconds: float
     cpu_seconds: float
-    peak_mb: float  # resident in all processes together, so a shared page counts for each
+    peak_mb: float  # of all processes together, with a page that they share counted once
 
 
 def measure(*words: object, folder: Path, code: Path = ROOT) -> Usage:
@@ -33,7 +33,7 @@ def measure(*words: object, folder: Path, code: Path = ROOT) -> Usage:
             with suppress(psutil.Error):
                 parent = psutil.Process(process.pid)
                 family = [parent, *parent.children(recursive=True)]
-                peak = max(peak, sum(one.memory_info().rss for one in family))
+                peak = max(peak, sum(one.memory_full_info().pss for one in family))
             time.sleep(0.2)
         _, process.returncode, used = ended
         if process.returncode:

@@ -69,6 +69,10 @@ def print_usage(used: list[Usage]) -> None:
     print(f"| Share | {' | '.join(shares)} |")
 
 
+def as_markdown(errors: pd.DataFrame) -> str:
+    return errors.reset_index().to_markdown(index=False, floatfmt=".4g")
+
+
 def rows_visited(folder: Path) -> int:
     """Count the training rows that all trials and final fits visited."""
     record = Record(folder)
@@ -83,7 +87,7 @@ def quick(bench: Bench, options: argparse.Namespace) -> None:
     print("\n### The release's `quick`\n")
     print_usage(bench.run("quick", experiment, experiment | {"defaults": 2}))
     errors = bench.errors("quick", ["rmse", "log_loss"])
-    print(f"\n{errors.to_markdown(floatfmt='.4g')}")
+    print(f"\n{as_markdown(errors)}")
     if len(set(map(rows_visited, bench.folders("quick")))) > 1:
         sys.exit("The two runs did unequal work.")
     if not (errors[SIDES[1]] < 1.15 * errors[SIDES[0]]).all():
@@ -105,7 +109,7 @@ def tabarena(bench: Bench, options: argparse.Namespace) -> None:
     if options.errors:
         errors = bench.errors("tabarena", [one["metric"] for one in datasets.values()])
         judged = [(name, "ncl", one["metric"]) for name, one in datasets.items()]
-        print(f"\n{errors.loc[judged].to_markdown(floatfmt='.4g')}")
+        print(f"\n{as_markdown(errors.loc[judged])}")
 
 
 def as_files(experiment: Experiment, name: str, folder: Path) -> dict[str, Any]:
