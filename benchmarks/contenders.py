@@ -82,10 +82,18 @@ def scikit_learn(case: Case, count: int) -> Predictor:
     return lambda x: np.reshape([member.predict(x) for member in members], shape).mean(axis=1)
 
 
-def _with_ramps(case: Case) -> Callable[[Tensor], Tensor]:
+def _encoder(case: Case) -> Callable[[Tensor], Tensor]:
+    """Return the map to standardised indicators, or to the inputs with any ramps."""
+    train = torch.from_numpy(case.train[0])
+
+    def indicators(x: Tensor) -> Tensor:
+        return nn.functional.one_hot(x.long(), case.levels).flatten(1).float()
+
+    if case.levels:
+        deviations, means = torch.std_mean(indicators(train), dim=0)
+        return lambda x: (indicators(x) - means) / deviations
     if not case.bins:
         return lambda x: x
-    train = torch.from_numpy(case.train[0])
     edges = train.quantile(torch.linspace(0, 1, case.bins + 1), dim=0).T
 
     def ramps(x: Tensor) -> Tensor:
@@ -97,9 +105,9 @@ def _with_ramps(case: Case) -> Callable[[Tensor], Tensor]:
 
 def batched_autograd(case: Case, count: int) -> Predictor:
     """Train every member of every ensemble in one stack, on rows that are encoded once."""
-    (x, y), encode, stack = _tensors(case), _with_ramps(case), count * case.n_members
-    x, gaussian = encode(x), case.output == "gaussian"
-    widths = [x.shape[1], *[case.n_hidden] * case.n_layers, 1 + gaussian]
+    (x, y), encode, stack = _tensors(case), _encoder(case), count * case.n_members
+    x = encode(x)
+    widths = [x.shape[1], *[case.n_hidden] * case.n_layers, 1]
     layers = [
         [
             torch.empty(stack, rows, units).uniform_(-(n**-0.5), n**-0.5).requires_grad_()
@@ -108,19 +116,15 @@ def batched_autograd(case: Case, count: int) -> Predictor:
         for n, units in pairwise(widths)
     ]
 
-    def forward(x: Tensor) -> Tensor:
+    def forward(x: Tensor, *, training: bool = False) -> Tensor:
         signal = x.expand(stack, -1, -1)
         for weights, bias in layers[:-1]:
             signal = getattr(torch, case.activation)(torch.baddbmm(bias, signal, weights))
+            signal = nn.functional.dropout(signal, case.dropout, training)
         return torch.baddbmm(layers[-1][1], signal, layers[-1][0])
 
     def loss(rows: Any) -> Tensor:
-        outputs = forward(x[rows])
-        losses = 0.5 * (outputs[..., :1] - y[rows]) ** 2
-        if gaussian:
-            sds = nn.functional.softplus(outputs[..., 1:]) + 1e-3
-            losses = (sds.log() + losses / sds**2) * sds.detach()
-        return stack * losses.mean()
+        return stack * 0.5 * ((forward(x[rows], training=True) - y[rows]) ** 2).mean()
 
     _descend(case, [tensor for layer in layers for tensor in layer], loss)
     return _in_numpy(lambda x: forward(encode(x)).unflatten(0, (count, -1)).mean(1))
@@ -144,7 +148,7 @@ def tabm_package(case: Case, count: int) -> Predictor:
 def nclbench(case: Case, count: int, **options: Any) -> Predictor:
     """Train with nclbench, including its scaling, bins, learning curve and divergence checks."""
     fits = list(fit_many(case.problem(seed, **options) for seed in range(count)))
-    return lambda x: np.array([fit.ensemble.predict_members(x).mean(axis=0) for fit in fits])
+    return lambda x: np.mean([fit.ensemble.predict_members(case.encoded(x)) for fit in fits], 1)
 
 
 def own_network(case: Case, count: int) -> Predictor:
@@ -152,9 +156,20 @@ def own_network(case: Case, count: int) -> Predictor:
     return nclbench(case, count, network=lambda n_inputs, n_outputs: _member(case))
 
 
+def own_loss(case: Case, count: int) -> Predictor:
+    """Train with nclbench, with NCL written as the setting `loss`."""
+
+    def loss(outputs: Tensor, target: Tensor) -> Tensor:
+        spread = outputs - outputs.mean(0)
+        return 0.5 * ((outputs - target) ** 2 - case.lam * spread**2).sum((0, 2))
+
+    return nclbench(case, count, loss=loss)
+
+
 CONTENDERS: dict[str, Callable[[Case, int], Predictor]] = {
     "nclbench": nclbench,
     "nclbench, with an nn.Module": own_network,
+    "nclbench, with a loss": own_loss,
     "plain torch loop": plain_loop,
     "scikit-learn": scikit_learn,
     "batched autograd": batched_autograd,

@@ -134,8 +134,8 @@ def estimators(tables: Sequence[DesignTable], neighbours: Sequence[Params] = NEI
         sample, judge, _ = table.split.validations(table.arm)[0]
         few = generator("few rows").permutation(len(sample.y))[:FEW_ROWS]
         few = np.union1d(few, np.unique(sample.y, return_index=True)[1]) if classes else few
-        held = sample.encode(judge.x), judge.y
-        cases += [(sample.x[few], sample.y[few], *held), (sample.x, sample.y, *held)]
+        x, held = np.asarray(sample.x), (np.asarray(sample.encode(judge.x)), judge.y)
+        cases += [(x[few], sample.y[few], *held), (x, sample.y, *held)]
 
     def scores(model: Any) -> np.ndarray:
         return np.array(

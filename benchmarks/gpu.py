@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from pipeline.data.features import NUMBER, Features
 from pipeline.models.fitting import fit_many
 from pipeline.models.heads import HEADS
 from pipeline.models.problem import Problem
@@ -48,10 +49,12 @@ OPTIONS: list[dict[str, Any]] = [
     *({"penalty": name} for name in ("pairwise", "rosen")),
     *({"n_layers": count} for count in (0, 2)),
     *({name: True} for name in ("bootstrap", "early_stopping")),
-    *({name: 0.1} for name in ("dropout", "input_noise", "lam_start", "gradient_tolerance")),
+    {"dropout": 0.1, "engine": "torch"},  # The kernel draws other masks.
+    *({name: 0.1} for name in ("input_noise", "lam_start", "gradient_tolerance")),
     {"optimizer": "lbfgs", "steps": 3},
     {"batch_size": 32},
     {"bins": 8},
+    {"bins": 8, "levels": 5},
     {"n_starts": 2},
     {"boosting": True, "lam": 0},
     {"bootstrap": True, "repeat_rows": True, "lam": 0},
@@ -59,6 +62,7 @@ OPTIONS: list[dict[str, Any]] = [
     {"engine": "autograd"},
     {"architecture": "tabm", "n_layers": 2},
     {"loss": loss, "lam": 0},
+    {"loss": loss, "lam": 0, "n_layers": 2, "bootstrap": True, "batch_size": 32},
     {"augment": lambda x, y: (x + KEPT, y)},
     {"network": network},
 ]
@@ -71,12 +75,20 @@ def friedman(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     return x, y + random.normal(size=n_rows)
 
 
+def with_category(x: np.ndarray, levels: int) -> Features:
+    """Cut the last input into a category."""
+    codes, owners = (x[:, -1:] * levels).astype(np.int32), [NUMBER] * (INPUTS - 1) + [0] * levels
+    return Features(x[:, :-1], codes, np.array(owners), np.zeros(levels), np.ones(levels))
+
+
 def weights_after(options: dict[str, Any], device: str) -> np.ndarray:
     (x, y), head = friedman(100, 0), HEADS[options.get("output", "linear")]
     n_classes = 3 if head.task == "classification" else 0
-    settings = Settings(**{"steps": 20, "learning_rate": 0.01} | options, device=device)
+    options = {"steps": 20, "learning_rate": 0.01} | options
+    rows = with_category(x, options.pop("levels")) if "levels" in options else x
+    settings = Settings(**options, device=device)
     y = np.digitize(y, [12, 17]) if n_classes else y
-    fits = fit_many(Problem(settings, x, y, seed, n_classes) for seed in range(3))
+    fits = fit_many(Problem(settings, rows, y, seed, n_classes) for seed in range(3))
     return np.concatenate([fit.ensemble.weights.ravel() for fit in fits])
 
 

@@ -4,26 +4,43 @@ The exit status is 1 if a contender's test error is out of line.
 """
 
 import os
+import sys
 
 # Libraries read these when they load. Overrides that hold OpenBLAS to an older processor would
 # lower the matrix-product rate, and so flatter our share of it.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
+if "--avx2" in sys.argv:
+    os.environ.update(NUMBA_CPU_NAME="x86-64-v3", NUMBA_CPU_FEATURES="", ATEN_CPU_CAPABILITY="avx2")
+    os.environ.update(OPENBLAS_CORETYPE="Haswell", MKL_ENABLE_INSTRUCTIONS="AVX2")
 
 import argparse
-import sys
 import time
 import timeit
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
+from typing import NamedTuple
 
 import numpy as np
 from llvmlite.binding import get_host_cpu_name
-from scaling import cost_in_a_new_process, wall_seconds
-from work import BINNED, GAUSSIAN, N_INPUTS, NARROW, TABM, TODAY, TWO_LAYERS, WIDE, Case
+from scaling import added_memory, cost, in_a_new_process, wall_seconds
+from work import (
+    BINNED,
+    CATEGORIES,
+    COUPLED,
+    DROPOUT,
+    N_INPUTS,
+    NARROW,
+    NUMBERS,
+    PLAIN,
+    TABM,
+    TWO_LAYERS,
+    WIDE,
+    Case,
+)
 
 ENSEMBLES = 64
 OPERATIONS_PER_VISIT = 4 * N_INPUTS + 6
@@ -31,17 +48,28 @@ RMSE_TOLERANCE = 0.15
 MATRIX_SIZE = 1024
 
 NCLBENCH, MODULE, LOOP = "nclbench", "nclbench, with an nn.Module", "plain torch loop"
-SKLEARN, BATCHED = "scikit-learn", "batched autograd"
+LOSS, SKLEARN, BATCHED = "nclbench, with a loss", "scikit-learn", "batched autograd"
 # By case, the numbers of ensembles that each contender trains at once. Its best one counts.
 RACES = {
-    NARROW: {NCLBENCH: [64], MODULE: [64], BATCHED: [16, 64], SKLEARN: [1], LOOP: [1]},
-    WIDE: {NCLBENCH: [8], BATCHED: [1, 2], SKLEARN: [1]},
-    TODAY: {NCLBENCH: [30], BATCHED: [8, 30]},
-    BINNED: {NCLBENCH: [30], BATCHED: [2, 8]},
-    GAUSSIAN: {NCLBENCH: [30], BATCHED: [8, 30]},
-    TWO_LAYERS: {NCLBENCH: [30], BATCHED: [8, 30], SKLEARN: [1]},
-    TABM: {NCLBENCH: [8], "tabm package": [1]},
+    PLAIN: {NCLBENCH: [15], BATCHED: [8, 15]},
+    COUPLED: {NCLBENCH: [15], LOSS: [15]},
+    DROPOUT: {NCLBENCH: [15], BATCHED: [8]},
+    BINNED: {NCLBENCH: [15], BATCHED: [2, 4]},
+    TWO_LAYERS: {NCLBENCH: [15], BATCHED: [4, 15]},
+    NUMBERS: {NCLBENCH: [15]},
+    CATEGORIES: {NCLBENCH: [15], BATCHED: [2]},
+    TABM: {NCLBENCH: [2], "tabm package": [1]},
+    WIDE: {NCLBENCH: [4], BATCHED: [1]},
+    NARROW: {NCLBENCH: [32], MODULE: [32], BATCHED: [32], SKLEARN: [1], LOOP: [1]},
 }
+# The case without each one's feature.
+SIMPLER = {DROPOUT: PLAIN, BINNED: PLAIN, TWO_LAYERS: PLAIN, CATEGORIES: NUMBERS}
+
+
+class Result(NamedTuple):
+    seconds: float  # of CPU, for one ensemble
+    error: float  # the test RMSE
+    count: int  # of the ensembles that were trained at once
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -60,40 +88,42 @@ def matrix_product_rate() -> float:
     return 2 * 2 * MATRIX_SIZE**3 / np.min(times)
 
 
-def race(case: Case, rounds: int) -> dict[str, tuple[float, float]]:
-    """Time each contender, and return its CPU seconds an ensemble and its test RMSE."""
+def race(case: Case, name: str, count: int) -> Result:
     from contenders import CONTENDERS
 
-    results = {}
-    for name, counts in RACES[case].items():
-        train, timings = CONTENDERS[name], []
-        train(replace(case, epochs=1, n_members=2), 1)
-        for count in counts * rounds:
-            start = time.process_time()
-            predict = train(case, count)
-            seconds = (time.process_time() - start) / count
-            timings.append((seconds, case.test_rmse(predict(case.test_inputs))))
-        results[name] = min(timings)
-    return results
+    CONTENDERS[name](replace(case, epochs=1, n_members=2), 1)
+    start = time.process_time()
+    predict = CONTENDERS[name](case, count)
+    seconds = (time.process_time() - start) / count
+    return Result(seconds, case.test_rmse(predict(case.test_inputs)), count)
 
 
 def compare_with_peers(rounds: int) -> bool:
     """Print the table of every race, and return whether the test errors agree."""
-    results, rows, agreed, rate = {}, [], True, matrix_product_rate()
-    for case in RACES:
-        results[case] = race(case, rounds)
-        rate = max(rate, matrix_product_rate())
-        base_seconds, base_error = results[case][NCLBENCH]
-        for name, (seconds, error) in results[case].items():
-            agreed &= (agrees := abs(error / base_error - 1) <= RMSE_TOLERANCE)
-            figures = f"{1e3 * seconds:.1f}", f"{seconds / base_seconds:.1f}×", f"{error:.2f}"
-            rows.append(
-                (case if name == NCLBENCH else "", name, *figures, "" if agrees else "differs")
-            )
-    header = ["Work", "Contender", "ms an ensemble", "Over nclbench", "Test RMSE", ""]
+    from contenders import CONTENDERS
+
+    entries = [(case, name) for case in RACES for name in RACES[case]]
+    timings: dict[tuple[Case, str], list[Result]] = {entry: [] for entry in entries}
+    rates = []
+    for case, name in entries * rounds:  # A slow spell of the machine then touches all alike.
+        timings[case, name] += [race(case, name, count) for count in RACES[case][name]]
+        if case == WIDE:
+            rates.append(matrix_product_rate())
+    best, rows, agreed = {entry: min(timings[entry]) for entry in entries}, [], True
+    for (case, name), (seconds, error, count) in best.items():
+        ours = best[case, NCLBENCH]
+        other = best[SIMPLER.get(case, case), NCLBENCH] if name == NCLBENCH else ours
+        agreed &= (agrees := abs(error / ours.error - 1) <= RMSE_TOLERANCE)
+        ratio = "" if other is best[case, name] else f"{seconds / other.seconds:.1f}×"
+        memory = in_a_new_process(added_memory, CONTENDERS[name], case, count)
+        figures = count, f"{1e3 * seconds:.1f}", ratio, f"{memory:.0f}", f"{error:.2f}"
+        rows.append((case if name == NCLBENCH else "", name, *figures, "" if agrees else "differs"))
+    header = ["Work", "Contender", "At once", "ms each", "Ratio", "Peak MB", "Test RMSE", ""]
     print_table("Beside the peers", header, rows)
-    share = OPERATIONS_PER_VISIT * WIDE.visits / results[WIDE][NCLBENCH][0] / rate
-    print(f"\nThe wide case runs at {share:.0%} of a matrix product's {rate / 1e9:.0f} GFLOP/s.")
+    print("\nA peer's ratio is to nclbench, and nclbench's is to the work without that feature.")
+    rate = max(rates)
+    share = OPERATIONS_PER_VISIT * WIDE.visits / best[WIDE, NCLBENCH].seconds / rate
+    print(f"The wide case runs at {share:.0%} of a matrix product's {rate / 1e9:.0f} GFLOP/s.")
     return agreed
 
 
@@ -106,7 +136,7 @@ def grow_tenfold() -> None:
             (replace(case, n_rows=10_000), ENSEMBLES),
             (case, 10 * ENSEMBLES),
         ]
-        costs = [cost_in_a_new_process(*size, engine=engine) for size in sizes]
+        costs = [in_a_new_process(cost, *size, engine) for size in sizes]
         for (case, count), (seconds, peak) in zip(sizes, costs, strict=True):
             figures = f"{seconds:.2f}", f"{seconds / costs[0][0]:.1f}×", f"{peak:.0f}"
             rows.append((engine, epochs, case.n_rows, count, *figures))
@@ -126,15 +156,17 @@ def add_a_core(rounds: int) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--only", choices=["peers", "scaling", "cores"], help="run one part")
     parser.add_argument("--rounds", type=int, default=2, help="keep the best of this many timings")
+    parser.add_argument("--avx2", action="store_true", help="hold every library to AVX2")
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be 1 or more")
     packages = ", ".join(f"{name} {version(name)}" for name in ("torch", "numba", "scikit-learn"))
     load = os.getloadavg()[0]
-    print(f"{get_host_cpu_name()}, {os.cpu_count()} cores, load {load:.1f}; {packages}")
+    processor = get_host_cpu_name() + (" held to AVX2" if options.avx2 else "")
+    print(f"{processor}, {os.cpu_count()} cores, load {load:.1f}; {packages}")
     agreed = compare_with_peers(options.rounds) if options.only in (None, "peers") else True
     if options.only in (None, "scaling"):
         grow_tenfold()
