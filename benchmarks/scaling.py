@@ -45,7 +45,7 @@ def added_memory(train: Callable[[Case, int], object], case: Case, count: int) -
 def in_a_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
     # A spawned or forked child would inherit this process's peak.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["contenders", "pipeline.models.engines.fused.stepper"])
+    context.set_forkserver_preload(["torch._dynamo", "sklearn.neural_network", "numba"])
     with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *arguments).result()
 

@@ -6,6 +6,7 @@ import torch
 from models.plain import curve, fit, problem
 from numpy.testing import assert_allclose, assert_array_equal
 
+from pipeline.errors import InputError
 from pipeline.models.fitting import fit_many
 
 
@@ -51,6 +52,11 @@ def test_dropout_is_the_same_as_under_the_built_in_loss():
     options = {"dropout": 0.3, "n_layers": 2, "batch_size": 16, "steps": 20, "lam": 0}
     own, built_in = fit(problem(loss=squared, **options)), fit(problem(**options))
     assert_allclose(own.ensemble.weights, built_in.ensemble.weights, atol=1e-5)
+
+
+def test_a_loss_without_a_value_for_each_row_is_refused():
+    with pytest.raises(InputError, match="one value a row"):
+        fit(problem(batch_size=32, loss=lambda outputs, target: (outputs - target).square().mean()))
 
 
 def test_no_bit_depends_on_the_batch_or_the_threads():

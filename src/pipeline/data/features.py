@@ -25,7 +25,8 @@ class Features:
         """Return x as it is, or an array as features that are all numbers."""
         if isinstance(x, Features):
             return x
-        x, none = np.asarray(x), np.zeros(0)
+        x = np.asarray(x)
+        none = np.zeros(0, x.dtype)
         return cls(x, np.zeros((len(x), 0), np.int32), np.full(x.shape[1], NUMBER), none, none)
 
     @property

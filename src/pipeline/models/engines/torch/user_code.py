@@ -36,7 +36,10 @@ def user_losses(settings: Settings, noise: Noise) -> Callable[..., Tensor]:
 
     def one_ensemble(_: object, target: Tensor, outputs: Tensor, *hidden: Tensor) -> tuple[Tensor]:
         more = {"hidden": hidden[0].clone()} if with_hidden else {}
-        return (loss(outputs.clone(), target.clone(), **more),)
+        losses = loss(outputs.clone(), target.clone(), **more)
+        if not isinstance(losses, Tensor) or losses.shape != target.shape[:1]:
+            raise InputError("loss: it should give one value a row, as .sum((0, 2)) does")
+        return (losses,)
 
     return lambda *tensors: noise.map("loss", one_ensemble, *tensors)[0]
 
