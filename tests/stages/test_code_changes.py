@@ -75,10 +75,11 @@ def test_a_risen_version_keeps_its_results_until_retrain_replaces_just_those(tmp
 
 
 def test_a_new_fit_from_older_trials_is_older_too(tmp_path, monkeypatch):
+    monkeypatch.setitem(versions.RISEN, "engine fused", (8, "an earlier reason"))
     run_here(tmp_path)
     monkeypatch.setitem(versions.RISEN, "engine fused", (9, "a reason"))
     record, _ = run_here(tmp_path, resampling={"repeats": 4})
-    assert record.read_outcome(record.plan.arms[0], 0).metadata.versions["engine fused"] == 1
+    assert record.read_outcome(record.plan.arms[0], 0).metadata.versions["engine fused"] == 8
 
 
 def test_a_new_search_at_settings_from_older_trials_is_retrained_too(tmp_path, monkeypatch):
