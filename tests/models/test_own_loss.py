@@ -77,3 +77,11 @@ def test_no_bit_depends_on_the_batch_or_the_threads():
     others = [*fit_many(tasks[:0:-1]), fit(tasks[0])][::-1]
     for one, other in zip(together, others, strict=True):
         assert_array_equal(one.ensemble.weights, other.ensemble.weights)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_infinite_gradient_is_a_divergence_and_no_warning():
+    def steep(outputs, target):
+        return (1e4 * (outputs - target)).exp().sum((0, 2))
+
+    assert fit(problem(loss=steep, bootstrap=True, steps=3)).diverged

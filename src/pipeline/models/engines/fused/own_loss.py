@@ -68,5 +68,6 @@ class OwnLossStepper(FusedStepper):
         (gradient,) = _backward((losses,), (shares,), False, False, (leaf,), False, False)
         errors = gradient.numpy()[:n_fits].mT
         if bagged:
-            errors = errors * weights[:n_fits].mT[:, :, None]
+            with np.errstate(all="ignore"):  # The loop sees to a fit that has diverged.
+                errors = errors * weights[:n_fits].mT[:, :, None]
         return np.ascontiguousarray(errors).reshape(n_fits, -1, n_rows)

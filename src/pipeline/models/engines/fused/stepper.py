@@ -43,7 +43,8 @@ def _data(shape: Shape, rows: StackedRows, all_bins: Sequence[Bins]) -> Data:
     opens = np.append(
         np.ones(len(first.on), bool), np.insert(np.zeros(ramps[-1], bool), ramps[:-1], True)
     )
-    most = 2 * (first.codes.shape[1] + len(binned)) * len(rows) * len(rows.x) + 1
+    # An input takes two look-ups, but up to four where an overflow has made their amounts NaN.
+    most = (2 * first.codes.shape[1] + 4 * len(binned)) * len(rows) * len(rows.x) + 1
     data = Data(
         x=_aligned(len(rows.x), len(rows), shape.n_dense),
         y=rows.y,
