@@ -23,7 +23,7 @@ from pipeline.stages.supervisor import Supervisor
 
 WRAPPERS_MB = 330
 FIXED = {"n_members": 4, "n_hidden": 32, "activation": "relu", "bins": 0, "steps": 1500}
-FIXED |= {"lam": 0.5, "learning_rate": 0.02, "weight_decay": 1e-3, "batch_size": 128}
+FIXED |= {"lam": 0.5, "learning_rate": 0.02, "weight_decay": 1e-3, "batch_size": 128, "n_layers": 1}
 MODULE = """
 from torch import nn
 def Net(n_inputs, n_outputs):
@@ -55,7 +55,7 @@ CASES = {
         rows(500, 100_000),
         networks(n_members=16) | {"resampling": {"repeats": 30}},
     ),
-    "3,000 categories": ({"path": "sites.csv", "target": "y"}, networks(steps=300)),
+    "3,000 levels on 30,000 rows": ({"path": "sites.csv", "target": "y"}, networks(steps=300)),
     "L-BFGS": (rows(2000), networks(optimizer="lbfgs", batch_size=None, steps=300)),
     "100 sigmoid outputs": (CLASSES, networks(output="sigmoid", steps=300)),
     "100 softmax outputs": (CLASSES, networks(steps=300)),
@@ -70,10 +70,10 @@ CASES = {
 
 def write_inputs(folder: Path) -> None:
     random = np.random.default_rng(0)
-    frame = pd.DataFrame(random.normal(size=(10_000, 10))).add_prefix("x")
-    sites = [f"site{number % 3000}" for number in frame.index]
+    frame = pd.DataFrame(random.normal(size=(30_000, 10))).add_prefix("x")
+    sites = [f"site{number % 3000}" for number in frame.index]  # None is too rare to count.
     frame.assign(site=sites, y=frame["x0"] ** 2).to_csv(folder / "sites.csv", index=False)
-    frame.assign(y=frame.index % 100).to_csv(folder / "classes.csv", index=False)
+    frame.assign(y=frame.index % 100)[:10_000].to_csv(folder / "classes.csv", index=False)
     (folder / "net.py").write_text(MODULE)
 
 

@@ -9,6 +9,9 @@ from models.plain import fit, plain_weights, problem
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pipeline.data.columns import Encoder
+from pipeline.models import fitting
+from pipeline.models.batch import Batch
+from pipeline.models.engines.fused.stepper import FusedStepper
 from pipeline.models.fitting import fit_many
 from pipeline.models.problem import prepare
 
@@ -132,3 +135,23 @@ def test_indicators_are_never_written_out():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < rows * levels  # less than a byte for each indicator of each row
+
+
+@pytest.mark.parametrize(("engine", "together"), [("fused", 6), ("torch", 2)])
+def test_fewer_fits_are_read_at_once_where_indicators_are_written_out(
+    engine, together, monkeypatch
+):
+    x, y = table()
+    monkeypatch.setattr(fitting, "WINDOW_ELEMENTS", 2 * written_out(x).size)
+    task = problem((ENCODER.features(x), y), steps=1, n_members=2, n_hidden=2, engine=engine)
+    tasks = iter([task] * 6)
+    next(fit_many(tasks))
+    assert len(list(tasks)) == 6 - together
+
+
+def test_look_ups_have_room_for_inputs_that_scaling_made_nan():
+    x = np.arange(40.0)
+    batch = Batch([prepare(problem((x[:, None], x), bins=4))])
+    batch.rows["train"].x[0].numbers[:] = np.nan
+    data = FusedStepper(batch).data["train"]
+    assert 2 * 40 < data.starts[-1, -1] < len(data.places)

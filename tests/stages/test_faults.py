@@ -291,6 +291,14 @@ def test_a_colleagues_results_are_merged_by_copying_them(tmp_path):
     assert run_here(tmp_path / "ours", methods=["ncl", "single"])[1] == []
 
 
+def test_a_long_job_asks_for_more_threads_only_if_it_can_use_them(tmp_path):
+    (tmp_path / "own.py").write_text("def loss(f, y):\n    return (f - y).square().sum((0, 2))\n")
+    record, methods = Record(tmp_path / "none"), {"ncl": {}, "own": {"loss": "own.py:loss"}}
+    record.plan = plan_of(tmp_path, methods=methods, space=TINY["space"] | {"epochs": 10**9})
+    threads = {(job.pieces[0][0].method, job.threads) for job in work_jobs(record) if job.pieces}
+    assert threads == {("ncl", 4), ("own", 1)}
+
+
 def test_requests_allow_for_categories_estimators_and_what_a_method_states(tmp_path):
     def request(**changes):
         record = Record(tmp_path / "none")
@@ -300,7 +308,11 @@ def test_requests_allow_for_categories_estimators_and_what_a_method_states(tmp_p
     rows = "".join(f"site{at % 3000},{at % 7}.5\n" for at in range(12_000))
     (tmp_path / "sites.csv").write_text(f"site,y\n{rows}")
     sites = {"sites": {"path": "sites.csv", "target": "y", "task": "regression"}}
-    assert request(datasets=sites)[0] > 1000 + 3 * 12_000 * 3000 * 8 / 1e6
+    written_out = 12_000 * 3000 * 8 / 1e6
+    assert request(datasets=sites, methods=["ncl", "lightgbm"])[0] < 1000 + written_out
+    either = {"space": {"activation": ["relu", "elu"]}}  # The kernel has only the first.
+    for methods in ({"ncl": either}, {"ncl": {}, "linear": {}}):
+        assert request(datasets=sites, methods=methods)[0] > 1000 + 3 * written_out
 
     trees = {
         "estimator": "sklearn.ensemble.ExtraTreesRegressor",

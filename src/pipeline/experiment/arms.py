@@ -201,7 +201,7 @@ class Pairing:
         kinds = {
             name: all(getattr(cost, name) for cost in costs) for name in ("threaded", "batched")
         }
-        sizes = ("seconds", "working_bytes", "n_members", "n_parameters", "gpu")
+        sizes = ("seconds", "working_bytes", "n_members", "n_parameters", "gpu", "dense")
         dearest = {name: max(getattr(cost, name) for cost in costs) for name in sizes}
         stated = self.entry.resources.model_dump(exclude_defaults=True)
         return Cost(**dearest | kinds | stated)

@@ -152,6 +152,7 @@ def _cost(dataset: Dataset, sources: list[Arm]) -> Cost:
         working_bytes=held_out + sum(cost.working_bytes for cost in picks),
         n_members=1 if dataset.n_classes else sum(cost.n_members for cost in picks),
         gpu=any(cost.gpu for cost in picks),
+        dense=any(cost.dense for cost in picks),
         threaded=all(cost.threaded for cost in picks),
         batched=all(cost.batched for cost in picks),
     )

@@ -37,7 +37,7 @@ def gigabytes(plan: Plan, arm: Arm) -> float:
     values = arm.cost.n_members * test_rows * (dataset.n_classes or 1)
     # Predictions are held about four times over while they are stacked, sealed and written.
     predictions = 32 * final_fits(plan, arm) * (1 + arm.resampling.checkpoints) * values
-    data = 8 * rows * dataset.width * (6 + 2 * _folds(arm))
+    data = 8 * rows * dataset.stored_width(dense=arm.cost.dense) * (6 + 2 * _folds(arm))
     # An estimator's fits are all kept until they have predicted.
     at_once = 1 if arm.cost.batched else max(_folds(arm), dataset.splits.initialisations, 2)
     fits = at_once * arm.cost.working_bytes

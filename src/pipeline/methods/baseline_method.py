@@ -67,7 +67,8 @@ class BaselineMethod:
     def preview(self, params: Params, dataset: Dataset, n_rows: int) -> Preview:
         with users_code(f"creating {self.baseline.name}"):
             estimator = self._created(bool(dataset.n_classes), 0, params)
-            preview = preview_of(estimator, params, dataset, n_rows)
+            dense = self.baseline.inputs in ("scaled", "encoded")
+            preview = preview_of(estimator, params, dataset, n_rows, dense=dense)
         update: dict[str, Any] = {"seconds": preview.cost.seconds * self.baseline.fits}
         if unused := self._unused(params, dataset.n_classes):
             preview = replace(preview, warning=f"has no use for {', '.join(unused)}.")

@@ -160,7 +160,9 @@ def reseeded(estimator: Any, seed: int, *, keep: Container[str] = ()) -> Any:
     return estimator
 
 
-def preview_of(estimator: Any, params: Params, dataset: Dataset, n_rows: int) -> Preview:
+def preview_of(
+    estimator: Any, params: Params, dataset: Dataset, n_rows: int, *, dense: bool = True
+) -> Preview:
     """Check an estimator that is not fitted, and estimate its cost."""
     if hasattr(estimator, "_parameter_constraints"):
         estimator._validate_params()
@@ -170,10 +172,11 @@ def preview_of(estimator: Any, params: Params, dataset: Dataset, n_rows: int) ->
     members, size = _size(estimator, n_rows, dataset.n_classes)
     places = (str(params.get(name)).lower() for name in ("device", "task_type"))
     cost = Cost(
-        seconds=0.2 + n_rows * dataset.width * SECONDS_A_CELL,
+        seconds=0.2 + n_rows * dataset.stored_width(dense=dense) * SECONDS_A_CELL,
         working_bytes=size,
         n_members=members,
         gpu=any(place.startswith(("cuda", "gpu")) for place in places),
+        dense=dense,
         batched=False,
     )
     has_variance = not dataset.n_classes and variance_of(estimator) is not None

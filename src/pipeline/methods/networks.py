@@ -87,7 +87,8 @@ class NetworkMethod:
             try_out(settings, architecture, n_inputs=dataset.width, one_hot=bool(dataset.n_classes))
         estimable = partial(require_estimable, settings, architecture, head)
         size = {"n_parameters": _n_parameters(settings, architecture)}
-        cost = engine.cost(settings, architecture, n_rows).model_copy(update=size)
+        cost = engine.cost(settings, architecture, n_rows, dataset.n_indicators)
+        cost = cost.model_copy(update=size)
         if fitting and dataset.splits.time is not None:
             raise InputError(
                 f"{self.recipe.name} judges each training row by all the others, later ones "

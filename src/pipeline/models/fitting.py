@@ -1,5 +1,6 @@
 """Trains many fits at once, in batches of those that share an engine and a shape."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -28,7 +29,8 @@ def fit_many(problems: Iterable[Problem], *, threads: int = 1) -> Iterator[Fit]:
     elements = 0
     for problem in problems:
         window.append(item := prepare(problem))
-        elements += Features.of(item.train.x).n_stored
+        x = Features.of(item.train.x)
+        elements += math.prod(x.shape) if choose_engine(item.settings).dense else x.n_stored
         elements += item.train.weights.size + item.start.weights.size
         if elements >= WINDOW_ELEMENTS or len(window) >= WINDOW_FITS:
             yield from fit_prepared(window, threads=threads)

@@ -174,6 +174,10 @@ class Dataset(Frozen):
         """The most inputs that a fit has, once categories and gaps are encoded."""
         return self.n_features + self.n_indicators + self.n_gapped * self.encoding.mark_gaps
 
+    def stored_width(self, *, dense: bool) -> int:
+        """Count a row's values, with each category as its indicators or else as one code."""
+        return self.width if dense else self.width - self.n_indicators
+
     @property
     def most_rows(self) -> int:
         """The most rows that a split trains on."""
@@ -244,6 +248,7 @@ class Cost(Frozen):
     n_members: int = 1
     n_parameters: int = 0  # of networks
     gpu: bool = False
+    dense: bool = True  # whether the indicators of categories are written out
     threaded: bool = False  # whether more cores make several fits faster
     batched: bool = True  # whether fits are faster together
     # What the method says that one job needs, in place of our estimates.

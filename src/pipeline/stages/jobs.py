@@ -184,7 +184,8 @@ def _training_job(record: Record, rule: str, pieces: Sequence[Piece], needs: Seq
     locate = record.outcome_path if kind.evaluates else record.trials_path
     keys = [(locate(arm, index).parent.name, arm.n_trials, index) for arm, index in pieces]
     minutes = first.cost.minutes or STARTUP_MINUTES + seconds / 60
-    threaded = all(arm.cost.threaded for arm in arms)
+    # A user's loss runs on one thread at a time.
+    threaded = all(arm.cost.threaded for arm in arms) and not plan.methods[first.method].loss
     return Job(
         rule,
         f"{slug(first.dataset)}.{locate(first, 0).parts[-3]}.{split}.{digest(keys)[:12]}",

@@ -20,6 +20,8 @@ LOOP_SETTINGS = {
 }
 VALUE_SECONDS = 1e-8  # for NumPy to score one output
 LOSS_SECONDS = 3e-4  # for torch to differentiate a user's loss
+# An indicator that is looked up costs as much as these rows in each step, and this share of others.
+LOOKUP_ROWS, LOOKUP_SHARE = 32, 1 / 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,7 @@ class Engine:
     pads: Callable[[Settings], bool]  # whether fits with unequal numbers of rows share a batch
     spares: Callable[[Prepared], int] = lambda item: 0  # copies of a fit to end each batch with
     threaded: bool = False  # whether batches may run side by side
+    dense: bool = True  # whether it writes out the indicators of categories, or looks them up
     # Cautious times: for one step, and for one weight and one row in it.
     step_seconds: float
     weight_seconds: float
@@ -52,29 +55,35 @@ class Engine:
             if (values := supports.get(name, ())) is not None and value not in values
         ]
 
-    def cost(self, settings: Settings, architecture: Architecture, n_rows: int) -> Cost:
+    def cost(
+        self, settings: Settings, architecture: Architecture, n_rows: int, n_indicators: int
+    ) -> Cost:
         """Estimate the time and memory of one fit, cautiously."""
         members, rows = settings.n_members, min(settings.batch_size or n_rows, n_rows)
         weights, steps = members * architecture.n_products, settings.total_steps(n_rows)
+        n_inputs = architecture.n_inputs - (0 if self.dense else n_indicators)
+        n_hidden = architecture.to_json().get("n_hidden", 1)
+        looked_up = members * n_hidden * (architecture.n_inputs - n_inputs)
+        row_seconds = self.weight_seconds * (weights - looked_up * (1 - LOOKUP_SHARE))
         if settings.optimizer == "lbfgs":
             steps *= 8  # A line search evaluates the objective several times.
         overhead = self.step_seconds + (LOSS_SECONDS if settings.loss else 0)
         turns = members if settings.sequential else 1
-        step_seconds = turns * overhead + self.weight_seconds * weights * rows
-        activations = (members * architecture.n_units + architecture.n_inputs) * min(
-            rows, self.most_rows
-        )
+        table_seconds = self.weight_seconds * looked_up * LOOKUP_ROWS
+        step_seconds = turns * overhead + table_seconds + row_seconds * rows
+        activations = (members * architecture.n_units + n_inputs) * min(rows, self.most_rows)
         outputs = members * architecture.n_outputs * n_rows
         # The loop's checks pass over all rows, which counts where the steps are few.
-        check_seconds = self.weight_seconds * weights * n_rows / 2 + VALUE_SECONDS * outputs
+        check_seconds = row_seconds * n_rows / 2 + VALUE_SECONDS * outputs
         stretch = settings.epochs_between_checks(n_rows) * settings.steps_per_epoch(n_rows)
         checks = 1 + math.ceil(settings.total_steps(n_rows) / stretch)
-        prepare_seconds = 4 * VALUE_SECONDS * architecture.n_inputs * n_rows
+        prepare_seconds = 4 * VALUE_SECONDS * n_inputs * n_rows
         fit_seconds = steps * step_seconds + checks * check_seconds + prepare_seconds
         return Cost(
             seconds=settings.n_starts * fit_seconds,
             working_bytes=4 * (16 * weights + 6 * activations + 8 * outputs),
             n_members=members,
             gpu=settings.device != "cpu",
+            dense=self.dense,
             threaded=self.threaded,
         )

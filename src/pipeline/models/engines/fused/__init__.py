@@ -65,6 +65,7 @@ FUSED = Engine(
     chunk_size=_chunk_size,
     pads=lambda settings: False,
     threaded=True,  # The kernel releases the GIL.
+    dense=False,
     step_seconds=3e-6,
     weight_seconds=1e-10,
     most_rows=max(TILES),
