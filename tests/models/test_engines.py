@@ -154,6 +154,31 @@ def test_a_fit_that_overflows_leaves_nothing_in_the_kernels_padding(architecture
     assert (second.ensemble.weights == fit(stable).ensemble.weights).all()
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"lam": 0.7},
+        {"bootstrap": True, "n_classes": 3},
+        {"n_layers": 2, "bins": 4, "extras": {"row_weights": np.linspace(0.5, 2, 600)}},
+        {"output": "gaussian", "early_stopping": True},
+    ],
+    ids=lambda options: "-".join(options),
+)
+def test_the_kernel_merges_equal_rows_without_changing_the_fit(options):
+    x, y = curve(600)
+    draws = [np.random.default_rng(0).integers(count, size=600) for count in (600, 20)]
+    samples = [(x[rows], y[rows] + 3 * (np.arange(600) % 7 == 0)) for rows in draws]
+    options = {"optimizer": "sgd", "learning_rate": 0.05, "check_every": 5} | options
+    fused, plain = (
+        list(fit_many(problem(data, engine=name, **options) for data in samples))
+        for name in ("fused", "autograd")
+    )
+    for data, one, other in zip(samples, fused, plain, strict=True):
+        assert_allclose(one.ensemble.weights, other.ensemble.weights, atol=2e-5)
+        assert_allclose(one.history, other.history, rtol=1e-4)
+        assert_array_equal(one.ensemble.weights, weights_of(problem(data, **options)))
+
+
 def test_the_engines_reach_the_same_test_error_after_full_training():
     test, errors = curve(500, seed=99), {}
     for engine in ENGINES:

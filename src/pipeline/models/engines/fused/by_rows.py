@@ -1,7 +1,8 @@
 """The passes with a vector's lanes across the rows, for one hidden layer on numbers alone.
 
-No lane is wasted on a narrow member, and four units stay in the nearest cache from their weighted
-sums to their activations, and from their deltas to their gradient.
+No lane is wasted on a narrow member, and four units stay in the nearest cache from their deltas to
+their gradient. The activation waits until the outputs are summed, where tanh hides the time that
+it takes to fetch the weighted sums.
 """
 
 from typing import Any
@@ -55,31 +56,36 @@ def forward(
     for member in range(shape.n_members):
         first = member * shape.n_hidden
         while done < first + shape.n_hidden:
-            lines, hidden = at(weights, first_line(shape, done)), at(work.first, (done, 0))
+            lines, sums = at(weights, first_line(shape, done)), at(work.first, (done, 0))
             for row in range(0, n_rows, WIDE):
                 left = right = spread_block(lines, shape.n_numbers * WIDE)
                 for line in range(shape.n_numbers):
                     weight, place = spread_block(lines, line * WIDE), line * x_stride + row
                     left = multiply_add(weight, load_block(x, place, 0), left)
                     right = multiply_add(weight, load_block(x, place + WIDTH, 0), right)
-                for place, sums in ((row, left), (row + WIDTH, right)):
-                    values = activate(sums, rules.activation)
-                    if rules.drop_below:
-                        by_row = load_block(row_keys, place, 0)
-                        values = dropped(rules, spread_block(keys, done), by_row, values)
-                    store_block(hidden, place, stride, values)
+                store_block(sums, row, stride, left)
+                store_block(sums, row + WIDTH, stride, right)
             done += BLOCK
-        hidden = at(work.first, (first, 0))
-        for output in range(shape.n_outputs):
-            slot = member * shape.n_outputs + output
-            last = at(weights, shape.last + output * shape.n_last + first)
+        hidden, slot = at(work.first, (first, 0)), member * shape.n_outputs
+        last = at(weights, shape.last + first)
+        for row in range(0, n_rows, WIDE):
+            outputs = spread_wide(weights, shape.biases + slot)
+            for unit in range(shape.n_hidden):
+                values = activate(load_wide(hidden, unit * stride + row), rules.activation)
+                if rules.drop_below:
+                    key = spread_wide(keys, first + unit)
+                    values = dropped(rules, key, load_wide(row_keys, row), values)
+                store(hidden, unit * stride + row, values)
+                outputs = multiply_add(values, last[unit], outputs)
+            store(at(work.outputs, (slot, 0)), row, outputs)
+        for output in range(1, shape.n_outputs):
+            last = at(last, shape.n_last)
             for row in range(0, n_rows, WIDE):
-                outputs = spread_wide(weights, shape.biases + slot)
+                outputs = spread_wide(weights, shape.biases + slot + output)
                 for unit in range(shape.n_hidden):
-                    outputs = multiply_add(
-                        load_wide(hidden, unit * stride + row), last[unit], outputs
-                    )
-                store(at(work.outputs, (slot, 0)), row, outputs)
+                    values = load_wide(hidden, unit * stride + row)
+                    outputs = multiply_add(values, last[unit], outputs)
+                store(at(work.outputs, (slot + output, 0)), row, outputs)
 
 
 @inlined

@@ -57,13 +57,13 @@ class Bound:
     """Calls an entry point whose arguments always have the types of its first call.
 
     Numba would find the types of our tuples anew each time, which takes as long as several steps.
+    So once it has compiled or loaded the kernel's only variant, that one is called directly.
     """
 
     def __init__(self, kernel: Any) -> None:
-        self.kernel = kernel
-        self.compiled: Any = None
+        self.kernel = self.call = kernel
 
     def __call__(self, *arguments: Any) -> None:
-        if self.compiled is None:
-            self.compiled = self.kernel.compile(tuple(map(numba.typeof, arguments)))
-        self.compiled(*arguments)
+        self.call(*arguments)
+        if self.call is self.kernel and len(variants := [*self.kernel.overloads.values()]) == 1:
+            self.call = variants[0].entry_point

@@ -8,6 +8,7 @@ import numpy as np
 from pipeline.models.engines.fused.compiling import inlined
 from pipeline.models.engines.fused.dropout import dropped
 from pipeline.models.engines.fused.lanes import (
+    WIDTH,
     absolute,
     at,
     if_less,
@@ -19,10 +20,12 @@ from pipeline.models.engines.fused.lanes import (
 from pipeline.models.engines.fused.layout import GAUSSIAN, RELU, SOFTMAX, TANH, Rules, Shape, Work
 from pipeline.models.heads.gaussian import LEAST_SD
 
-# A minimax fit of x·P(x²)/Q(x²) to tanh on [−7, 7]. It is within 2e-6 of tanh everywhere.
+# A minimax fit of x·(c + P(x²)/Q(x²)) to tanh on [−7, 7], where Q's highest coefficient is 1. That
+# form needs the fewest multiplications. It is within 2e-6 of tanh everywhere.
 TANH_LIMIT = 7.0
-TANH_P = (0.12321705588454371, 0.002292675117950959, 3.993743063926e-06)
-TANH_Q = (0.4565436778967586, 0.021149881242827386, 0.0001439367360584414)
+TANH_C = 0.027746516791269007
+TANH_P = (6754.727874432106, 768.0426976956604, 11.851314887541259)
+TANH_Q = (6947.496708512123, 3171.8356994797496, 146.93873031996557)
 # Adding and subtracting this rounds a float32 to a whole number.
 ROUNDER = 1.5 * 2**23
 
@@ -33,8 +36,8 @@ def tanh(sums: Any) -> Any:
     sums = if_less(sums, -TANH_LIMIT, -TANH_LIMIT, sums)
     square = sums * sums
     above = multiply_add(multiply_add(TANH_P[2], square, TANH_P[1]), square, TANH_P[0])
-    below = multiply_add(multiply_add(TANH_Q[2], square, TANH_Q[1]), square, TANH_Q[0])
-    return sums * multiply_add(above, square, 1.0) / multiply_add(below, square, 1.0)
+    below = multiply_add(multiply_add(square + TANH_Q[2], square, TANH_Q[1]), square, TANH_Q[0])
+    return sums * (above / below + TANH_C)
 
 
 @inlined
@@ -144,31 +147,38 @@ def _gaussian_errors(
 
 
 @inlined
-def output_errors(shape: Shape, rules: Rules, work: Work, start: int, row: int, lam: float) -> None:
+def output_errors(
+    shape: Shape, rules: Rules, work: Work, start: int, n_rows: int, lam: float
+) -> None:
     """Write share · ((1 − λ)(f − y) + λ·joint_scale·(f̄ − y)) for every member and output.
 
-    It takes one vector of the tile's rows. The tile begins at the batch's row `start`.
+    The tile begins at the batch's row `start`. Each stage has its own loop over the rows: under one
+    loop for all, the compiled code spends most of its time on addresses.
     """
     members, count, outputs = shape.n_members, shape.n_outputs, work.outputs
-    mean_slot = members * count
+    mean_slot, rows = members * count, range(0, n_rows, WIDTH)
     for output in range(count):
-        summed = _read(outputs, output, row)
-        for member in range(1, members):
-            summed = summed + _read(outputs, member * count + output, row)
-        _write(outputs, mean_slot + output, row, summed * np.float32(1 / members))
+        for row in rows:
+            summed, slot = _read(outputs, output, row), output + count
+            while slot < mean_slot:
+                summed, slot = summed + _read(outputs, slot, row), slot + count
+            _write(outputs, mean_slot + output, row, summed * np.float32(1 / members))
     if rules.head == GAUSSIAN:
-        _gaussian_errors(shape, rules, work, start, row, lam)
+        for row in rows:
+            _gaussian_errors(shape, rules, work, start, row, lam)
         return
     if rules.head == SOFTMAX:
         for member in range(members + 1):
-            _softmax(outputs, member * count, count, row)
+            for row in rows:
+                _softmax(outputs, member * count, count, row)
     alone, joint = np.float32(1 - lam), np.float32(lam * rules.joint_scale)
     bagged = work.shares.shape[0] > 1
     for output in range(count):
-        target = _read(work.y, output, start + row)
-        shared = (_read(outputs, mean_slot + output, row) - target) * joint
         for member in range(members):
             slot = member * count + output
-            error = multiply_add(_read(outputs, slot, row) - target, alone, shared)
-            share = _read(work.shares, member * bagged, start + row)
-            _write(work.errors, slot, row, error * share)
+            for row in rows:
+                target = _read(work.y, output, start + row)
+                shared = (_read(outputs, mean_slot + output, row) - target) * joint
+                error = multiply_add(_read(outputs, slot, row) - target, alone, shared)
+                share = _read(work.shares, member * bagged, start + row)
+                _write(work.errors, slot, row, error * share)

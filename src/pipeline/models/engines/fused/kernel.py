@@ -51,9 +51,11 @@ def run_steps(
     given: np.ndarray,  # (ensemble, slot, row): a single step's errors, or empty for the head's
 ) -> None:
     """Train each active ensemble through some steps, in place. `order` repeats where it ends."""
-    n_rows, gradient, mode = data.x.shape[1], at(work.gradient, (0,)), flush_denormals()
+    gradient, mode = at(work.gradient, (0,)), flush_denormals()
     for ensemble in active:
-        state, position, left = at(states, (ensemble, 0, 0)), 0, min(n_rows, order.shape[1])
+        n_rows = data.n_rows[ensemble]
+        end = n_rows if n_rows < data.x.shape[1] else order.shape[1]
+        state, position, left = at(states, (ensemble, 0, 0)), 0, min(n_rows, end)
         unit_keys = at(keys.first, (ensemble, 0))
         for index in range(rates.shape[1]):
             count, number = min(rules.batch_size, left), first_step + index
@@ -77,8 +79,8 @@ def run_steps(
                 if len(given):
                     _take_errors(work, given, ensemble, start, size)
                 else:
-                    for row in range(0, _filled(shape, size), WIDTH):
-                        output_errors(shape, rules, work, start, row, lams[ensemble, index])
+                    lam = lams[ensemble, index]
+                    output_errors(shape, rules, work, start, _filled(shape, size), lam)
                 if shape.passes == SINGLE:
                     single.backward(shape, rules, work, state)
                     continue
@@ -94,7 +96,7 @@ def run_steps(
                 factor_gradients(shape, work.products, state, gradient)
             rest = shape.second if at_once else 0
             update(rules, step, at(state, rest), shape.size, at(gradient, rest), shape.size - rest)
-            position = position + count if position + count < order.shape[1] else 0
+            position = position + count if position + count < end else 0
             left = left - count or n_rows
     restore_mode(mode)
 

@@ -76,6 +76,7 @@ class Data(NamedTuple):
     x: np.ndarray  # (ensemble, row, dense line): the numbers without bins, a constant 1 and zeros
     y: np.ndarray  # (ensemble, row, target)
     weights: np.ndarray  # (ensemble, member or 1, row)
+    n_rows: np.ndarray  # (ensemble,): of an epoch, in which a full batch's equal rows count as one
     starts: np.ndarray  # (ensemble, row + 1): each row's first look-up
     places: np.ndarray  # (look-up,): where it reads a panel's table
     amounts: np.ndarray  # (look-up,): what it multiplies by

@@ -49,6 +49,7 @@ def _data(shape: Shape, rows: StackedRows, all_bins: Sequence[Bins]) -> Data:
         x=_aligned(len(rows.x), len(rows), shape.n_dense),
         y=rows.y,
         weights=rows.weights,
+        n_rows=np.full(len(rows.x), len(rows)),
         starts=np.zeros((len(rows.x), len(rows) + 1), np.intp),
         places=np.empty(most, np.uint32),
         amounts=np.empty(most, np.float32),
@@ -68,6 +69,22 @@ def _data(shape: Shape, rows: StackedRows, all_bins: Sequence[Bins]) -> Data:
             lists = map(np.ascontiguousarray, [*departures, x.numbers.take(binned, axis=1)])
             list_lookups(data, ensemble, *lists, ramps, bins.lows, bins.highs)
     return data
+
+
+def _merge_equal_rows(data: Data, rows: StackedRows, order: np.ndarray) -> Data:
+    """Give the first of equal rows the weight of them all, and list those firsts first in `order`.
+
+    That spares a full batch of a bootstrap sample a third of its rows.
+    """
+    weights, n_rows = np.zeros_like(rows.weights), data.n_rows.copy()
+    for ensemble, x in enumerate(rows.x):
+        table = np.ascontiguousarray(np.hstack([x.numbers, x.codes, rows.y[ensemble]]))
+        as_bytes = table.view((np.void, table[0].nbytes))[:, 0]
+        _, firsts, kinds = np.unique(as_bytes, return_index=True, return_inverse=True)
+        n_rows[ensemble], order[ensemble, : len(firsts)] = len(firsts), np.sort(firsts)
+        for merged, own in zip(weights[ensemble], rows.weights[ensemble], strict=True):
+            merged[firsts] = np.bincount(kinds, own) * (len(firsts) / len(rows))
+    return data._replace(weights=weights, n_rows=n_rows)
 
 
 def _keys(shape: Shape, batch: Batch) -> Keys:
@@ -132,6 +149,11 @@ class FusedStepper:
             part: np.tile(np.arange(len(rows)), (len(batch), 1))
             for part, rows in batch.rows.items()
         }
+        self.full_batch = self.in_order["train"].copy()
+        # Dropout and a user's loss may treat equal rows differently.
+        if batch.steps_per_epoch == 1 and not settings.dropout and not settings.loss:
+            train = self.data["train"], batch.rows["train"]
+            self.data["train"] = _merge_equal_rows(*train, self.full_batch)
         self.states = _aligned(len(batch), 3, self.shape.size)
         self.flat = self.states.reshape(len(batch), -1)  # The weights come first.
         for weights, start in zip(self.flat, batch.start, strict=True):
@@ -147,7 +169,7 @@ class FusedStepper:
     def order(self, stretch: Stretch) -> np.ndarray:
         """Return the rows `(ensemble, row)` of a stretch, epoch after epoch."""
         if stretch.order is None:
-            return self.in_order["train"]
+            return self.full_batch
         return stretch.order.reshape(len(self.batch), -1)
 
     def take_steps(
