@@ -1,5 +1,6 @@
 """The report's files, and its page in a real browser."""
 
+import html
 import json
 import shutil
 from dataclasses import replace
@@ -134,7 +135,7 @@ def test_older_results_are_kept_and_named_in_one_warning(tmp_path, capsys, undra
     assert results.missing.empty
     print_summary(results)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    for text in (page, " ".join(capsys.readouterr().out.split())):
+    for text in (html.unescape(page), " ".join(capsys.readouterr().out.split())):
         assert text.count("`nclbench run --retrain` replaces them") == 1
         assert "ncl (on a and b) and single (on b)" in text
         assert RISEN["noise"][1] in text
