@@ -5,9 +5,8 @@ it and stays there. The ramps follow the inputs, and are centred but not rescale
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -35,12 +34,15 @@ class Bins:
         With `cap_ties`, no one value counts for more than a bin, so that the other values of a
         column of mostly zeros get bins too.
         """
-        x = x.astype(np.float32)
+        x = x.astype(np.float32, order="F")
         inner = ((x > x.min(axis=0)) & (x < x.max(axis=0))).any(axis=0)
         columns = np.flatnonzero(inner)
         levels = np.linspace(0, 1, count + 1)
-        cut: Any = partial(_capped_quantiles, weights=weights) if cap_ties else np.quantile
-        quantiles = [cut(x[:, column], levels) for column in columns]
+        quantiles = (
+            [_capped_quantiles(x[:, column], levels, weights) for column in columns]
+            if cap_ties
+            else np.quantile(np.sort(x.T[columns]), levels, axis=1).T  # Sorted is faster.
+        )
         edges = np.array(quantiles, np.float32).reshape(-1, count + 1)  # (input, edge)
         wide = edges[:, 1:] > edges[:, :-1]
         lows, highs = edges[:, :-1][wide], edges[:, 1:][wide]

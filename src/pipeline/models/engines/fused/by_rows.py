@@ -28,7 +28,7 @@ from pipeline.models.engines.fused.lanes import (
     zeros_block,
     zeros_wide,
 )
-from pipeline.models.engines.fused.layout import BLOCK, LINE_BLOCK, Rules, Shape, Work
+from pipeline.models.engines.fused.layout import BLOCK, LINE_BLOCK, TANH, Rules, Shape, Work
 
 
 @inlined
@@ -52,7 +52,7 @@ def forward(
 ) -> None:
     """Fill `work.first`, as `(unit, row)`, and `work.outputs`."""
     x, x_stride, stride = at(work.columns, (0, start)), work.columns.shape[1], work.first.shape[1]
-    row_keys, done = at(work.row_keys, (0,)), 0
+    done = 0
     for member in range(shape.n_members):
         first = member * shape.n_hidden
         while done < first + shape.n_hidden:
@@ -68,16 +68,10 @@ def forward(
             done += BLOCK
         hidden, slot = at(work.first, (first, 0)), member * shape.n_outputs
         last = at(weights, shape.last + first)
-        for row in range(0, n_rows, WIDE):
-            outputs = spread_wide(weights, shape.biases + slot)
-            for unit in range(shape.n_hidden):
-                values = activate(load_wide(hidden, unit * stride + row), rules.activation)
-                if rules.drop_below:
-                    key = spread_wide(keys, first + unit)
-                    values = dropped(rules, key, load_wide(row_keys, row), values)
-                store(hidden, unit * stride + row, values)
-                outputs = multiply_add(values, last[unit], outputs)
-            store(at(work.outputs, (slot, 0)), row, outputs)
+        if _is_plain_tanh(rules):
+            _activate(shape, _plain_tanh(rules), work, weights, keys, member, n_rows)
+        else:
+            _activate(shape, rules, work, weights, keys, member, n_rows)
         for output in range(1, shape.n_outputs):
             last = at(last, shape.n_last)
             for row in range(0, n_rows, WIDE):
@@ -89,6 +83,48 @@ def forward(
 
 
 @inlined
+def _is_plain_tanh(rules: Rules) -> bool:
+    return rules.activation == TANH and not rules.drop_below
+
+
+@inlined
+def _plain_tanh(rules: Rules) -> Rules:
+    """Restate such rules as constants, so that a loop is compiled without its branches."""
+    return Rules(
+        TANH,
+        rules.head,
+        rules.nll_beta,
+        rules.joint_scale,
+        rules.optimizer,
+        rules.momentum,
+        rules.beta2,
+        rules.batch_size,
+        0,
+        rules.kept,
+        rules.over_kept,
+    )
+
+
+@inlined
+def _activate(
+    shape: Shape, rules: Rules, work: Work, weights: Any, keys: Any, member: int, n_rows: int
+) -> None:
+    """Replace a member's weighted sums by their activations, and write its first output."""
+    first, slot, stride = member * shape.n_hidden, member * shape.n_outputs, work.first.shape[1]
+    hidden, last = at(work.first, (first, 0)), at(weights, shape.last + first)
+    for row in range(0, n_rows, WIDE):
+        outputs = spread_wide(weights, shape.biases + slot)
+        for unit in range(shape.n_hidden):
+            values = activate(load_wide(hidden, unit * stride + row), rules.activation)
+            if rules.drop_below:
+                key = spread_wide(keys, first + unit)
+                values = dropped(rules, key, load_wide(at(work.row_keys, (0,)), row), values)
+            store(hidden, unit * stride + row, values)
+            outputs = multiply_add(values, last[unit], outputs)
+        store(at(work.outputs, (slot, 0)), row, outputs)
+
+
+@inlined
 def backward(
     shape: Shape, rules: Rules, work: Work, weights: Any, keys: Any, start: int, n_rows: int
 ) -> None:
@@ -97,7 +133,11 @@ def backward(
     gradient, n_units = at(work.gradient, (0,)), shape.n_members * shape.n_hidden
     for first in range((n_units - 1) // BLOCK * BLOCK, -1, -BLOCK):
         for unit in range(first, min(first + BLOCK, n_units)):
-            _deltas(shape, rules, work, weights, spread_wide(keys, unit), unit, n_rows)
+            key = spread_wide(keys, unit)
+            if _is_plain_tanh(rules) and shape.n_outputs == 1:
+                _deltas(shape, _plain_tanh(rules), work, weights, key, unit, n_rows)
+            else:
+                _deltas(shape, rules, work, weights, key, unit, n_rows)
         deltas, lines = at(work.first, (first, 0)), at(gradient, first_line(shape, first))
         for line in range(0, shape.n_dense, LINE_BLOCK):
             one = two = three = zeros_block()

@@ -27,10 +27,10 @@ from pipeline.models.engines.fused.lanes import (
     zeros,
     zeros_block,
 )
-from pipeline.models.engines.fused.layout import BLOCK, Data, Keys, Rules, Shape, Work
+from pipeline.models.engines.fused.layout import BLOCK, RELU, Data, Keys, Rules, Shape, Work
 from pipeline.models.engines.fused.lookups import collect, finish_gradient, look_up
 from pipeline.models.engines.fused.optimizers import update
-from pipeline.models.engines.fused.products import product
+from pipeline.models.engines.fused.products import NO_FLOOR, product
 
 
 @inlined
@@ -52,6 +52,7 @@ def forward(
     """Fill the activations and `work.outputs`."""
     rows, width, stride = whole_blocks(n_rows), shape.width, work.first.shape[1]
     x, row_keys, done = (at(work.x, (0, 0)), work.x.shape[1], 1), at(work.row_keys, (0,)), 0
+    floor = 0.0 if rules.activation == RELU else NO_FLOOR
     for member in range(shape.n_members):
         first = member * shape.spacing
         while done < first + shape.n_hidden:
@@ -61,7 +62,7 @@ def forward(
             if len(data.opens):
                 look_up(shape, data, work, ensemble, panel, sums, rows)
                 start = sums
-            product(sums, start, x, (panel, WIDE), rows, shape.n_numbers, count)
+            product(sums, start, x, (panel, WIDE), rows, shape.n_numbers, count, floor)
             _activate(rules, sums, at(keys.first, (ensemble, done)), row_keys, rows, count)
             done += WIDE
         hidden = at(work.first, (0, first // WIDTH * WIDTH)), stride
@@ -70,13 +71,15 @@ def forward(
             lower = at(work.first, (0, first)), stride, 1
             hidden = at(work.second, (member, 0, 0)), width
             start = at(layer, width * width), 0
-            product(hidden, start, lower, (layer, width), rows, shape.n_hidden, width)
+            product(hidden, start, lower, (layer, width), rows, shape.n_hidden, width, floor)
             _activate(rules, hidden, at(keys.second, (ensemble, member, 0)), row_keys, rows, width)
         _write_outputs(shape, work, weights, member, hidden, rows)
 
 
 @subroutine
 def _activate(rules: Rules, sums: Any, keys: Any, row_keys: Any, n_rows: int, width: int) -> None:
+    if rules.activation == RELU and not rules.drop_below:
+        return  # The product's floor has done it.
     values, stride = sums
     for unit in range(0, width, WIDTH):
         by_unit = load_block(keys, unit, 0)
@@ -145,7 +148,9 @@ def backward(
                 _add(gradient, layer + width * width + unit, by_bias)
             lower = at(work.first, (0, first)), stride, at(keys.first, (ensemble, first))
             by_layer, height = (at(gradient, layer), width), whole_blocks(shape.n_hidden)
-            product(by_layer, by_layer, (lower[0], 1, stride), hidden, height, n_rows, width)
+            product(
+                by_layer, by_layer, (lower[0], 1, stride), hidden, height, n_rows, width, NO_FLOOR
+            )
             _lower_deltas(shape, rules, work, at(state, layer), hidden, lower, rows)
         while done - WIDE >= first:
             done -= WIDE
@@ -156,9 +161,9 @@ def backward(
             panel = at(gradient, 0 if at_once else done * shape.n_lines)
             deltas = at(work.first, (0, done)), stride
             by_dense, x = (panel, WIDE), (at(work.x, (0, 0)), 1, work.x.shape[1])
-            product(by_dense, by_dense, x, deltas, shape.n_dense, n_rows, count)
+            product(by_dense, by_dense, x, deltas, shape.n_dense, n_rows, count, NO_FLOOR)
             if len(data.opens):
-                collect(data, work, deltas, at(panel, shape.n_dense * WIDE), n_rows)
+                collect(work, deltas, at(panel, shape.n_dense * WIDE), n_rows)
                 if last_tile:
                     finish_gradient(shape, data, ensemble, panel)
             if at_once:
@@ -235,7 +240,7 @@ def _lower_deltas(
         for unit in range(0, width, WIDTH):
             transpose(at(layer, line * width + unit), width, at(turned, unit * width + line), width)
     nothing, left = (at(work.below, (len(work.below) - 1, 0)), 0), (deltas[0], deltas[1], 1)
-    product((below, width), nothing, left, (turned, width), n_rows, shape.n_hidden, width)
+    product((below, width), nothing, left, (turned, width), n_rows, shape.n_hidden, width, NO_FLOOR)
     for unit in range(0, width, WIDTH):
         by_unit = load_block(lower[2], unit, 0)
         for row in range(0, n_rows, BLOCK):

@@ -168,9 +168,15 @@ def _take_inputs(
     if shape.passes == BY_ROWS:
         by_rows.turn_inputs(shape, work, start, filled)
     starts, spans = at(data.starts, (ensemble, 0)), at(work.spans, (0, 0))
+    end = 0
     for place in range(filled if len(data.opens) else 0):
         row = rows[min(place, count - 1)]
-        spans[2 * place], spans[2 * place + 1] = starts[row], starts[row + 1]
+        first, length = starts[row], starts[row + 1] - starts[row]
+        for index in range(0, length, WIDTH):
+            store(at(work.places, (end,)), index, load(at(data.places, (first,)), index))
+            store(at(work.amounts, (end,)), index, load(at(data.amounts, (first,)), index))
+        spans[2 * place], spans[2 * place + 1] = end, end + length
+        end += length
 
 
 @inlined

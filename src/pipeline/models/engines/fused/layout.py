@@ -101,6 +101,8 @@ class Work(NamedTuple):
     y: np.ndarray  # (target, row of the batch)
     shares: np.ndarray  # (member or 1, row of the batch): row weights over the number of rows
     spans: np.ndarray  # (row, 2): where its look-ups begin and end
+    places: np.ndarray  # (look-up,): a copy for these rows alone, which fills less of the cache
+    amounts: np.ndarray
     row_keys: np.ndarray  # (row,)
     table: np.ndarray  # (looked-up line, unit of a panel)
     # Activations, which the backward pass replaces with the gradient by their weighted sums.

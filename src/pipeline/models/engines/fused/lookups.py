@@ -83,7 +83,7 @@ def look_up(
         else:
             height = height + multiply_add(slope, widths[line], weight)
             store(table, line * WIDE, height)
-    places, amounts = at(data.places, (0,)), at(data.amounts, (0,))
+    places, amounts = at(work.places, (0,)), at(work.amounts, (0,))
     for row in range(n_rows):
         even, odd = bias, zeros_wide()
         index, end = work.spans[row, 0], work.spans[row, 1]
@@ -95,9 +95,9 @@ def look_up(
 
 
 @inlined
-def collect(data: Data, work: Work, deltas: Any, table: Any, n_rows: int) -> None:
+def collect(work: Work, deltas: Any, table: Any, n_rows: int) -> None:
     """Add a panel's deltas to the lines of `table` that their rows looked up."""
-    places, amounts = at(data.places, (0,)), at(data.amounts, (0,))
+    places, amounts = at(work.places, (0,)), at(work.amounts, (0,))
     for row in range(n_rows):
         delta = load_wide(deltas[0], row * deltas[1])
         index, end = work.spans[row, 0], work.spans[row, 1]

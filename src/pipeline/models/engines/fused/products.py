@@ -26,17 +26,26 @@ from pipeline.models.engines.fused.layout import BLOCK
 # The rows whose sums fit in the registers, at two vectors each.
 TALL = 8 if WIDTH == 16 else 6
 TALL_RUN = math.lcm(TALL, BLOCK)
+NO_FLOOR = -math.inf
 
 
 def _patch(height: int, width: int) -> Any:
     """Build the intrinsic that computes one patch of the product, with its sums in registers."""
 
     def patch(
-        _: Any, out: Any, start: Any, left: Any, right: Any, depth: Any, row: Any, column: Any
+        _: Any,
+        out: Any,
+        start: Any,
+        left: Any,
+        right: Any,
+        depth: Any,
+        row: Any,
+        column: Any,
+        floor: Any,
     ) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
             out, start, left, right = (cgutils.unpack_tuple(builder, one) for one in values[:4])
-            depth, top, column = values[4:]
+            depth, top, column, floor = values[4:]
             rows = [builder.add(top, top.type(line)) for line in range(height)]
 
             def address(matrix: Any, row: Any, column: Any, width: int) -> Any:
@@ -66,10 +75,14 @@ def _patch(height: int, width: int) -> Any:
                 add_term(index)
             with builder.if_then(builder.trunc(depth, ir.IntType(1))):
                 add_term(builder.sub(depth, one))
-            for row, total in zip(rows, sums, strict=True):
-                builder.store(builder.load(total), address(out, row, column, width), align=4)
+            floor = repeat(builder, builder.bitcast(floor, ir.VectorType(FLOAT, 1)), width)
+            for row, total in zip(rows, map(builder.load, sums), strict=True):
+                raised = builder.select(builder.fcmp_ordered("<", total, floor), floor, total)
+                builder.store(raised, address(out, row, column, width), align=4)
 
-        return types.void(out, start, left, right, types.intp, types.intp, types.intp), emit
+        return types.void(
+            out, start, left, right, types.intp, types.intp, types.intp, types.float32
+        ), emit
 
     return intrinsic(patch)
 
@@ -81,20 +94,21 @@ _tall_wide, _tall, _short_wide, _short = (
 
 @subroutine
 def product(
-    out: Any, start: Any, left: Any, right: Any, height: int, depth: int, width: int
+    out: Any, start: Any, left: Any, right: Any, height: int, depth: int, width: int, floor: float
 ) -> None:
     """Compute out = start + left · right, for whole blocks of rows and whole vectors of columns.
 
-    `left` also gives the stride of its columns, so it may be a transpose.
+    `left` also gives the stride of its columns, so it may be a transpose. What is below `floor` is
+    raised to it, which gives ReLU at no cost.
     """
     split = height // TALL_RUN * TALL_RUN
     for column in range(0, width - WIDTH, WIDE):
         for row in range(0, split, TALL):
-            _tall_wide(out, start, left, right, depth, row, column)
+            _tall_wide(out, start, left, right, depth, row, column, floor)
         for row in range(split, height, BLOCK):
-            _short_wide(out, start, left, right, depth, row, column)
+            _short_wide(out, start, left, right, depth, row, column, floor)
     if width % WIDE:
         for row in range(0, split, TALL):
-            _tall(out, start, left, right, depth, row, width - WIDTH)
+            _tall(out, start, left, right, depth, row, width - WIDTH, floor)
         for row in range(split, height, BLOCK):
-            _short(out, start, left, right, depth, row, width - WIDTH)
+            _short(out, start, left, right, depth, row, width - WIDTH, floor)

@@ -44,7 +44,7 @@ def _data(shape: Shape, rows: StackedRows, all_bins: Sequence[Bins]) -> Data:
         np.ones(len(first.on), bool), np.insert(np.zeros(ramps[-1], bool), ramps[:-1], True)
     )
     # An input takes two look-ups, but up to four where an overflow has made their amounts NaN.
-    most = (2 * first.codes.shape[1] + 4 * len(binned)) * len(rows) * len(rows.x) + 1
+    most = (2 * first.codes.shape[1] + 4 * len(binned)) * len(rows) * len(rows.x) + WIDTH
     data = Data(
         x=_aligned(len(rows.x), len(rows), shape.n_dense),
         y=rows.y,
@@ -100,7 +100,7 @@ def _keys(shape: Shape, batch: Batch) -> Keys:
     return Keys(seeds, first, second)
 
 
-def _work(places: Places, batch: Batch) -> Work:
+def _work(places: Places, batch: Batch, most_lookups: int) -> Work:
     shape, tile, by_rows = places.shape, places.shape.tile, places.shape.passes == BY_ROWS
     rows, batch_rows = _stride(tile + WIDE), _stride(max(batch.batch_size, tile) + WIDE)
     slots = (shape.n_members + 1) * shape.n_outputs
@@ -111,6 +111,8 @@ def _work(places: Places, batch: Batch) -> Work:
         y=_aligned(shape.n_outputs, batch_rows),
         shares=_aligned(batch.rows["train"].weights.shape[1], batch_rows),
         spans=np.zeros((tile, 2), np.intp),
+        places=np.zeros(tile * most_lookups + WIDTH, np.uint32),
+        amounts=_aligned(tile * most_lookups),
         row_keys=np.zeros(tile, np.uint32),
         table=_aligned(shape.n_lines - shape.n_dense, WIDE),
         first=_aligned(*first),
@@ -158,7 +160,8 @@ class FusedStepper:
         self.flat = self.states.reshape(len(batch), -1)  # The weights come first.
         for weights, start in zip(self.flat, batch.start, strict=True):
             weights[self.parameters] = start
-        work = _work(places, batch)
+        most_lookups = max(np.diff(data.starts).max() for data in self.data.values())
+        work = _work(places, batch, most_lookups)
         self.space = _keys(self.shape, batch), work, self.states
         self.run_steps, self.write_outputs = Bound(run_steps), Bound(write_outputs)
 
