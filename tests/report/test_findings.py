@@ -201,6 +201,23 @@ def test_a_large_troubled_run_ends_in_one_screen_with_like_warnings_gathered(tmp
     assert sum(line.startswith("Warning") for line in lines) == len(warnings(results))
 
 
+def test_the_last_screen_names_where_a_method_and_its_baseline_differ(tmp_path, capsys):
+    low, high, mixed = [1, 1.1, 1.2, 1.3], [2, 2.2, 2.3, 2.3], [1.5, 0.7, 1.6, 0.8]
+    pairs = {"a": (low, mixed), "b": (high, low), "c": (low, high), "d": (mixed, low)}
+    lost = {
+        f"other-{at}": [1, 1, 1, None if at else NAN] for at in range(14)
+    }  # It fills the screen.
+    errors = {
+        name: {"ncl": ncl, "independent": independent} | lost
+        for name, (ncl, independent) in pairs.items()
+    }
+    print_summary(results_of(tmp_path, **errors))
+    lines = capsys.readouterr().out.splitlines()
+    finding = "ncl against its baseline independent: ahead on c; behind on b; unsure on 2 datasets."
+    assert finding in " ".join(lines)
+    assert len(lines) <= 20
+
+
 def test_the_rows_that_make_a_split_bad_are_named(tmp_path):
     def change(arm, split, outcome):
         errors = np.where((np.arange(20) == 7) & (split == 2), 9.0, 1.0)

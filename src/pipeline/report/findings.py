@@ -27,6 +27,7 @@ from pipeline.results.frames import Results, headline
 from pipeline.results.leaderboard import Leaderboard
 
 _USUAL_SPLITS = 20
+_NAMED_DATASETS = 2  # that share a verdict against a baseline. More are counted.
 _LARGE_SHARE = 0.1  # of a split's loss, for a row to be named
 
 
@@ -208,18 +209,25 @@ def baselines_table(comparisons: Iterable[Comparison]) -> TableBlock:
     return TableBlock(pd.DataFrame(rows), caption, n_keys=3, stem="baselines", unrounded=unrounded)
 
 
-def baseline_counts(comparisons: list[Comparison]) -> list[str]:
-    """Count each method's verdicts against its baseline, as in "a against b: ahead on 2"."""
+def baseline_findings(comparisons: list[Comparison]) -> list[str]:
+    """Write a sentence on each method against its baseline, those that differ somewhere first."""
     specs = specs_of(comparisons)
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    pairs: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for one in (verdict for comparison in comparisons for verdict in comparison.baseline_verdicts):
         pair = f"{shown(specs[one.method])} against its baseline {shown(specs[str(one.other)])}"
-        counts[pair][one.verdict] += 1
-    form = "{} on {}" if comparisons[1:] else "{}"
-    return [
-        f"{pair}: {listed(form.format(*item) for item in own.most_common())}."
-        for pair, own in counts.items()
-    ]
+        pairs[pair][one.verdict].append(one.dataset)
+
+    def part(word: str, datasets: list[str]) -> str:
+        if not comparisons[1:]:
+            return word
+        is_named = word != "unsure" and len(datasets) <= _NAMED_DATASETS
+        return f"{word} on {listed(datasets) if is_named else counted(len(datasets), 'dataset')}"
+
+    sentences = []
+    for pair in sorted(pairs, key=lambda pair: pairs[pair].keys().isdisjoint({"ahead", "behind"})):
+        words = (word for word in ("ahead", "behind", "equal", "unsure") if word in pairs[pair])
+        sentences.append(f"{pair}: {'; '.join(part(word, pairs[pair][word]) for word in words)}.")
+    return sentences
 
 
 def bad_rows_table(results: Results) -> TableBlock:

@@ -17,7 +17,7 @@ from pipeline.analysis.metrics import Metric
 from pipeline.display.blocks import TableBlock, Text
 from pipeline.display.tables import column_groups, grid
 from pipeline.display.text import counted, direction, interval, listed, p_value, rounded
-from pipeline.report.findings import baseline_counts, conclusion, finding, leaderboard_table
+from pipeline.report.findings import baseline_findings, conclusion, finding, leaderboard_table
 from pipeline.report.scores import score_text
 from pipeline.report.warnings import lost_work, members_notes, warnings
 from pipeline.results.arms import ArmScores, mean_of, paired
@@ -28,10 +28,11 @@ from pipeline.results.stored import open_results
 
 _WIDTH, _HEIGHT = 80, 20  # of a screen, less three lines of paths and the prompt
 _FEWEST_METHODS = 5  # that are shown, however many warnings there are
+_FEWEST_BASELINES = 2  # likewise, of the methods' verdicts against their baselines
 
 
 def print_summary(results: Results) -> None:
-    """Print the leaderboard, its conclusion and the warnings, and whatever else fits one screen."""
+    """Print the leaderboard, the main findings and the warnings, and what else fits one screen."""
     console = Console(width=min(_WIDTH, Console().width))
     board = results.leaderboard
 
@@ -40,8 +41,10 @@ def print_summary(results: Results) -> None:
         return [_inert(part, style) for part in parts]
 
     texts = [f"Warning: {line}" for line in warnings(results)]
+    baselines = baseline_findings(results.deciding)
     if results.deciding:
         lines = wrapped(conclusion(board), most=4)
+        lines += [line for text in baselines[:_FEWEST_BASELINES] for line in wrapped(text, most=2)]
         room = _HEIGHT - 2 - len(lines) - sum(len(wrapped(text, most=2)) for text in texts)
         table = leaderboard_table(board)
         lines = _leaderboard_lines(table, console.width, max(room, _FEWEST_METHODS)) + lines
@@ -52,7 +55,7 @@ def print_summary(results: Results) -> None:
     for at, text in enumerate(texts):
         lines += wrapped(text, "yellow", most=(_HEIGHT - len(lines)) // (len(texts) - at))
     extras = [
-        baseline_counts(results.deciding),
+        baselines[_FEWEST_BASELINES:],
         [f"{one.dataset.name}: {finding(one)}" for one in results.deciding if results.deciding[1:]],
         [f"Note: {note}" for note in members_notes(results)],
     ]
