@@ -9,7 +9,14 @@ NEAR = 0.72  # by difflib's ratio, in which two swapped letters of four give 0.7
 
 
 class InputError(ValueError):
-    """A mistake that the user can put right. The message names the file, key or column."""
+    """A mistake that the user can put right. The message names the file, key or column.
+
+    Its `advice` ends the message, and is kept apart for a caller to whom it does not apply.
+    """
+
+    def __init__(self, cause: str, advice: str = "") -> None:
+        super().__init__(f"{cause}. {advice}" if advice else cause)
+        self.cause, self.advice = cause, advice
 
 
 class StopError(InputError):
@@ -26,7 +33,7 @@ def at(place: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise InputError(f"{place}: {error.cause}", error.advice) from None
 
 
 def unknown(kind: str, name: str, valid: Iterable[str], advice: str = "") -> InputError:
@@ -38,4 +45,4 @@ def unknown(kind: str, name: str, valid: Iterable[str], advice: str = "") -> Inp
     message = f"unknown {kind} {name!r}"
     if near:
         return InputError(f"{message}; did you mean {near[0]!r}? {advice}".strip())
-    return InputError(f"{message}. {advice}" if advice else message)
+    return InputError(message, advice)

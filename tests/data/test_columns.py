@@ -55,9 +55,9 @@ def test_the_encoder_learns_from_training_rows_alone():
         [1000, 0, 0, -400.25],
         [2, 0, 1, 19_001.25],
     ]
-    np.testing.assert_array_equal(encoder.transform(TABLE.x), expected)
+    np.testing.assert_array_equal(encoder.features(TABLE.x), expected)
     assert (
-        *(fit.transform(TABLE.x).shape[1] for fit in (encoder, Encoder.fit(TABLE, Encoding()))),
+        *(fit.features(TABLE.x).shape[1] for fit in (encoder, Encoder.fit(TABLE, Encoding()))),
         encoded_width(TABLE),
     ) == (4, 5, 5)
 
@@ -76,7 +76,7 @@ def test_the_encoder_equals_scikit_learns_imputer_and_one_hot_coder(n_train):
     imputer = SimpleImputer(strategy="median").fit(numbers[:n_train])
     coder = OneHotEncoder(handle_unknown="ignore", sparse_output=False).fit(codes[:n_train])
     np.testing.assert_allclose(
-        Encoder.fit(table.take(range(n_train)), Encoding()).transform(table.x),
+        Encoder.fit(table.take(range(n_train)), Encoding()).features(table.x),
         np.hstack([imputer.transform(numbers), coder.transform(codes)]),
     )
 
@@ -84,7 +84,7 @@ def test_the_encoder_equals_scikit_learns_imputer_and_one_hot_coder(n_train):
 def test_gaps_in_the_training_rows_are_marked_as_scikit_learn_marks_them():
     encoder = Encoder.fit(TABLE.take([0, 1]), Encoding(mark_gaps=True))
     imputer = SimpleImputer(strategy="median", add_indicator=True).fit(TABLE.x[:2, ::2])
-    encoded = encoder.transform(TABLE.x)
+    encoded = np.asarray(encoder.features(TABLE.x))
     np.testing.assert_array_equal(encoded[:, [0, 3, 4]], imputer.transform(TABLE.x[:, ::2]))
     assert encoded.shape[1] == 5
     assert Encoder.from_json(json.loads(json.dumps(encoder.to_json()))) == encoder
@@ -94,12 +94,13 @@ def test_gaps_in_the_training_rows_are_marked_as_scikit_learn_marks_them():
 def test_a_rare_level_has_an_indicator_only_among_the_32_commonest(common, kept):
     codes = np.repeat(np.arange(60), np.where(np.arange(60) < common, 5, 4))[:, None] * 1.0
     table = Table(codes, codes[:, 0], (Column("c", "category", tuple(map(str, range(60)))),), "y")
-    encoded = Encoder.fit(table, Encoding(fewest_rows=5)).transform(codes)
+    encoded = Encoder.fit(table, Encoding(fewest_rows=5)).features(codes)
     np.testing.assert_array_equal(encoded, codes == np.arange(kept))
 
 
 def test_a_column_with_no_training_value_is_filled_with_zero():
-    assert Encoder.fit(TABLE.take([4]), Encoding()).transform(TABLE.x[4:]).tolist() == [[0, 1, 0]]
+    encoded = Encoder.fit(TABLE.take([4]), Encoding()).features(TABLE.x[4:])
+    assert np.asarray(encoded).tolist() == [[0, 1, 0]]
 
 
 def test_tables_and_encoders_survive_json():

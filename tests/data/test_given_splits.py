@@ -16,6 +16,7 @@ from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.experiment.plan import load_experiment
 from pipeline.experiment.suite import TABARENA
+from pipeline.record import migrations
 from pipeline.record.schema import Splits
 from pipeline.report.protocol import paragraph
 from pipeline.results.frames import Results
@@ -170,7 +171,7 @@ def test_the_key_holds_the_rows_of_the_splits_and_not_their_file(own, tmp_path):
 
 def test_a_single_split_that_a_release_stored_keeps_its_digest(own):
     meta, arrays = own().tables["d"].to_arrays()
-    table = Table.from_arrays(meta, arrays | {"tested": np.arange(N) >= 20})
+    table = Table.from_arrays(*migrations.read_table(meta, arrays | {"tested": np.arange(N) >= 20}))
     assert table.digest() == "96a831db4b9194590ab49de4601c61912e6183bd113cd7f9c5efe1518f99e54d"
     assert partition(table, Splits(given=True), 0)[1].tolist() == [20, 21, 22, 23]
 

@@ -226,6 +226,22 @@ def test_an_empty_first_or_last_row_is_not_left_out_in_silence(read, tmp_path, r
     assert note.endswith(f"The first is line {line}.")
 
 
+def test_new_rows_get_no_advice_on_options_and_their_cells_are_quoted_whole(read, tmp_path):
+    columns, path = Columns.of(read(BAYS, task="regression")), tmp_path / "new.csv"
+    path.write_bytes("Café. Set `a`\n# Müller\nheat,bay\n1,north\n2,south\n".encode("cp1252"))
+    assert columns.read_file(path)[1] == [
+        "Read as cp1252 text.",
+        "Skipped 1 line(s) that start with #, from line 2.",
+        "Skipped what is above line 3, from 'Café. Set `a`'.",
+    ]
+    path.write_text("heat,bay\nHot. Set `a`,north\n")
+    with pytest.raises(InputError, match=r"line 2 has 'Hot\. Set `a`'$"):
+        columns.read_file(path)
+    path.write_text("heat,bay\n1e200,north\n")
+    with pytest.raises(InputError, match=r"too large\. Write the rows as the dataset's file does$"):
+        columns.read_file(path)
+
+
 def test_a_line_that_the_dataset_skips_is_not_predicted_in_silence(read, tmp_path):
     options = {"target": 0, "task": "regression", "header": False, "skip_rows": 1}
     columns = Columns.of(read("300,400,500\n" + UNNAMED, **options), options)

@@ -14,10 +14,12 @@ from sklearn.base import clone
 
 from pipeline import load_results
 from pipeline.errors import InputError
+from pipeline.record.files import read_arrays, write_arrays
 from pipeline.record.schema import FORMAT
 from pipeline.record.store import Record
 from pipeline.report.warnings import warnings
 from pipeline.results.frames import Results
+from pipeline.results.model import FILE, StoredModel
 from pipeline.stages.commands.clean import remove, unused_files
 from pipeline.stages.commands.predict import predict
 from pipeline.stages.commands.verify import check_files
@@ -108,6 +110,16 @@ def test_a_method_that_bore_anothers_name_still_predicts(home):
     options = {"dataset": "plant", "method": "deep-ensemble", "tell": print}
     predict(record.folder, home / "plant.csv", home / "new.csv", **options)
     assert pd.read_csv(home / "new.csv")["prediction"].notna().all()
+
+
+@pytest.mark.parametrize(("given", "stored"), [("../code/", "_up/code/"), ("/srv/", "srv/")])
+def test_its_model_finds_code_that_lay_outside_the_experiments_folder(tmp_path, given, stored):
+    path, rows = RELEASE / "models" / "plant-mine" / FILE, pd.read_csv(RELEASE / "plant.csv")
+    meta, arrays = read_arrays(path)
+    files = {stored + name: text for name, text in meta["code"]["files"].items()}
+    meta["code"] = {"reference": f"{given}mine.py:Net", "files": files}
+    write_arrays(moved := tmp_path / "moved.npz", meta, arrays)
+    assert_allclose(*(StoredModel.read(one).predict(rows) for one in (moved, path)))
 
 
 def test_its_tables_open_without_the_record(home):

@@ -241,7 +241,9 @@ def test_a_folder_fits_once_and_again_after_any_change(tmp_path):
     record = Record(tmp_path / "out")
     assert len([path for path in unused_files(record) if "models" in path.parts]) == 2
     record.model_path(record.plan.arms[0]).write_bytes(b"damaged")
-    assert after_run()[1]
+    said = predicted(record.folder, rows, tmp_path)[1]
+    assert re.search(r"(?s)\.npz is damaged or cannot be read.*Fitting", said)
+    assert not after_run()[1]
 
     assert after_run(unlisted)[1]
     (tmp_path / "code" / "mine.txt").write_text("2")

@@ -23,7 +23,7 @@ def store_models(folder, tables, *, seed=0, **options):
             return outcome
         table = tables[arm.dataset]
         encoder = Encoder.fit(table.take(np.arange(ROWS, 40)), Encoding())
-        x = encoder.transform(table.x)
+        x = np.asarray(encoder.features(table.x))
         output = "softmax" if table.classes else "linear"
         network = MLP(x.shape[1], 3, 1, len(table.classes) or 1, "tanh")
         ensemble = Ensemble(

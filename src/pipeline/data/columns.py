@@ -67,10 +67,6 @@ class Encoder:
         by_row = np.array(codes, np.int32).reshape(len(codes), len(x)).T.copy()
         return Features(numbers, by_row, np.array(owners, int), np.zeros(count), np.ones(count))
 
-    def transform(self, x: Floats) -> Floats:
-        """Return the features with their indicators written out."""
-        return np.asarray(self.features(x))
-
     def to_json(self) -> dict[str, Any]:
         """Return the fields as JSON data."""
         return {
@@ -84,7 +80,7 @@ class Encoder:
         return cls(
             tuple(data["medians"]),
             tuple(None if codes is None else tuple(codes) for codes in data["codes"]),
-            tuple(data.get("marked", ())),
+            tuple(data["marked"]),
         )
 
 

@@ -39,8 +39,8 @@ class Column:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Column":
-        levels, missing = tuple(data["levels"]), tuple(data.get("missing", ()))
-        return cls(data["name"], data["kind"], levels, missing, data.get("date_format"))
+        levels, missing = tuple(data["levels"]), tuple(data["missing"])
+        return cls(data["name"], data["kind"], levels, missing, data["date_format"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,8 +115,6 @@ class Table:
     def from_arrays(cls, meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> "Table":
         columns = tuple(Column.from_json(column) for column in meta["columns"])
         fields: dict[str, Any] = {name: arrays.get(name) for name in _ARRAYS}
-        if "tested" in arrays:  # A record may hold a single split as (row,) bool.
-            fields["tested"] = np.column_stack([arrays["tested"]]).astype(np.int8)
         fields |= {name: tuple(meta[name]) for name in ("classes", "notes")}
         return cls(columns=columns, target=meta["target"], **fields)
 

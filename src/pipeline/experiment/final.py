@@ -12,7 +12,6 @@ import numpy as np
 from pipeline.analysis.calibration import calibrated
 from pipeline.analysis.metrics import METRICS
 from pipeline.analysis.prediction import Prediction
-from pipeline.data.columns import Encoder
 from pipeline.data.ranges import Ranges
 from pipeline.errors import FitError, InputError
 from pipeline.experiment.predictor import Predictor
@@ -157,7 +156,7 @@ def evaluate(
         network, arrays["model"] = first.model()
         model = {
             "network": network,
-            "encoder": Encoder.fit(split.train, split.dataset.encoding).to_json(),
+            "encoder": split.encoder.to_json(),
             "ranges": Ranges.fit(split.train).to_json(),
         }
         if calibration:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,11 @@ class Split:
     def parts(self) -> list[str]:
         """The parts of nclbench that decide its rows: see record/versions.py."""
         return ["splits", "encoding", *([self.dataset.kind] if self.dataset.generated else [])]
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        """The encoder of all training rows, which the final fits share."""
+        return Encoder.fit(self.train, self.dataset.encoding)
 
     def final(self, initialisation: int, *attempt: int) -> Sample:
         """Return all training rows. Each further attempt at the same fit has a seed of its own."""
@@ -90,7 +96,8 @@ class Split:
 
     def _sample(self, rows: Table, seed: int, origin: Indices | None) -> Sample:
         """Encode the rows of one fit, by what those rows alone show."""
-        encode = Encoder.fit(rows, self.dataset.encoding).features
+        encoder = self.encoder if rows is self.train else Encoder.fit(rows, self.dataset.encoding)
+        encode = encoder.features
         classes, timed = np.arange(len(rows.classes)), rows.times is not None
         origin = rows.times if timed else origin
         return Sample(encode(rows.x), rows.y, classes, seed, origin, encode, timed, rows)

@@ -23,7 +23,7 @@ class SavedCode:
     """The files that a model carries. With a `home`, its code also finds what else lies there."""
 
     def __init__(self, files: Mapping[str, str], home: Path | None) -> None:
-        self._files, self._workspace = files, None
+        self._workspace = None
         if files or home:
             contents = {name: file_from_text(name, text) for name, text in files.items()}
             self._workspace = Workspace(home, contents)
@@ -39,9 +39,6 @@ class SavedCode:
             yield
 
     def load(self, reference: str) -> Any:
-        if (file := loading.file_of(reference)) and os.path.normpath(file) not in self._files:
-            # Release 2a9673e saved paths with `_up` for `..`, and with no leading `/`.
-            reference = os.path.normpath(reference).lstrip("/").replace("../", "_up/")
         return loading.load(reference, self._locate)
 
     def unpickle(self, reference: str, content: bytes) -> Any:

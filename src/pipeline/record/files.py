@@ -25,7 +25,7 @@ class DamagedError(InputError):
     """A sealed file is not as it was written."""
 
     def __init__(self, path: Path, advice: str = "Run the experiment again to replace it") -> None:
-        super().__init__(f"{path} is damaged: it is cut short or altered. {advice}")
+        super().__init__(f"{path} is damaged: it is cut short or altered", advice)
 
 
 def digest(value: Any, arrays: Mapping[str, np.ndarray] | None = None) -> str:

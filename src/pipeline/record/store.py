@@ -165,7 +165,7 @@ class Record:
         """Read what `Table.from_arrays` takes. Synthetic data is not stored."""
         if not self.table_path(dataset).exists():
             raise InputError(f"{self.table_path(dataset)} is missing. Run the experiment again")
-        return read_arrays(self.table_path(dataset))
+        return migrations.read_table(*read_arrays(self.table_path(dataset)))
 
     def has_table(self, dataset: Dataset) -> bool:
         try:

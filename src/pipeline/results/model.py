@@ -21,11 +21,12 @@ from pipeline.errors import InputError
 from pipeline.models.ensemble import Ensemble, predicts_variance
 from pipeline.plugins.loading import users_code
 from pipeline.plugins.saved import SavedCode
+from pipeline.record import migrations
 from pipeline.record.files import Arrays, DamagedError, file_to_text, read_arrays
 from pipeline.record.schema import Calibration, Dataset, Digests, MethodSpec, Outcome
 from pipeline.record.store import Record
 
-FORMAT = 2  # Format 1 held one ensemble of networks, and had no number.
+FORMAT = 2
 FILE = "data/ensemble.npz"  # in a model's folder
 LEVEL = 0.9  # the share of targets that an interval should hold, by default
 FLAG = "unlike_training"
@@ -47,24 +48,12 @@ class StoredModel:
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            meta, arrays = read_arrays(path)
+            meta, arrays = migrations.read_model(*read_arrays(path))
         except DamagedError:
             raise DamagedError(path, "Copy or fit the model again") from None
-        if "format" not in meta:
-            return cls.of_network(meta, arrays)
         if meta["format"] > FORMAT:
             raise InputError(f"{path} has format {meta['format']}. Upgrade nclbench to open it")
         return cls(meta, arrays)
-
-    @classmethod
-    def of_network(cls, meta: dict[str, Any], arrays: Arrays) -> Self:
-        """Make the model of one ensemble of networks, as a record and format 1 describe it."""
-        code, own = meta.get("code", {}), ("network", "encoder", "method", "settings")
-        component = {name: meta[name] for name in own if name in meta}
-        component |= {"weight": 1.0, "code": code.get("reference", "")}
-        shared = {name: meta[name] for name in meta.keys() - {*own, "code", "types"}}
-        shared |= {"format": FORMAT, "fitted_on": "split 0", "files": code.get("files", {})}
-        return cls(shared | {"components": [component]}, numbered(0, arrays))
 
     @cached_property
     def columns(self) -> Columns:
@@ -87,8 +76,8 @@ class StoredModel:
 
     @property
     def is_brief(self) -> bool:
-        """Whether it gives the prediction alone by default, as the models of split 0 do."""
-        return self.meta["fitted_on"] == "split 0"
+        """Whether it gives the prediction alone by default, as a logged model does."""
+        return self.meta["brief"]
 
     def predict(
         self, model_input: pd.DataFrame, params: dict[str, Any] | None = None
@@ -204,12 +193,26 @@ def first_split_model(
     """Make a model of the networks that split 0's result holds. `rows` is from `describe_rows`."""
     metadata = outcome.metadata
     assert metadata.model
-    meta = metadata.model | rows | {"method": method.name, "settings": metadata.params}
-    if method.network:
-        meta["code"] = {"reference": method.network, "files": carried_files(record, [method])}
-        meta["lacking"] = relative_names(metadata.reads)
-    model = StoredModel.of_network(meta, outcome.model)
-    return model.with_meta(method=method.name, n_rows=metadata.n_train)
+    meta = dict(metadata.model)
+    component = {
+        "method": method.name,
+        "settings": metadata.params,
+        "weight": 1.0,
+        "network": meta.pop("network"),
+        "encoder": meta.pop("encoder"),
+        "code": method.network,
+    }
+    meta |= {
+        "format": FORMAT,
+        "method": method.name,
+        "fitted_on": "split 0",
+        "brief": True,
+        "n_rows": metadata.n_train,
+        "components": [component],
+        "files": carried_files(record, [method] if method.network else []),
+        "lacking": relative_names(metadata.reads) if method.network else [],
+    }
+    return StoredModel(meta | rows, numbered(0, outcome.model))
 
 
 def carried_files(record: Record, methods: list[MethodSpec]) -> dict[str, str]:

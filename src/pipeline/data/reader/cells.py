@@ -224,7 +224,8 @@ def unclear_cells(cells: pd.Series, readings: Readings) -> tuple[pd.Series, str]
 def unclear_mark(cells: pd.Series, written: str) -> InputError:
     return InputError(
         f"in column {cells.name!r}, {first_cell(cells)}, where {written!r} could mark decimals "
-        "or thousands. Set `decimal` to '.' or ','"
+        "or thousands",
+        "Set `decimal` to '.' or ','",
     )
 
 
@@ -237,7 +238,7 @@ def checked(values: pd.Series, cells: pd.Series, mark: str) -> pd.Series:
         )
     if (huge := values.abs() > _LARGEST).any():
         raise InputError(
-            f"in column {cells.name!r}, {first_cell(cells[huge])}, which is too large. Mend it, or "
-            "list it under `missing`"
+            f"in column {cells.name!r}, {first_cell(cells[huge])}, which is too large",
+            "Mend it, or list it under `missing`",
         )
     return values

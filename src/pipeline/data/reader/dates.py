@@ -90,16 +90,17 @@ def parse_days(
     else:
         best = max(readings.values(), key=pd.Series.count, default=pd.Series(np.nan, cells.index))
         raise InputError(
-            f"column {cells.name!r} holds {_NOUNS[kind]}, but {first_cell(cells[best.isna()])}. "
+            f"column {cells.name!r} holds {_NOUNS[kind]}, but {first_cell(cells[best.isna()])}",
             "Mend it or list it under `missing`, set `date_format` (to {COLUMN: FORMAT} for one "
-            "column), or list the column under `categorical` or `drop`"
+            "column), or list the column under `categorical` or `drop`",
         )
     (form, days), *rivals = whole.items()
     for rival, other in rivals:
         if (differ := (days - other).abs() > 1e-12).any():
             raise InputError(
                 f"in column {cells.name!r}, {first_cell(cells[differ])}, a date that can be read "
-                f"in two ways. Set `date_format` to {form!r} or {rival!r}"
+                "in two ways",
+                f"Set `date_format` to {form!r} or {rival!r}",
             )
     return days, tuple(form for form in whole if form)
 

@@ -79,7 +79,8 @@ def _without_title(grid: Grid, options: FileOptions) -> Grid:
             if widths[position] == width and sum(map(is_number, row)) * 2 > fullest:
                 raise InputError(
                     f"{grid.place(position)} looks like data, but the header seems to be "
-                    f"{grid.place(start)}. Set `skip_rows` to the number of lines above the header"
+                    f"{grid.place(start)}",
+                    "Set `skip_rows` to the number of lines above the header",
                 )
     else:
         start = 0
@@ -93,16 +94,15 @@ def _without_title(grid: Grid, options: FileOptions) -> Grid:
             doubtful = not options.header and _could_be_row(grid, start, start + 1, options)
             if doubtful or (widths[start] == width and any(map(is_number, cells))):
                 raise InputError(
-                    f"{grid.place(start)}, {shorten(' '.join(cells))}, could be a title or data. "
-                    "Set `skip_rows` to the number of lines above the table, even if it is 0"
+                    f"{grid.place(start)}, {shorten(' '.join(cells))}, could be a title or data",
+                    "Set `skip_rows` to the number of lines above the table, even if it is 0",
                 )
             start += 1
     if not start:
         return grid
     title = shorten(" ".join(_filled(top[0])))
-    return grid.rows(slice(start, None)).noting(
-        f"Skipped what is above {grid.place(start)}, from {title}. `skip_rows` overrides this."
-    )
+    note = f"Skipped what is above {grid.place(start)}, from {title}."
+    return grid.rows(slice(start, None)).noting(options.advise(note, "`skip_rows` overrides this."))
 
 
 def without_last_rows(grid: Grid, options: FileOptions) -> Grid:
@@ -137,8 +137,9 @@ def _without_row_names(grid: Grid, options: FileOptions) -> tuple[Grid, FileOpti
         return grid, options
     if not named and (names != np.arange(1, len(names) + 1).astype(str)).any():
         raise InputError(
-            f"{grid.place(start - 1)} is one field short, like a header above R's row names. Set "
-            f"`header: true` if it is, or `skip_rows: {grid.cells.index[start] - 1}` for a title"
+            f"{grid.place(start - 1)} is one field short, like a header above R's row names",
+            f"Set `header: true` if it is, or `skip_rows: {grid.cells.index[start] - 1}` for a "
+            "title",
         )
     cells = grid.cells.iloc[start - 1 :, 1:].set_axis(grid.cells.columns[:-1], axis=1).copy()
     cells.iloc[0, : width - 1] = header
@@ -198,8 +199,8 @@ def _without_doubled_tabs(grid: Grid, options: FileOptions) -> Grid:
         if options.delimiter is not None:
             return grid
         raise InputError(
-            "its doubled tabs could align columns or mark empty cells. Set `delimiter` to "
-            "'whitespace' for the first, or 'tab' for the second"
+            "its doubled tabs could align columns or mark empty cells",
+            "Set `delimiter` to 'whitespace' for the first, or 'tab' for the second",
         )
     values = grid.cells.to_numpy()[filled].reshape(len(grid), -1)
     cells = pd.DataFrame(values, grid.cells.index, dtype="str")
@@ -216,8 +217,9 @@ def _check_widths(grid: Grid) -> None:
     if len(wrong):
         raise InputError(
             f"{grid.place(wrong[0])} has {widths[wrong[0]]} field(s) but {grid.place(0)} has "
-            f"{widths[0]}, with {grid.delimiter!r} as the delimiter. Mend the line, or set "
-            "`delimiter`, or `skip_rows` or `skip_footer` for lines that are not part of the table"
+            f"{widths[0]}, with {grid.delimiter!r} as the delimiter",
+            "Mend the line, or set `delimiter`, or `skip_rows` or `skip_footer` for lines that are "
+            "not part of the table",
         )
 
 
@@ -253,8 +255,8 @@ def _has_header(grid: Grid, options: FileOptions) -> bool:
     if isinstance(options.target, str):
         return True  # so that the message lists the names that are there
     raise InputError(
-        f"{grid.place(0)}, {shorten(' '.join(first))}, could be names or data. "
-        "Set `header` to true or false"
+        f"{grid.place(0)}, {shorten(' '.join(first))}, could be names or data",
+        "Set `header` to true or false",
     )
 
 
@@ -301,8 +303,9 @@ def _refuse_summary_rows(grid: Grid, options: FileOptions) -> None:
         if summary and not (above == row[key]).any():
             raise InputError(
                 f"{grid.place(position)} starts with {shorten(row[key])}, like a summary of the "
-                f"rows above. Set `skip_footer: {len(grid) - position}` (one more for each line of "
-                "text below the table), or `skip_footer: 0` if it is data"
+                "rows above",
+                f"Set `skip_footer: {len(grid) - position}` (one more for each line of text below "
+                "the table), or `skip_footer: 0` if it is data",
             )
 
 
@@ -325,21 +328,23 @@ def without_comments(grid: Grid, lines: pd.Series, options: FileOptions) -> Grid
         gaps = first.str.lower().isin(MISSING_NUMBER).to_numpy()
         data &= labels | gaps
         if (doubtful := labels & ~gaps & (plain.cumsum() > 0)).any():
-            grid = grid.noting(
+            note = (
                 f"Read {doubtful.sum()} line(s) that start with # as data: "
-                f"{first_cell(first[doubtful])}. `comments: true` skips them."
+                f"{first_cell(first[doubtful])}."
             )
+            grid = grid.noting(options.advise(note, "`comments: true` skips them."))
     comments = marked & ~data
     comments[comments] = [not options.is_value(cell) for cell in grid.cells[0][comments]]
     comments[_header(grid, comments & whole, plain, options)] = False
     if comments.all():
-        raise InputError("every line starts with #, like a comment. Set `comments: false` for data")
+        raise InputError(
+            "every line starts with #, like a comment", "Set `comments: false` for data"
+        )
     if not comments.any():
         return grid
-    return grid.rows(~comments).noting(
-        f"Skipped {comments.sum()} line(s) that start with #, from "
-        f"{grid.place(int(comments.argmax()))}. `comments: false` reads them."
-    )
+    start = grid.place(int(comments.argmax()))
+    note = f"Skipped {comments.sum()} line(s) that start with #, from {start}."
+    return grid.rows(~comments).noting(options.advise(note, "`comments: false` reads them."))
 
 
 def _header(grid: Grid, comments: np.ndarray, plain: np.ndarray, options: FileOptions) -> list[int]:

@@ -4,7 +4,8 @@ import csv
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -45,7 +46,6 @@ _SAME_SUFFIX = ("format", "encoding", "comments")
 _LIKELY_MARK = {",": ".", ";": ","}  # by delimiter
 _TWO_NUMBERS = re.compile("[0-9][;\t]-?[0-9]")  # as when 1,5;2,5 is cut at its commas
 _LIKE_A_VALUE = re.compile("[0-9][-0-9/.: T]*")  # a date or a time
-_ADVICE = re.compile(r"(?<=\.) (?:Set |Mend |(?=`))[^`]*`.*")  # on options, which new rows lack
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,9 @@ class Columns:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        """Take back what `to_json` gave. Other keys are ignored, and a form may be absent."""
+        """Take back what `to_json` gave. Other keys are ignored."""
         inputs = tuple(map(Column.from_json, data["columns"]))
-        form = Form(**data.get("form", {"decimal": None}))
-        return cls(inputs, tuple(data["classes"]), form, data.get("options", {}))
+        return cls(inputs, tuple(data["classes"]), Form(**data["form"]), data["options"])
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -113,7 +112,7 @@ class Columns:
             form=self.form,
             **{name: self.options[name] for name in inherited},
         )
-        try:
+        with _without_options():
             opened = open_file(options)
             with at(path):
                 grid = select(opened, options.inputs, self.form, options)
@@ -121,8 +120,6 @@ class Columns:
                 gaps = {*MISSING, *options.missing}
                 if not grid.header and np.isnan(x[0]).all() and gaps.isdisjoint(grid.top()[0]):
                     raise _names_or_data(grid)
-        except InputError as error:
-            raise _without_advice(error) from None
         lines = grid.cells.index
         if passed := {*range(grid.first_line or lines[0], lines[-1]), *grid.emptied} - {*lines}:
             notes += [
@@ -131,17 +128,15 @@ class Columns:
             ]
         if not grid.header and lines[0] <= self.options.get("skip_rows", 0):
             notes += [f"Read {grid.place(0)} as data, though the dataset's file skips that line."]
-        return x, [*(_ADVICE.sub("", note) for note in grid.notes), *notes]
+        return x, [*grid.notes, *notes]
 
     def read_frame(self, frame: pd.DataFrame) -> Rows:
         """Read a DataFrame, whose columns are found by name."""
         positions = _positions([one.name for one in self.inputs], list(map(str, frame.columns)))
         frame = frame.reset_index(drop=True)
         cells = pd.DataFrame({key: _plain(frame.iloc[:, at]) for key, at in enumerate(positions)})
-        try:
+        with _without_options():
             return self.read_cells(Grid(cells, pd.Series(len(positions), cells.index)))
-        except InputError as error:
-            raise _without_advice(error) from None
 
     def read_cells(self, grid: Grid) -> Rows:
         """Read a grid whose keys are the positions of the inputs."""
@@ -250,6 +245,9 @@ class _NewFile(FileOptions):
     def is_value(self, cell: str) -> bool:
         return cell in self.levels or cell in MISSING or _LIKE_A_VALUE.fullmatch(cell) is not None
 
+    def advise(self, note: str, advice: str) -> str:
+        return note
+
     def known_delimiter(self, lines: list[str]) -> str | None:
         """Return the dataset's delimiter if it gives the dataset's columns."""
         if (usual := self.form.delimiter) is None:
@@ -348,5 +346,11 @@ def _readings(cells: pd.Series) -> Readings:
     raise InputError(f"column {cells.name!r} should hold numbers, but {wrong}")
 
 
-def _without_advice(error: InputError) -> InputError:
-    return InputError(_ADVICE.sub(" Write the rows as the dataset's file does", str(error)))
+@contextmanager
+def _without_options() -> Iterator[None]:
+    """Replace an error's advice on the options of a dataset, which new rows do not have."""
+    try:
+        yield
+    except InputError as error:
+        advice = error.advice and "Write the rows as the dataset's file does"
+        raise InputError(error.cause, advice) from None

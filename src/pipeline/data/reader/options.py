@@ -60,6 +60,10 @@ class FileOptions(BaseModel):
         """Return whether a cell is known to be data, though it may look like a title or a note."""
         return False
 
+    def advise(self, note: str, advice: str) -> str:
+        """Add to a note its advice on these options, if the user can set them."""
+        return f"{note} {advice}"
+
     def known_delimiter(self, lines: list[str]) -> str | None:
         """Return the delimiter of a file that starts with these lines, if it is known."""
         return self.delimiter

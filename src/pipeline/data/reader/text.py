@@ -32,7 +32,7 @@ _PADDED = re.compile(" *([,;|]) *")  # or the padding would be taken for the del
 
 
 def read_text(content: bytes, options: FileOptions) -> Named:
-    text, notes = decode(content, options.encoding)
+    text, notes = decode(content, options)
     parts = compute.split_pattern(pa.array([text.rstrip("\n")], pa.large_string()), "\n").flatten()
     lines = pd.Series(parts, pd.RangeIndex(1, len(parts) + 1, name="line"), "str")
     lines = lines.iloc[options.skip_rows :]
@@ -53,14 +53,15 @@ def read_text(content: bytes, options: FileOptions) -> Named:
     return find_table(without_comments(grid, marked, options), options)
 
 
-def decode(content: bytes, encoding: str | None) -> tuple[str, tuple[str, ...]]:
+def decode(content: bytes, options: FileOptions) -> tuple[str, tuple[str, ...]]:
     """Return the text with plain line ends, and a note on its encoding if that was a guess."""
-    if encoding is None:
+    if (encoding := options.encoding) is None:
         match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
         if match is None:
             raise InputError(
-                "its text encoding was not recognised. Set `encoding`, or, if it is a workbook or "
-                "Parquet, give it the matching extension"
+                "its text encoding was not recognised. If it is a workbook or Parquet, give it "
+                "the matching extension",
+                "Set `encoding` if it is text",
             )
         text, guessed = str(match), match.encoding == "cp1252"
     else:
@@ -68,7 +69,7 @@ def decode(content: bytes, encoding: str | None) -> tuple[str, tuple[str, ...]]:
             text, guessed = content.decode(encoding).removeprefix("\ufeff"), False
         except UnicodeError as error:
             raise InputError(f"it is not {encoding} text, as `encoding` says: {error}") from None
-    note = "Read as cp1252 text. If letters look wrong, set `encoding`."
+    note = options.advise("Read as cp1252 text.", "If letters look wrong, set `encoding`.")
     text = io.IncrementalNewlineDecoder(None, translate=True).decode(text.replace("\0", ""), True)
     return text, (note,) if guessed else ()
 
@@ -90,7 +91,7 @@ def _dialect(lines: pd.Series, options: FileOptions) -> tuple[str, str, str | No
     except clevercsv.Error:
         found = None
     if not (delimiter := given or getattr(found, "delimiter", "")):
-        raise InputError("no delimiter was found between its columns. Set `delimiter`")
+        raise InputError("no delimiter was found between its columns", "Set `delimiter`")
     # Quotes may first appear below the excerpt.
     quote = "'" if getattr(found, "quotechar", "") == "'" and delimiter != " " else '"'
     return delimiter, quote, "\\" if getattr(found, "escapechar", "") == "\\" else None
@@ -122,8 +123,8 @@ def _parse(lines: pd.Series, delimiter: str, quote: str, escape: str | None) -> 
         except csv.Error:
             if not (alone or texts[start].startswith("#")):
                 raise InputError(
-                    f"line {lines.index[start]} has an unclosed or misplaced quote. Mend it, or "
-                    "set `delimiter`, or `skip_rows` if the line is above the table"
+                    f"line {lines.index[start]} has an unclosed or misplaced quote",
+                    "Mend it, or set `delimiter`, or `skip_rows` if the line is above the table",
                 ) from None
             fields, end = [], start + 1
             texts[start] = texts[start].replace(quote, "")

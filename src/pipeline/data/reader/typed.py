@@ -77,7 +77,7 @@ def _from_arrow(column: pa.ChunkedArray) -> pd.Series:
 
 
 def read_arff(content: bytes, options: FileOptions) -> Named:
-    text, notes = decode(content, options.encoding)
+    text, notes = decode(content, options)
     text = re.sub(r"(?im)^[ \t]*@relation\s.*", "@relation table", text, count=1)
     lines = _ATTRIBUTE.sub(_plain_attribute, text).split("\n")
     filled = [at for at, line in enumerate(lines, 1) if line.lstrip()[:1] not in ("", "%")]

@@ -118,7 +118,7 @@ def _choose_sheet(workbook: CalamineWorkbook, options: FileOptions) -> CalamineS
         sheets = [sheet for sheet in sheets if _has_header(sheet, options)] or sheets
     if len(sheets) > 1:
         listed = ", ".join(repr(sheet.name) for sheet in sheets)
-        raise InputError(f"the table could be on any of the sheets {listed}. Set `sheet`")
+        raise InputError(f"the table could be on any of the sheets {listed}", "Set `sheet`")
     return sheets[0]
 
 

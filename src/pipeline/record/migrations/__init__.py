@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from pipeline.record.migrations import format1, format2
+from pipeline.record.files import Arrays
+from pipeline.record.migrations import format1, format2, model1
 from pipeline.record.schema import Arm, Metadata, Plan, Trial
 
 
@@ -22,3 +23,12 @@ def read_trial(trial: dict[str, Any], arm: Arm, plan: Plan, code: format1.Code) 
 def read_metadata(metadata: dict[str, Any], arm: Arm, plan: Plan, code: format1.Code) -> Metadata:
     metadata = format1.upgrade_metadata(metadata, arm, plan, code)
     return Metadata(**format2.upgrade_metadata(metadata, arm))
+
+
+def read_table(meta: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    return meta, format2.upgrade_table(arrays)
+
+
+def read_model(meta: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    """Read a saved model. Its formats are counted apart, and the first stored no number."""
+    return (meta, arrays) if "format" in meta else model1.upgrade(meta, arrays)

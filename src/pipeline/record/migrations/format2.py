@@ -3,7 +3,7 @@
 import posixpath
 from typing import Any
 
-from pipeline.record.files import content_digest, file_from_text
+from pipeline.record.files import Arrays, content_digest, file_from_text
 from pipeline.record.schema import Arm
 
 _RENAMED = {"held": "inherited", "held_from": "inherited_from", "holds": "inherits"}
@@ -53,7 +53,15 @@ def upgrade_metadata(metadata: dict[str, Any], arm: Arm) -> dict[str, Any]:
     tuned = {"method": arm.method, "settings": metadata["params"], "trial": metadata["best_trial"]}
     if model := metadata.get("model"):
         model = {key: model[key] for key in model if key != "code"}
+        model["encoder"] = model["encoder"] | {"marked": []}
     return metadata | {"predictor": [tuned], "model": model}
+
+
+def upgrade_table(arrays: Arrays) -> Arrays:
+    """Convert a given split from a mark of its test rows `(row,)` to sides `(row, split)`."""
+    if "tested" not in arrays or arrays["tested"].ndim == 2:
+        return arrays
+    return arrays | {"tested": arrays["tested"][:, None].astype("int8")}
 
 
 def _renamed(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """`nclbench fit`: one method, tuned and fitted on all of a dataset's rows, as a saved model."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from pipeline.data.columns import Encoder
 from pipeline.data.ranges import Ranges
 from pipeline.data.table import Floats
 from pipeline.errors import InputError, StopError, at
@@ -104,7 +102,7 @@ def fitted_model(record: Record, arm: Arm, tell: Tell, *, portable: bool) -> Sto
     checked = split.train.x[:: 1 + len(split.train) // CHECKED_ROWS]
     if (sample := split.dataset.splits.sample) and sample < len(split.train):
         tell(f"Warning: its steps and batch size are those that were set for {sample} rows.")
-    if kept := _kept(record, arm, key):
+    if kept := _kept(record, arm, key, tell):
         tell(f"Using the fit of {arm.method} on all rows of {arm.dataset} that the folder keeps.")
     else:
         tell(f"Fitting {arm.method} on all {len(split.train)} rows of {arm.dataset}.")
@@ -128,12 +126,18 @@ def fitted_model(record: Record, arm: Arm, tell: Tell, *, portable: bool) -> Sto
     return model
 
 
-def _kept(record: Record, arm: Arm, key: str) -> tuple[dict[str, Any], Arrays] | None:
-    with suppress(OSError, DamagedError):
-        meta, arrays = read_arrays(record.model_path(arm))
-        if meta["key"] == key and not changed_files(record.home, meta["reads"]):
-            return meta, arrays
-    return None
+def _kept(record: Record, arm: Arm, key: str, tell: Tell) -> tuple[dict[str, Any], Arrays] | None:
+    """Return the fit that the folder keeps, if it is whole and up to date."""
+    path = record.model_path(arm)
+    try:
+        meta, arrays = read_arrays(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, DamagedError):
+        tell(f"Warning: the fit in {path} is damaged or cannot be read, so it is made again.")
+        return None
+    is_current = meta["key"] == key and not changed_files(record.home, meta["reads"])
+    return (meta, arrays) if is_current else None
 
 
 def _require_packages(record: Record, arm: Arm) -> None:
@@ -195,7 +199,7 @@ def _described(
 ) -> tuple[dict[str, Any], Arrays]:
     """Describe a predictor's fits as a StoredModel holds them."""
     components, arrays, with_code = [], Arrays(), []
-    encoder = Encoder.fit(split.train, split.dataset.encoding).to_json()
+    encoder = split.encoder.to_json()
     for position, (component, trained) in enumerate(zip(predictor.components, fits, strict=True)):
         spec = bench.record.plan.methods[component.method]
         code = spec.network or ("" if spec.base else spec.estimator)
@@ -214,6 +218,7 @@ def _described(
     model = {
         "format": FORMAT,
         "fitted_on": "all rows",
+        "brief": False,
         "n_rows": len(split.train),
         "components": components,
         "ranges": Ranges.fit(split.train).to_json(),
