@@ -21,7 +21,7 @@ from pipeline.report.terminal import print_summary
 from pipeline.report.warnings import warnings
 from pipeline.results.frames import Results
 from pipeline.results.leaderboard import Leaderboard
-from pipeline.results.limits import can_widen
+from pipeline.results.searches import can_widen
 
 NAN = np.nan
 

@@ -1,24 +1,31 @@
 """A results folder as DataFrames and Optuna studies, and as files that other programs open."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
+from pipeline.analysis.prediction import Prediction
+from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.record.files import write_whole
+from pipeline.record.schema import Arm, Dataset
 from pipeline.record.store import Record
 from pipeline.report.tables import csv_tables
 from pipeline.results.arms import headline_arms
-from pipeline.results.predictions import predictions
 from pipeline.results.searches import as_study, quiet_optuna
 from pipeline.results.stored import StoredTables, open_results
 from pipeline.studies import study_sections
 
 if TYPE_CHECKING:
     import optuna
+
+_PREDICTIONS = ("dataset", "method", "split", "row", "target", "prediction", "initialisation")
 
 
 def load_results(folder: str | PathLike[str]) -> dict[str, pd.DataFrame]:
@@ -43,7 +50,7 @@ def load_predictions(
     the dataset's table, or for a synthetic task in that split's test rows.
     """
     record = Record(Path(folder))
-    return predictions(record, headline_arms(record.plan, dataset, method))
+    return _predictions(record, headline_arms(record.plan, dataset, method))
 
 
 def load_study(
@@ -64,11 +71,52 @@ def load_study(
 def export(folder: Path) -> tuple[Path, Path]:
     """Write the predictions as Parquet and the searches as SQLite, and return both paths."""
     record, paths = Record(folder), (folder / "predictions.parquet", folder / "studies.db")
-    frame = predictions(record, headline_arms(record.plan))
+    frame = _predictions(record, headline_arms(record.plan))
     contents = _one_type_a_column(record, frame).to_parquet(index=False), _searches(record)
     for path, content in zip(paths, contents, strict=True):
         write_whole(path, content)
     return paths
+
+
+def _predictions(record: Record, arms: Sequence[Arm]) -> pd.DataFrame:
+    """Tabulate the predictions of the test rows, for every outcome that these arms have."""
+    frames = [frame for arm in arms for frame in _final_fits(record, arm)]
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=_PREDICTIONS)
+
+
+def _final_fits(record: Record, arm: Arm) -> Iterator[pd.DataFrame]:
+    classes = None
+    for split in range(arm.n_splits):
+        if (outcome := record.read_outcome(arm, split)) is None:
+            continue
+        classes = classes or _classes(record, record.plan.datasets[arm.dataset])
+        known = {
+            "dataset": arm.dataset,
+            "method": arm.method,
+            "split": split,
+            "row": np.arange(len(outcome.y)) if outcome.test_rows is None else outcome.test_rows,
+            "target": np.array(classes, object)[outcome.y] if classes else outcome.y,
+        }
+        for number, fit in enumerate(Prediction.final(outcome)):
+            first = known | {"prediction": None, "initialisation": number}
+            yield pd.DataFrame(first | _predicted_columns(fit, classes))
+
+
+def _predicted_columns(fit: Prediction, classes: Sequence[str]) -> dict[str, Any]:
+    """Return one fit's `prediction`, with its `sd` or each class's probability."""
+    mean = fit.ensemble[0]
+    if not classes:
+        spread = {} if fit.variances is None else {"sd": np.sqrt(fit.variances[0])}
+        return {"prediction": mean} | spread
+    labels = np.where(fit.diverged[0], None, np.array(classes, object)[mean.argmax(axis=1)])
+    chances = zip(classes, softmax(mean, axis=1).T, strict=True)
+    return {"prediction": labels} | {f"probability_{name}": column for name, column in chances}
+
+
+def _classes(record: Record, dataset: Dataset) -> tuple[str, ...]:
+    if dataset.generated or not dataset.n_classes:
+        return tuple(map(str, range(dataset.n_classes)))
+    return Table.from_arrays(*record.read_table(dataset)).classes
 
 
 def _one_type_a_column(record: Record, frame: pd.DataFrame) -> pd.DataFrame:

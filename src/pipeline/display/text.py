@@ -37,13 +37,12 @@ class Direction(NamedTuple):
 
     best: str
     ahead: str
-    behind: str
 
 
 def direction(metric: Metric) -> Direction:
     if metric.higher_is_better:
-        return Direction("highest", "above", "below")
-    return Direction("lowest", "below", "above")
+        return Direction("highest", "above")
+    return Direction("lowest", "below")
 
 
 def label(name: str, dataset: Dataset | None = None) -> str:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from pipeline.errors import FitError
-from pipeline.methods.method import named_parameters
 from pipeline.methods.spaces import Space
 from pipeline.record.schema import Params
 
@@ -48,6 +47,13 @@ def scales_target(reference: str, spaces: Iterable[Space]) -> bool:
         if space.keys() & _IN_TARGET_UNITS or any(loss in _LOG_LOSSES for loss in losses):
             return False
     return True
+
+
+def named_parameters(function: Any, *, skip: int = 0) -> dict[str, inspect.Parameter]:
+    """List the parameters after the first `skip`, without *args and **kwargs."""
+    parameters = list(inspect.signature(function).parameters.values())[skip:]
+    variadic = (inspect.Parameter.VAR_KEYWORD, inspect.Parameter.VAR_POSITIONAL)
+    return {parameter.name: parameter for parameter in parameters if parameter.kind not in variadic}
 
 
 def takes_any_keyword(create: Any) -> bool:

@@ -12,9 +12,15 @@ from sklearn.utils import get_tags
 from pipeline.analysis.metrics import METRICS
 from pipeline.analysis.prediction import Prediction
 from pipeline.errors import FitError, InputError
-from pipeline.methods.arguments import arguments_of, is_count, labels_for, takes_any_keyword
+from pipeline.methods.arguments import (
+    arguments_of,
+    is_count,
+    labels_for,
+    named_parameters,
+    takes_any_keyword,
+)
 from pipeline.methods.fitted import FittedEstimator, Inputs, variance_of
-from pipeline.methods.method import InputForm, Preview, Sample, Trained, named_parameters
+from pipeline.methods.method import InputForm, Preview, Sample, Trained
 from pipeline.methods.spaces import SearchSpace, Space
 from pipeline.plugins.loading import Loader, users_code
 from pipeline.record.schema import Cost, Dataset, MethodSpec, Params

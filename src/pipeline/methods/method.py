@@ -1,6 +1,5 @@
 """The protocol of a method: what an experiment may ask of it, and what training gives back."""
 
-import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol
@@ -93,10 +92,3 @@ class Method(Protocol):
         self, requests: Iterable[tuple[Params, Sample]], *, checkpoints: int = 0, threads: int = 1
     ) -> Iterator[Trained]:
         """Yield one fit for each request, in order."""
-
-
-def named_parameters(function: Any, *, skip: int = 0) -> dict[str, inspect.Parameter]:
-    """List the parameters after the first `skip`, without *args and **kwargs."""
-    parameters = list(inspect.signature(function).parameters.values())[skip:]
-    variadic = (inspect.Parameter.VAR_KEYWORD, inspect.Parameter.VAR_POSITIONAL)
-    return {parameter.name: parameter for parameter in parameters if parameter.kind not in variadic}

@@ -9,8 +9,9 @@ from itertools import tee
 from typing import Any
 
 from pipeline.errors import InputError, at, unknown
+from pipeline.methods.arguments import Arguments, named_parameters, takes_any_keyword
 from pipeline.methods.fits import as_problem, as_trained, train_networks
-from pipeline.methods.method import Preview, Sample, Trained, named_parameters
+from pipeline.methods.method import Preview, Sample, Trained
 from pipeline.methods.recipe import BOTH_TASKS, PENALTY_SETTINGS, Recipe
 from pipeline.methods.spaces import LIMIT, NETWORK_SETTINGS, SearchSpace, Space
 from pipeline.models.architectures import Architecture, design
@@ -29,7 +30,6 @@ from pipeline.plugins.loading import Loader, require_file, users_code
 from pipeline.record.schema import Dataset, MethodSpec, Params
 
 SMALL_BATCH = 16
-Arguments = dict[str, inspect.Parameter]
 
 
 class NetworkMethod:
@@ -174,8 +174,7 @@ class NetworkMethod:
     def _network_arguments(self, space: Space) -> Arguments:
         network = self.spec.network
         arguments = self._arguments(network, "Network(n_inputs, n_outputs)", {*MLP_SETTINGS})
-        parameters = inspect.signature(self.load(network)).parameters.values()
-        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        if takes_any_keyword(self.load(network)):
             taken = NETWORK_SETTINGS - {*MLP_SETTINGS} | {
                 *arguments,
                 *self.for_loss,

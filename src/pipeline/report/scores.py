@@ -22,10 +22,8 @@ from pipeline.display.text import (
     span,
 )
 from pipeline.record.schema import MethodSpec
-from pipeline.results.comparisons import Comparison, Difference, MetricGroup, by_metric
+from pipeline.results.comparisons import PAIR_COLUMNS, Comparison, MetricGroup, by_metric
 from pipeline.results.frames import Results
-
-_PAIR = ["dataset", "method", "other", "metric", *Difference._fields]
 
 
 def over_splits_note(counts: Iterable[int]) -> str:
@@ -184,7 +182,7 @@ def difference_table(comparisons: list[Comparison], methods: list[str], against:
         marks=marks,
         labels=labels_of(specs.values()),
         by_method=True,
-        unrounded=pd.DataFrame(numbers, columns=_PAIR),
+        unrounded=pd.DataFrame(numbers, columns=PAIR_COLUMNS),
     )
 
 

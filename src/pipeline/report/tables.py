@@ -13,7 +13,7 @@ from pipeline.display.blocks import Block, TableBlock, walk
 from pipeline.record.files import slug
 from pipeline.record.schema import Sweep
 from pipeline.record.versions import FIRST_VALUES
-from pipeline.results.comparisons import Comparison, Difference, MetricGroup, Verdict, by_metric
+from pipeline.results.comparisons import PAIR_COLUMNS, Comparison, MetricGroup, Verdict, by_metric
 from pipeline.results.frames import DECOMPOSITION, Results, decomposition_row, headline
 from pipeline.results.reduction import Reduction, Row
 from pipeline.results.settings import is_number, spread_params
@@ -77,7 +77,7 @@ def _paired(comparisons: list[Comparison]) -> pd.DataFrame:
         for comparison in comparisons
         for pair in sorted(comparison.pairs)
     ]
-    return pd.DataFrame(rows, columns=["dataset", "method", "other", "metric", *Difference._fields])
+    return pd.DataFrame(rows, columns=PAIR_COLUMNS)
 
 
 def _ranks(groups: list[MetricGroup]) -> pd.DataFrame:

@@ -54,6 +54,9 @@ class Difference(NamedTuple):
     n_splits: int
 
 
+PAIR_COLUMNS = ("dataset", "method", "other", "metric", *Difference._fields)
+
+
 class Verdict(NamedTuple):
     """A row of the table `verdicts`: a method's score less that of the `other` one."""
 

@@ -26,7 +26,7 @@ from pipeline.record.files import Arrays, DamagedError, file_to_text, read_array
 from pipeline.record.schema import Calibration, Dataset, Digests, MethodSpec, Outcome
 from pipeline.record.store import Record
 
-FORMAT = 2
+FORMAT = 2  # of a model, which is counted apart from that of a record
 FILE = "data/ensemble.npz"  # in a model's folder
 LEVEL = 0.9  # the share of targets that an interval should hold, by default
 FLAG = "unlike_training"

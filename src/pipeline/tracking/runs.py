@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from hashlib import sha256
-from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,7 @@ import pandas as pd
 from pipeline.analysis.prediction import Prediction
 from pipeline.display.figures import joint_looks
 from pipeline.errors import InputError
-from pipeline.record.files import digest, slug
+from pipeline.record.files import content_digest, digest, slug
 from pipeline.record.schema import Arm, Params, Plan
 from pipeline.record.store import Record
 from pipeline.results.arms import ArmResult
@@ -66,7 +64,7 @@ class PlannedRun:
     @cached_property
     def digest(self) -> str:
         """A digest of everything that the run holds."""
-        files = {path: sha256(content).hexdigest() for path, content in self.files.items()}
+        files = {path: content_digest(content) for path, content in self.files.items()}
         contents = [self.name, self.tags, self.params, self.points, self.seconds]
         return digest([contents, files, self.model_digest])[:32]
 
@@ -103,7 +101,7 @@ def _model(record: Record, result: ArmResult, rows_of: Callable[[str], Row]) -> 
 
 def _children(arms: list[ArmResult], trials: str) -> Iterator[PlannedRun]:
     """Yield the runs under a method's: its splits with their trials, and its sweeps' points."""
-    for at, result in enumerate(sorted(arms, key=_place_in_sweep)):
+    for at, result in enumerate(arms):
         if result.arm.sweep and result.splits:
             yield _point_run(result, at)
         for split in range(0 if result.arm.sweep else result.arm.n_splits):
@@ -111,12 +109,6 @@ def _children(arms: list[ArmResult], trials: str) -> Iterator[PlannedRun]:
                 yield _split_run(result, split)
                 if trials == "all" or (trials, split) == ("first", 0):
                     yield from _trial_runs(result, split)
-
-
-def _place_in_sweep(result: ArmResult) -> tuple[str, list[tuple[float, str]]]:
-    """Return a key that sorts a sweep's points by their settings, with numbers before text."""
-    point = [value for _, value in sorted(result.arm.point.items())]
-    return result.arm.sweep, [(v if isinstance(v, int | float) else inf, str(v)) for v in point]
 
 
 def _method_run(arms: list[ArmResult]) -> PlannedRun:
