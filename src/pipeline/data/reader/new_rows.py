@@ -43,7 +43,7 @@ Filled = Mapping[int, pd.Series]  # the cells that are not missing, by the posit
 
 _LIMITS = ("max_rows", "max_cells", "max_megabytes")
 _SAME_SUFFIX = ("format", "encoding", "comments")
-_LIKELY_MARK = {",": ".", ";": ","}  # by delimiter
+_LIKELY_MARK = {",": ".", ";": ","}  # by delimiter. It only refuses a number, and reads none.
 _TWO_NUMBERS = re.compile("[0-9][;\t]-?[0-9]")  # as when 1,5;2,5 is cut at its commas
 _LIKE_A_VALUE = re.compile("[0-9][-0-9/.: T]*")  # a date or a time
 
@@ -214,7 +214,11 @@ class Columns:
         return values
 
     def _days(self, filled: Filled, declared: Mapping[int, str]) -> dict[int, pd.Series]:
-        """Parse dates and times in the dataset's formats, unless a column shows another order."""
+        """Parse dates and times in the dataset's formats, unless a column shows another order.
+
+        A file that has 02/13 in one column may mean February by 02/03 in the next, so then every
+        column must show its own format.
+        """
 
         def parse(key: int, usual: Sequence[str]) -> tuple[pd.Series, tuple[str, ...]]:
             column = self.inputs[key]
