@@ -23,6 +23,7 @@ QUOTED = {
     "lambda": ("best_params", "effects", "lambda_effects", "lambda_terms", "rank_tests", "ranks"),
     "protein": ("best_params", "edges", "paired"),
     "quick": ("paired", "sweep_lambda"),
+    "size": ("size_effects", "size_points", "size_terms"),
     "stability": ("stability", "stability_points", "stability_rates"),
     "steering": ("steering", "steering_targets"),
     "uci": ("best_params", "edges", "effects", "paired"),

@@ -119,6 +119,7 @@ def decide(
     also: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     by_ranks: bool = False,
+    n_tests: int = 1,
 ) -> Decision:
     """Give each method a verdict from `errors` (split, method), where lower is better.
 
@@ -126,6 +127,7 @@ def decide(
     if m is 2, with `overlap` as in `mean_interval`. A method that loses one is behind, and the rest
     are tested again. One within ±`margin` of the leader is equal, and never behind. With
     `by_ranks`, for rows that are datasets, it is the signed-rank test at 5% / (m choose 2).
+    If this is one of `n_tests` decisions that must hold together, each level is divided by that.
 
     NaN is a split without a score. A method that has one cannot lead or be equal, and is tested on
     its other splits. A finding must hold in `also`, a second table of the same shape, as well.
@@ -148,7 +150,7 @@ def decide(
 
     contending, count = scored.any(axis=0), n_methods + 1
     while (left := len(set(labels[contending]))) < count:
-        count, alpha = left, pairs.alpha(left)
+        count, alpha = left, pairs.alpha(left) / n_tests
         low, high = pairs.interval(alpha)
         near = (low[:, leader] >= -margin) & (high[:, leader] <= margin)
         behind = (behind | ((low > 0) & contending & whole)) & ~near[:, None]

@@ -5,7 +5,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pipeline.analysis.metrics import METRICS
 from pipeline.errors import InputError, at
@@ -66,6 +66,19 @@ def with_scheme(keys: Params, dataset: Dataset) -> Params:
     return keys | {"scheme": usual} if keys["scheme"] == "auto" else keys
 
 
+class Point(NamedTuple):
+    """One method on one dataset at one point of a sweep, before it becomes an arm."""
+
+    pair: "Pairing"
+    values: Params  # the grid's
+    space: Parsed
+    inherits: Container[str]
+
+    def arm(self, sweep: str, entry: SweepEntry) -> Arm:
+        with at(f"sweeps.{sweep}, method {self.pair.name}"):
+            return self.pair._arm(self.space, sweep, entry, self.values, self.inherits)
+
+
 @dataclass(frozen=True)
 class Pairing:
     """One method and one dataset. What is left out is explained in `notes`."""
@@ -96,7 +109,7 @@ class Pairing:
             refuse_unbounded(self.method.space, space)
             return self._arm(space, "", _NO_SWEEP, {})
 
-    def sweep(self, name: str, entry: SweepEntry) -> list[Arm]:
+    def points(self, name: str, entry: SweepEntry) -> list[Point]:
         if entry.tuned and self.name not in self.config.methods:
             raise InputError(
                 f"sweeps.{name}: `tuned` needs the search of {self.name}. List it under `methods`"
@@ -114,7 +127,7 @@ class Pairing:
             points = (dict(zip(grid, values, strict=True)) for values in product(*grid.values()))
             return [self._at_point(name, entry, base, point) for point in points]
 
-    def _at_point(self, sweep: str, entry: SweepEntry, base: Parsed, point: Params) -> Arm:
+    def _at_point(self, sweep: str, entry: SweepEntry, base: Parsed, point: Params) -> Point:
         space = self.method.space
         tuned = space.parse(entry.tune)
         given = {key: value for key, value in (entry.fixed | point).items() if key in space.open}
@@ -129,7 +142,7 @@ class Pairing:
                     f"In the sweep {sweep}, values of gamma that mean λ > 1 are not tried."
                 )
             refuse_unbounded(space, whole := bounded)
-        return self._arm(whole, sweep, entry, point, rest)
+        return Point(self, point, whole, rest)
 
     def _space(self, sweep: str | None) -> Parsed:
         entry = self.config.sweeps[sweep] if sweep else None

@@ -27,6 +27,7 @@ from pipeline.experiment.file import (
     merged,
     read_yaml,
 )
+from pipeline.experiment.sizes import of_equal_size
 from pipeline.experiment.space import KNOWN_SETTINGS
 from pipeline.experiment.splits import make_split
 from pipeline.experiment.suite import Customs, with_suite
@@ -296,7 +297,11 @@ def _arms(
                 )
             if not pairs:
                 raise InputError("none of its methods suits its datasets' task")
-        arms += [arm for pair in pairs for arm in pair.sweep(name, entry)]
+        points = [point for pair in pairs for point in pair.points(name, entry)]
+        if study and study.equal_size:
+            with at(f"sweeps.{name}"):
+                points = of_equal_size(entry, points, arms)
+        arms += [point.arm(name, entry) for point in points]
     for name in sorted(methods.keys() - {arm.method for arm in arms}):
         task = methods[name].tasks[0]
         raise InputError(f"methods.{name}: it does {task}, and no dataset needs that")

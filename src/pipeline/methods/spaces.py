@@ -14,7 +14,7 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt
 from pipeline.errors import InputError, at
 from pipeline.models.penalties import PENALTIES, Penalty, lam_from_gamma
 from pipeline.models.settings import DEFAULTS, USER_CODE
-from pipeline.record.schema import Dataset, Dimension, Params, identical
+from pipeline.record.schema import LIMIT, Dataset, Dimension, Params, identical
 from pipeline.validation import Frozen, validated
 
 Space = dict[str, Any]  # as an experiment file gives it
@@ -24,7 +24,6 @@ Adapt = Callable[["SearchSpace", Parsed, Sequence[Space]], Parsed]
 
 # What the space of a method of networks may hold, unless its recipe closes it.
 NETWORK_SETTINGS = frozenset({*DEFAULTS, "gamma"} - {*USER_CODE, "boosting"})
-LIMIT = "max_parameters"
 # The sizes that the limit lowers, in that order, each with its least value.
 SIZES = {"n_hidden": 1, "n_members": 2}
 # Each pair says one thing in two ways, so a later one replaces an earlier one.

@@ -16,6 +16,7 @@ from pipeline.validation import Frozen
 
 FORMAT = 3
 STRETCH = 1.01  # see Dimension
+LIMIT = "max_parameters"  # the setting that limits the size of an ensemble
 
 Params = dict[str, Any]
 Digests = dict[str, str]  # by a file's path from the experiment file, or by a package's name

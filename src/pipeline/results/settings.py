@@ -1,6 +1,6 @@
 """Sorting and tabulating the values of settings, which may be of any type."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -24,6 +24,12 @@ def value_order(value: Any) -> tuple[bool, float, str]:
 def ordered(values: Iterable[Any]) -> list[Any]:
     """Sort the distinct values."""
     return sorted({value_order(value): value for value in values}.values(), key=value_order)
+
+
+def shared_values(points: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Cut each of a sweep's points down to the settings that apply to all of them."""
+    names = sorted(set(points[0]).intersection(*points))
+    return [{name: point[name] for name in names} for point in points]
 
 
 def spread_params(frame: pd.DataFrame) -> pd.DataFrame:

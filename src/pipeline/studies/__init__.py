@@ -14,6 +14,7 @@ from pipeline.studies import (
     blends,
     measures,
     published,
+    size,
     stability,
     steering,
     targets,
@@ -31,12 +32,14 @@ class Study:
     holds_out: bool = False  # whether it needs predictions on rows that no fit saw
     refits: int = 0  # the fits on bootstrap samples that it needs
     estimate_variance: bool = False  # whether it needs the one-fit estimate of the variance
+    equal_size: bool = False  # whether its methods must have equally many parameters
 
 
 # In the order of the page.
 STUDIES: dict[str, Study] = {
     "blends": Study(blends.sections),
     "published": Study(published.sections),
+    "size": Study(size.sections, on_request=True, equal_size=True),
     "across": Study(across.sections),
     "advantage": Study(advantage.sections),
     "stability": Study(stability.sections, on_request=True, task="regression"),
