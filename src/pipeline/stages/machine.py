@@ -1,12 +1,15 @@
 """What this machine has for a local run: cores, memory and GPUs."""
 
+import json
 import os
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from pipeline.errors import at
+from pipeline.errors import InputError
 from pipeline.methods.spaces import extremes
 from pipeline.record.schema import Plan
 
@@ -40,17 +43,25 @@ def devices(plan: Plan) -> dict[str, str]:
 
 
 def shared_gpus(plan: Plan) -> list[str]:
-    """List the GPUs to deal out, one to a job, unless the plan says which to use."""
-    if not (named := devices(plan)):
+    """Check the plan's GPUs, and list those to deal out, one to a job, unless it says which."""
+    counts = {device: _checked_count(device, method) for device, method in devices(plan).items()}
+    if set(counts) != {"cuda"}:
         return []
-    import torch
-
-    from pipeline.models.engines.torch.stepper import require_device
-
-    for device, method in named.items():
-        with at(f"methods.{method}"):
-            require_device(device)
-    if set(named) != {"cuda"}:
-        return []
-    count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    count, visible = counts["cuda"], os.environ.get("CUDA_VISIBLE_DEVICES")
     return visible.split(",")[:count] if visible else [str(index) for index in range(count)]
+
+
+def _checked_count(device: str, method: str) -> int:
+    """Return the number of GPUs, or raise an InputError if torch cannot use this device.
+
+    Another process tries it, since one that has used a GPU holds some of its memory until it ends.
+    """
+    command = [sys.executable, "-P", "-m", "pipeline.models.engines.torch.devices", device]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        last = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+        raise InputError(f'methods.{method}: torch crashed on device "{device}": {last}')
+    answer = json.loads(done.stdout.splitlines()[-1])
+    if "fault" in answer:
+        raise InputError(f"methods.{method}: {answer['fault']}")
+    return answer["count"]

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pipeline.errors import InputError
 from pipeline.models.batch import Batch, Part, StackedRows, Stretch
+from pipeline.models.engines.torch.devices import require_device
 from pipeline.models.engines.torch.noise import Noise
 from pipeline.models.engines.torch.passes import AutogradPass, HandPass
 from pipeline.models.engines.torch.user_code import augmented, user_objective
@@ -23,16 +23,6 @@ Pass = HandPass | AutogradPass
 
 EVALUATION_ROWS = 1024
 LINE_SEARCH_EVALUATIONS = 25
-
-
-def require_device(name: str) -> torch.device:
-    device, count = torch.device(name), torch.cuda.device_count()
-    if device.type == "cuda" and (device.index or 0) >= count:
-        raise InputError(
-            f'device "{name}" is not available: torch {torch.__version__} sees {count} CUDA '
-            'devices. Use device "cpu", or a machine with a GPU and a CUDA build of torch'
-        )
-    return device
 
 
 @contextmanager
