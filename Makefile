@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 EXPERIMENT ?= quick
-# cpu, or gpu for the build with CUDA, which is several gigabytes.
+# cpu, gpu for PyPI's build with CUDA, which is several gigabytes, or cu126 for older GPUs.
 TORCH ?= cpu
 TORCH_PIN := $(shell grep '^torch==' requirements.txt)
 
@@ -13,11 +13,15 @@ run: install
 install: .venv/installed
 
 .venv/installed: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' || { \
+		echo "The pinned packages need Python 3.11 to 3.14, and $(PYTHON) is $$($(PYTHON) -V 2>&1)."; \
+		echo "Name another, as in: make install PYTHON=python3.13. Under 3.15, use: pip install ."; \
+		exit 2; } >&2
 	$(PYTHON) -m venv .venv
-ifeq ($(TORCH),cpu)
-	@# pip's own sources may have a CPU build. Otherwise it comes from PyTorch's index of them.
-	$(BIN)/pip install --quiet --no-deps $(TORCH_PIN)+cpu 2>/dev/null || \
-		$(BIN)/pip install --quiet --no-deps $(TORCH_PIN) --index-url https://download.pytorch.org/whl/cpu
+ifneq ($(TORCH),gpu)
+	@# pip's own sources may have this build. Otherwise it comes from PyTorch's index of them.
+	$(BIN)/pip install --quiet --no-deps $(TORCH_PIN)+$(TORCH) 2>/dev/null || \
+		$(BIN)/pip install --quiet --no-deps $(TORCH_PIN) --index-url https://download.pytorch.org/whl/$(TORCH)
 endif
 	$(BIN)/pip install --quiet -r requirements.txt -e .
 	touch $@

@@ -303,6 +303,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may lack the letters of the data.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        if sys.platform == "win32":  # Jobs need fork and POSIX signals.
+            raise InputError("nclbench does not run on Windows itself. Install it in WSL")
         app()
     except InputError as error:
         print(f"{MISTAKE}{error}", file=sys.stderr)

@@ -124,10 +124,11 @@ class BatchedDropout(TorchFunctionMode):
             return func(*args, **options)
         (values,), noise = args, self.noise
         shape = (self.n_members, *values.shape)
+        member = self.member[None]  # Older torch cannot map an index that has no axes.
         if isinstance(self.fit, int):
-            mask = noise.mask(shape, options["p"], self.fit)[self.member]
+            mask = noise.mask(shape, options["p"], self.fit)[member][0]
         else:
-            mask = noise.mask((len(noise.streams), *shape), options["p"])[self.fit, self.member]
+            mask = noise.mask((len(noise.streams), *shape), options["p"])[self.fit[None], member][0]
         if options["inplace"]:
             with suppress(RuntimeError):  # The input is one tensor for all members.
                 return values.mul_(mask)

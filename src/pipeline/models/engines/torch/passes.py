@@ -180,4 +180,5 @@ class AutogradPass:
         blocks = torch.autograd.grad(
             self.signals[: len(given)], self.layers, given, materialize_grads=True
         )
-        return torch.cat([block.reshape(*self.stack, -1) for block in blocks], dim=-1)
+        # In older torch, the zeros that stand for an unused layer require a gradient.
+        return torch.cat([block.reshape(*self.stack, -1) for block in blocks], dim=-1).detach()
