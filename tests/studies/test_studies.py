@@ -426,6 +426,7 @@ def test_each_study_says_what_it_needs_recorded():
         if study.on_request
     }
     assert needs == {
+        "size": (None, False, 0, False),
         "stability": ("regression", False, 0, False),
         "measures": ("classification", True, 0, False),
         "variance": ("regression", False, 4, True),
