@@ -1,11 +1,14 @@
 """The exceptions that the commands show as a short message, without a traceback."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
 MISTAKE = "error: "  # Starts its message, in a terminal and in a job's log.
 NEAR = 0.72  # by difflib's ratio, in which two swapped letters of four give 0.75
+# Torch, XGBoost and others say so in errors of their own. Two other messages of torch's do not.
+_NO_MEMORY = re.compile(r"memory(?![_ ](format|location))|bad.alloc|alloc_failed", re.IGNORECASE)
 
 
 class InputError(ValueError):
@@ -23,8 +26,16 @@ class StopError(InputError):
     """A fault that ends a whole job, such as a full disk."""
 
 
+class MachineError(InputError):
+    """Someone else's code lacked memory, a file or a module. No result may record that."""
+
+
 class FitError(InputError):
     """Someone else's code refused its arguments, as it will whenever it gets the same ones."""
+
+
+def lacks_memory(error: Exception) -> bool:
+    return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(str(error)))
 
 
 @contextmanager

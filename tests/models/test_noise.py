@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
 from pipeline import NCLRegressor, resample_predictions
+from pipeline.models.engines.torch.noise import Noise
 
 
 def mixup(x, y):
@@ -63,3 +64,14 @@ def test_both_torch_engines_draw_the_same_noise():
     options = {"dropout": 0.3, "input_noise": 0.2, "n_layers": 2, "batch_size": 16, "steps": 20}
     by_hand, oracle = (weights_of(problem(engine=e, **options)) for e in ("torch", "autograd"))
     assert_allclose(by_hand, oracle, atol=1e-4)
+
+
+def test_a_lack_of_memory_does_not_change_how_a_function_is_called():
+    noise, calls = Noise([0, 1], 0.0, torch.device("cpu")), []
+
+    def hungry_at_first(fit, values):
+        calls.append(fit)
+        return (values + torch.empty(1 if calls[1:] else 1 << 50).numel(),)
+
+    with pytest.raises(RuntimeError, match="memory"):
+        noise.map("loss", hungry_at_first, torch.zeros(2))

@@ -8,7 +8,17 @@ import time
 
 import psutil
 import pytest
-from running import BIN, TINY, command, numbers, plan_of, run_here, write_experiment, written
+from running import (
+    BIN,
+    TINY,
+    command,
+    numbers,
+    plan_of,
+    run_here,
+    run_session,
+    write_experiment,
+    written,
+)
 
 from pipeline.errors import InputError
 from pipeline.experiment import final
@@ -17,7 +27,7 @@ from pipeline.report.warnings import warnings
 from pipeline.results.frames import Results
 from pipeline.stages import states, training
 from pipeline.stages.commands.clean import unused_files
-from pipeline.stages.jobs import all_jobs, find_job, work_jobs
+from pipeline.stages.jobs import Attempt, all_jobs, find_job, work_jobs
 from pipeline.stages.progress import Progress, job_failures, status
 from pipeline.stages.session import Session, load_for
 from pipeline.stages.states import WHOLE
@@ -143,6 +153,71 @@ def test_a_search_that_runs_out_of_memory_spares_the_others_final_fits(tmp_path,
     (tmp_path / "whole").mkdir()
     write_model(tmp_path / "whole", "pass")
     assert numbers(resumed) == numbers(run_here(tmp_path / "whole", **options)[0])
+
+
+# It lacks memory at one call, for as long as SHORT is set. It refers to itself, so only
+# the garbage collector frees it, and the next fit checks that it has gone.
+HUNGRY = """
+import os, weakref
+from sklearn.linear_model import Ridge
+
+fits, failed = [], weakref.WeakSet()
+
+class Model(Ridge):
+    def fit(self, x, y):
+        assert not failed
+        fits.append(self.alpha)
+        with open({log!r}, "a") as file:
+            print(self.alpha, file=file)
+        self.number = len(fits)
+        self.allocate("fit")
+        return super().fit(x, y)
+
+    def predict(self, x):
+        self.allocate("predict")
+        return super().predict(x)
+
+    def allocate(self, doing):
+        if (doing, self.number) == {call!r} and "SHORT" in os.environ:
+            self.number, self.itself = 0, self
+            failed.add(self)
+            raise {error}
+"""
+RANGE = {"space": {"alpha": {"low": 0.1, "high": 100, "log": True}}}
+PRUNING = {"trials": 3, "startup": 3, "folds": 2, "pruning": "folds"}
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "changes", "n_again"),
+    [
+        # The second trial, in XGBoost's words. Three trials of two folds and a last fit are left.
+        (("fit", 3), "ValueError('std::bad_alloc')", {"methods": RANGE}, 7),
+        # The score that decides whether the third trial is pruned.
+        (("predict", 5), "MemoryError", {"methods": RANGE, "tuning": PRUNING}, None),
+        # A fit for the calibration, which the metric can do without.
+        (("fit", 2), "MemoryError", {"methods": {}}, 3),
+    ],
+)
+def test_a_lack_of_memory_is_never_stored(tmp_path, monkeypatch, call, error, changes, n_again):
+    options = PLAIN | changes | {"methods": {"mine": METHODS["mine"] | changes["methods"]}}
+    source = HUNGRY.format(log=str(tmp_path / "fits"), call=call, error=error)
+    (tmp_path / "model.py").write_text(source)
+    monkeypatch.setenv("SHORT", "1")
+    path, events = write_experiment(tmp_path, **options), []
+    session = Session(load_for(path, tmp_path / "out"), tmp_path / "out")
+    session.begin()
+    attempt = Attempt(tell=lambda **event: events.append(event))
+    with pytest.raises(InputError, match=r"fitting|predicting"):
+        session.jobs[0].run(session.record, 1, attempt)
+    assert [(one["failed"], one["machine"]) for one in events if "failed" in one] == [(0, True)]
+    assert finished(session.record) == [False, True, True]
+    del session
+    gc.collect()
+    monkeypatch.delenv("SHORT")
+    (tmp_path / "fits").unlink()
+    resumed, _ = run_here(tmp_path, **options)
+    assert n_again in (None, len((tmp_path / "fits").read_text().split()))
+    assert numbers(resumed) == numbers(run_session(path, tmp_path / "whole")[0])
 
 
 def test_a_job_reads_the_plan_of_its_own_dataset_alone(tmp_path):

@@ -6,10 +6,12 @@ import shlex
 import pytest
 from running import started, write_experiment
 
+from pipeline.errors import MachineError
 from pipeline.record.store import Record
 from pipeline.stages import slurm, states
 from pipeline.stages.jobs import work_jobs
 from pipeline.stages.progress import status
+from pipeline.stages.worker import fault_event
 
 # A command logs its call. It fails with the text in NAME.error, and else prints that in NAME.out.
 # Only the node n1 fits a job.
@@ -139,6 +141,29 @@ def test_only_a_jobs_own_failure_uses_a_retry(tmp_path):
     assert ["--exclude=n1" in call for call in site.calls("sbatch", "refused")] == [True]
     assert not any("--exclude" in call for call in site.calls("sbatch"))
     assert site.asked("--mem") == [str(job.mem_mb)] * 4 + [str(2 * job.mem_mb)]
+
+
+@pytest.mark.cluster
+def test_a_lack_of_memory_is_retried_and_a_sick_node_holds_nothing_up(tmp_path):
+    site, out = Site(tmp_path), tmp_path / "out"
+    write_experiment(tmp_path, **ONE_JOB)
+    site.queue((1, "RUNNING", "None"))
+    with site.start() as run:
+        run.until(lambda: site.calls("sbatch"))
+        (job,) = [job for job in work_jobs(Record(out)) if job.rule == "tune"]
+        fault = states.Fault(**fault_event(MachineError("fitting raised MemoryError")))
+        states.write_state(out, job, states.JobState(faults={0: fault}))
+        site.queue((1, "FAILED", "None"), (2, "RUNNING", "None"))
+        run.until(lambda: site.calls("sbatch")[1:])
+        site.look_again(run)
+
+        # It has finished, but its node cannot clean up. A killed run's job of its name waits.
+        namesake = f"99|PENDING||Priority|N/A|rule_tune_wildcards_{job.name}"
+        site.say("squeue.out", f"2|COMPLETING|n1|None|N/A|\n3|RUNNING|n2|None|N/A|\n{namesake}\n")
+        job.mark_done(Record(out))
+        run.until(lambda: site.calls("sbatch")[2:])
+    assert site.asked("--mem")[:2] == [str(job.mem_mb), str(2 * job.mem_mb)]
+    assert site.asked("--comment")[2].startswith("rule_resample")
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from pipeline.analysis.calibration import calibrated
 from pipeline.analysis.metrics import METRICS
 from pipeline.analysis.prediction import Prediction
 from pipeline.data.ranges import Ranges
-from pipeline.errors import FitError, InputError
+from pipeline.errors import FitError, InputError, MachineError
 from pipeline.experiment.predictor import Predictor
 from pipeline.experiment.provenance import cpu_time, provenance
 from pipeline.experiment.splits import Split
@@ -207,9 +207,10 @@ def with_calibration(arm: Arm, split: Split, predictor: Predictor, threads: int 
         fits = predictor.train((fold.sample for fold in folds), threads=threads)
         if (result := score(arm, folds, list(fits))).failure:
             raise FitError(result.failure)
-    except InputError:
-        if not METRICS[arm.tuning.regression_metric].needs_more_than_points:
-            return predictor
-        raise
+    except InputError as error:
+        needed = METRICS[arm.tuning.regression_metric].needs_more_than_points
+        if needed or isinstance(error, MachineError):
+            raise
+        return predictor
     held_out = predictor.held_out or [result.held_out]
     return replace(predictor, calibration=result.calibration, held_out=held_out)

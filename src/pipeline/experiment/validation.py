@@ -16,6 +16,10 @@ from pipeline.methods.method import Method, Trained
 from pipeline.record.schema import Arm, Calibration, HeldOut, Params
 
 
+class _UndefinedError(InputError):
+    """The metric has no value on the validation rows."""
+
+
 class Validation(NamedTuple):
     folds: tuple[float | None, ...]  # scores; None where it diverged or the metric is undefined
     value: float | None  # their mean; None if a fit diverged
@@ -75,7 +79,7 @@ def _together(
 def _first_fold(candidate: Candidate, fit: Trained) -> Validation | None:
     """Score the first fold. Return None where it alone gives no score, so the trial goes on."""
     assert candidate.prune
-    with suppress(InputError):
+    with suppress(_UndefinedError):
         result = score(candidate.arm, candidate.folds, [fit])
         if (first := result.value) is not None:
             unfinished = result._replace(value=None, calibration=None, held_out=None)
@@ -120,7 +124,7 @@ def _judged(arm: Arm, fits: list[Trained], folds: Sequence[Fold]) -> Validation:
         for prediction, judge in zip(predictions, judges, strict=True)
     ]
     if np.isnan(scores).all():
-        raise InputError(
+        raise _UndefinedError(
             f"{metric.name} is undefined on the validation rows, which hold one class. "
             "Choose another metric, or more validation rows"
         )

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pipeline.errors import FitError, InputError, unknown
+from pipeline.errors import FitError, InputError, MachineError, lacks_memory, unknown
 from pipeline.record.files import digest
 
 Loader = Callable[[str], Any]  # from a reference to the function or class that it names
@@ -72,9 +72,8 @@ def users_code(doing: str) -> Iterator[None]:
             if not frame.f_code.co_filename.startswith(("<", *NOT_THE_USERS))
         ]
         place = places[-1] if places else ""
-        machines = isinstance(error, MemoryError | OSError | ImportError)
-        machines |= "memory" in str(error).lower()  # as torch says it
-        kind = InputError if machines else FitError
+        machines = isinstance(error, OSError | ImportError) or lacks_memory(error)
+        kind = MachineError if machines else FitError
         raise kind(f"{doing} raised {type(error).__name__}{place}: {error}") from None
 
 

@@ -41,6 +41,11 @@ class Entry(NamedTuple):
         return self.state not in (*_ENDED, *NODE_FAULTS)
 
     @property
+    def at_work(self) -> bool:
+        """Whether its script runs or has yet to. A sick node may clean up for hours."""
+        return self.alive and self.state != "COMPLETING"
+
+    @property
     def waits_for(self) -> str | None:
         """Slurm's word for why it is not running, or None if it runs or has ended."""
         if self.state == "RUNNING" or not self.alive:

@@ -86,7 +86,7 @@ class SiteExecutor(Executor):
             self._blame(
                 job, Fault(cause=f"Slurm refused it. {' '.join(said.split())}", mistake=True)
             )
-        if (faults := self._faults(job)) and all(fault.mistake for fault in faults):
+        if (faults := self._faults(job)) and all(one.mistake and not one.machine for one in faults):
             job.attempt = job.restart_times + 1
         super().report_job_error(job_info, msg=msg, **others)
 
@@ -110,13 +110,13 @@ class SiteExecutor(Executor):
                     self._note(info.job, str(error))
                 yield info
             return
-        alive = {entry.comment: entry for entry in queue.values() if entry.alive}
+        at_work = {entry.comment: entry.id for entry in queue.values() if entry.at_work}
         full: set[bool] = set()  # whether Slurm has just refused a job with a GPU, or one without
         for info in active_jobs:
             job = info.job
-            # An sbatch that timed out may have submitted the job all the same.
-            if twin := alive.get(f"rule_{job.name}_wildcards_{self._planned(job)[0].name}"):
-                info.external_jobid = twin.id
+            if not info.external_jobid:  # An sbatch that timed out may have worked all the same.
+                comment = f"rule_{job.name}_wildcards_{self._planned(job)[0].name}"
+                info.external_jobid = at_work.get(comment)
             if info.external_jobid:
                 if not self._settled(info, queue.get(info.external_jobid)):
                     yield info
@@ -137,7 +137,7 @@ class SiteExecutor(Executor):
     def _settled(self, info: Any, entry: slurm.Entry | None) -> bool:
         """Act on a job if it has ended, and say whether it has."""
         job, number = info.job, info.external_jobid
-        if not (entry and entry.alive) and self._finished(info):
+        if not (entry and entry.at_work) and self._finished(info):
             return True
         entry = entry or slurm.accounted(number, self._submitted_job_clusters)
         self._note(job, entry.waits_for if entry else None)

@@ -22,6 +22,7 @@ _RUN = ".work/run.json"
 class Fault(BaseModel):
     cause: str
     mistake: bool = False  # whether the user can put it right
+    machine: bool = False  # whether more memory or another node may do so too
 
 
 ORPHANED = Fault(cause="the run that started it has ended")

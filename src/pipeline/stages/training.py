@@ -1,8 +1,8 @@
 """A training job. It stores its work as it goes, and a piece that fails spares the others."""
 
+import gc
 import os
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -33,6 +33,7 @@ from pipeline.record.files import DamagedError, read_arrays, slug, write_arrays
 from pipeline.record.schema import Arm, Digests
 from pipeline.record.store import Record
 from pipeline.stages.jobs import Attempt, Job, has_result
+from pipeline.stages.worker import fault_event
 
 SAVE_SECONDS = 60  # of resamples, at most, are lost when a job is killed
 JOINT_VALUES = 1 << 22  # in the training rows of the searches that advance together
@@ -183,6 +184,8 @@ class Training:
     def _sparing(self, piece: int | None) -> Iterator[None]:
         """Record a piece's error and go on. That of several is dropped, as each then runs alone."""
         self.attempt.tell(piece=piece)
+        if self.errors:
+            gc.collect()
         try:
             yield
         except StopError:
@@ -190,10 +193,9 @@ class Training:
         except Exception as error:
             if piece is not None:
                 self.errors[piece] = error
-                if not (mistake := isinstance(error, InputError)):
-                    traceback.print_exc()
-                cause = str(error) if mistake else f"{type(error).__name__}: {error}"
-                self.attempt.tell(failed=piece, cause=cause, mistake=mistake)
+                self.attempt.tell(failed=piece, **fault_event(error))
+            # Its frames hold what the failed fit allocated, and the next fit may need the room.
+            error.__traceback__ = error.__context__ = error.__cause__ = None
 
     def _tune(self, pieces: list[int]) -> None:
         record, searches = self.record, {}

@@ -23,7 +23,7 @@ from typing import Any
 
 import psutil
 
-from pipeline.errors import MISTAKE, InputError
+from pipeline.errors import MISTAKE, InputError, MachineError
 
 Event = dict[str, Any]
 _PR_SET_CHILD_SUBREAPER = 36
@@ -118,6 +118,15 @@ def _fork_guard() -> None:
 ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LOKY_MAX_CPU_COUNT")
 
 
+def fault_event(error: Exception) -> Event:
+    """Describe an error as the fields of a `Fault`, and log its traceback if it is unexpected."""
+    if isinstance(error, InputError):
+        return {"cause": str(error), "mistake": True, "machine": isinstance(error, MachineError)}
+    with suppress(OSError):  # The disk may be full.
+        traceback.print_exception(error)
+    return {"cause": f"{type(error).__name__}: {error}"}
+
+
 def main() -> None:
     # Before the libraries load. It also holds for those that load later.
     os.environ.update(dict.fromkeys(ONE_THREAD, "1"))
@@ -142,12 +151,8 @@ def main() -> None:
         task, ending = tasks.get(), {}
         try:
             _run(task, tell)
-        except InputError as error:
-            ending = {"cause": str(error), "mistake": True}
         except Exception as error:
-            ending = {"cause": f"{type(error).__name__}: {error}", "mistake": False}
-            with suppress(OSError):  # The disk may be full.
-                traceback.print_exc()
+            ending = fault_event(error)
         with suppress(OSError):
             if ending:
                 print(f"{MISTAKE}{ending['cause']}", file=sys.stderr)

@@ -16,6 +16,7 @@ from torch import Tensor
 from torch._functorch import vmap
 from torch.overrides import TorchFunctionMode
 
+from pipeline.errors import lacks_memory
 from pipeline.seeds import generator
 
 # Held while a user's code has the use of something that all threads share.
@@ -91,7 +92,9 @@ class Noise:
             fits = torch.arange(len(tensors[0]), device=self.device)
             try:
                 return _mapped(function, fits, *tensors)
-            except RuntimeError:  # A real mistake is raised again below.
+            except RuntimeError as error:  # A real mistake is raised again below.
+                if lacks_memory(error):  # Calls apart would draw other numbers.
+                    raise
                 self.apart.add(name)
         results = []
         for fit, (stream, *arguments) in enumerate(zip(self.streams, *tensors, strict=False)):
