@@ -30,6 +30,12 @@ EXPERIMENT = {
     "tuning": {"trials": 4},
     "resampling": {"repeats": 0},
 }
+# Every method searches the default space.
+SEARCHING = {
+    "methods": {f"m{n}": {"base": "ncl", "space": {"n_members": n}} for n in range(2, 14)},
+    "space": {},
+    "tuning": {"trials": 30},
+}
 RUN = ("run", "scale.yaml", "--out", "out", "--cores", 1, "--")
 COMMANDS = {
     "Planning": (*RUN, "--dry-run"),
@@ -40,10 +46,10 @@ COMMANDS = {
 }
 
 
-def generate(home: Path, n_datasets: int) -> int:
+def generate(home: Path, n_datasets: int, experiment: dict = EXPERIMENT) -> int:
     """Write an experiment file and its finished record, and return the number of jobs."""
     datasets = {f"data{index}": {"base": "friedman"} for index in range(n_datasets)}
-    (home / "scale.yaml").write_text(yaml.safe_dump(EXPERIMENT | {"datasets": datasets}))
+    (home / "scale.yaml").write_text(yaml.safe_dump(experiment | {"datasets": datasets}))
     session = open_session(str(home / "scale.yaml"), home / "out")
     session.begin()
     record = session.record
@@ -58,18 +64,20 @@ def generate(home: Path, n_datasets: int) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("datasets", type=int, nargs="*", default=[10, 100], help="their numbers")
-    counts = parser.parse_args().datasets
-    with (
-        tempfile.TemporaryDirectory() as scratch
-    ):  # The kernel is compiled before any clock starts.
-        generate(Path(scratch), 1)
+    parser.add_argument("--searches", action="store_true", help="give every method 30 trials")
+    options = parser.parse_args()
+    experiment = EXPERIMENT | SEARCHING if options.searches else EXPERIMENT
+    # The kernel is compiled before any clock starts.
+    with tempfile.TemporaryDirectory() as scratch:
+        generate(Path(scratch), 1, experiment)
         measure(*COMMANDS["Planning and jobs"], folder=Path(scratch))
     print("Each command's CPU seconds and peak memory.\n")
     print(f"| Datasets | Jobs | {' | '.join(COMMANDS)} | MLflow's files |")
     print("|--:" * (len(COMMANDS) + 3) + "|")
-    for count in counts:
+    for count in options.datasets:
         with tempfile.TemporaryDirectory() as scratch:
-            print(f"| {count} | {generate(home := Path(scratch), count):,} |", end="", flush=True)
+            n_jobs = generate(home := Path(scratch), count, experiment)
+            print(f"| {count} | {n_jobs:,} |", end="", flush=True)
             for words in COMMANDS.values():
                 _, seconds, peak = measure(*words, folder=home)
                 print(f" {seconds:.1f} s, {peak:,.0f} MB |", end="", flush=True)

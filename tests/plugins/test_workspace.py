@@ -187,7 +187,7 @@ def test_a_logged_model_holds_its_files_or_says_which_it_lacks(tmp_path, listed)
         **PLAIN,
     )
     (tmp_path / "net.txt").unlink()
-    (arm,), model = record.plan.arms, planned_runs(Results(record))[0].model
+    (arm,), model = record.plan.arms, next(planned_runs(Results(record))).model
     outcome = record.read_outcome(arm, 0)
     if listed:
         predicted = model.predict(rows.iloc[outcome.test_rows])

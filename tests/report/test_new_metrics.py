@@ -76,7 +76,7 @@ def test_the_highest_score_wins_where_higher_is_better(tmp_path, add_first):
     assert "is above every published value on 1 of 1" in page
     assert (record.folder / "tables" / "summary_rmse.md").exists()
     assert load_results(record.folder)["sweep_s"]["test_skill"].max() == pytest.approx(9)
-    assert planned_runs(Results(record))[0].metrics["skill"] == pytest.approx(10 - 15.2 / 3)
+    assert next(planned_runs(Results(record))).metrics["skill"] == pytest.approx(10 - 15.2 / 3)
     other = record_of(tmp_path / "two")
     assert "Above 0 favours" in side_by_side([record.folder, other.folder])[1].caption
 
@@ -102,7 +102,7 @@ def test_a_method_without_the_deciding_metric_is_named_and_not_placed(tmp_path, 
     assert by_metric([comparison])[0].methods == ["bagging", "independent"]
     assert comparison.verdicts["ncl"][2:4] == ("unsure", None)
     assert summary_table([comparison]).frame["ncl"].item() == "–"
-    assert "skill" not in planned_runs(results)[-4].metrics
+    assert "skill" not in [*planned_runs(results)][-4].metrics
 
 
 def test_a_deciding_metric_that_no_method_has_gives_a_report(tmp_path, add_first):

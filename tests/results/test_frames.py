@@ -1,5 +1,6 @@
 """The tables, against plain loops over the stored predictions."""
 
+import tracemalloc
 from itertools import combinations
 
 import numpy as np
@@ -10,7 +11,8 @@ from scipy import special, stats
 from sklearn import metrics
 
 from pipeline import load_results
-from pipeline.record.schema import Sweep
+from pipeline.record.schema import Plan, Sweep
+from pipeline.results.frames import Results
 
 
 def outcomes(record, data, method):
@@ -130,3 +132,24 @@ def test_other_datasets_and_methods_change_no_row(tmp_path, tables):
         if name in ("summary", "scores", "decomposition", "diversity"):
             whole = tables[name].query("dataset == 'houses' and method == 'ncl'")
             pd.testing.assert_frame_equal(frame, whole.reset_index(drop=True), check_exact=True)
+
+
+def test_a_copy_of_a_plan_finds_its_own_headline_arms(record):
+    plan, point = record.plan, record.plan.arms[-1]
+    found = plan.headline(point)
+    assert (found.dataset, found.method, found.sweep) == (point.dataset, point.method, "")
+    assert plan == Plan(**plan.model_dump())
+    changed = tuple(arm.model_copy(update={"n_trials": 99}) for arm in plan.arms)
+    assert plan.model_copy(update={"arms": changed}).headline(point).n_trials == 99
+
+
+def test_trials_are_held_in_little_memory(tmp_path):
+    record = make_record(tmp_path, methods=["ncl"], trials=200, repeats=0)
+    results = Results(record)
+    tracemalloc.start()
+    arms = results.arms
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 500 * len(results.trials)  # As objects, they take 2,500 bytes each.
+    for result in arms:
+        assert dict(result.searches) == {at: record.read_trials(result.arm, at) for at in range(3)}

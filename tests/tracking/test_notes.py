@@ -133,7 +133,7 @@ def test_a_method_that_leaves_and_returns_has_its_runs_back(record):
 
 def test_a_run_as_the_first_release_logged_it_gains_the_new_keys_in_place(record):
     """That release put tuned settings under `first_split.`, and kept no list of its names."""
-    planned = planned_runs(Results(record))[0]
+    planned = next(planned_runs(Results(record)))
     store = sync.Store.of(record.folder)
     with sync.connect(store) as client:
         experiment = sync.find_experiment(client, store, "made-up", record.identity)

@@ -237,7 +237,7 @@ def test_a_server_on_postgresql_holds_what_a_local_store_does(
         client, split = client_of(uri), "houses · ncl · split 0"
         assert_equal(*(history(at, runs_of(at)[split], "trials/value") for at in (uri, folder)))
         experiment = runs_of(uri)[split].info.experiment_id
-        for view in planned_views(record.plan, planned_runs(Results(record))):
+        for view in planned_views(record.plan, [*planned_runs(Results(record))]):
             order = [f"{view.order} {'ASC' if view.ascending else 'DESC'}"]
             rows = client.search_runs([experiment], view.search, order_by=order)
             local = client_of(folder).search_runs(["1"], view.search, order_by=order)

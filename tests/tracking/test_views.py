@@ -15,7 +15,7 @@ from pipeline.tracking.views import planned_views
 
 def saved_views(folder, **options):
     record = make_record(folder, methods=["ncl"], **options)
-    views = planned_views(record.plan, planned_runs(Results(record)))
+    views = planned_views(record.plan, [*planned_runs(Results(record))])
     assert len({view.key for view in views}) == len(views)
     return {view.title: view.saved for view in views}
 

@@ -50,7 +50,8 @@ def to_csv(frame: pd.DataFrame) -> str:
     columns = [_csv_cells(column) for _, column in frame.items()]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([map(inert, frame.columns), *zip(*columns, strict=True)])
+    writer.writerow(map(inert, frame.columns))
+    writer.writerows(zip(*columns, strict=True))
     return text.getvalue()
 
 

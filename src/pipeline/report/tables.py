@@ -16,7 +16,7 @@ from pipeline.record.versions import FIRST_VALUES
 from pipeline.results.comparisons import PAIR_COLUMNS, Comparison, MetricGroup, Verdict, by_metric
 from pipeline.results.frames import DECOMPOSITION, Results, decomposition_row, headline
 from pipeline.results.reduction import Reduction, Row
-from pipeline.results.settings import is_number, spread_params
+from pipeline.results.settings import is_number, spread_params, with_settings
 
 Tables = dict[str, pd.DataFrame]
 _NETWORK_SETTINGS = {*FIRST_VALUES, "gamma"}
@@ -45,7 +45,7 @@ def csv_tables(results: Results, studies: Sequence[Block]) -> Tables:
         "paired": _paired(results.comparisons),
         "ranks": _ranks(groups),
         "rank_tests": _rank_tests(groups),
-        "trials": spread_params(_with_points(results, results.trials)),
+        "trials": with_settings(_with_points(results, results.trials), results.trial_settings()),
         "edges": _with_points(results, results.edges),
         "importance": headline(results.importance),
         "checkpoints": _with_points(results, results.checkpoints),

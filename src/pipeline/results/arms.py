@@ -13,6 +13,7 @@ from pipeline.analysis.significance import Estimate, Paired, mean_interval, pair
 from pipeline.errors import InputError, unknown
 from pipeline.record.schema import Arm, Component, Dataset, MethodSpec, Params, Plan, Trial
 from pipeline.results.reduction import Reduction, Row, SplitScores
+from pipeline.results.searches import importance
 
 Scores = Mapping[int, float]  # by split
 
@@ -78,7 +79,7 @@ class ArmResult(ArmScores):
 
     splits: dict[int, Reduction]  # the outcomes that can be read
     absent: dict[int, str]  # why each of the others cannot
-    searches: dict[int, list[Trial]]  # empty if the arm searches nothing
+    searches: Mapping[int, list[Trial]]  # empty if the arm searches nothing
     index: int  # the arm's position in the plan
 
     @cached_property
@@ -103,6 +104,10 @@ class ArmResult(ArmScores):
             for one in components
             if one.source is not None
         ]
+
+    @cached_property
+    def importance(self) -> dict[str, float]:
+        return importance(self)
 
     @property
     def tuning_metric(self) -> Metric:

@@ -13,14 +13,14 @@ from pipeline.data.checks import copied_rows
 from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.record.files import DamagedError
-from pipeline.record.schema import Arm, Outcome, Trial
+from pipeline.record.schema import Arm, Outcome, Params
 from pipeline.record.store import Record
 from pipeline.record.versions import RISEN, outdated_parts
 from pipeline.results.arms import ArmResult
 from pipeline.results.comparisons import Comparison, comparisons_of, deciding
 from pipeline.results.leaderboard import Leaderboard
 from pipeline.results.reduction import ENDS, TERMS, Reduction, Row, reduce_outcome
-from pipeline.results.searches import edges, importance
+from pipeline.results.searches import Searches, edges, pack
 from pipeline.results.settings import value_order
 
 KEYS = ("arm", "sweep", "dataset", "method")
@@ -48,25 +48,13 @@ class Results:
         self.plan = record.plan
 
     @cached_property
-    def searches(self) -> dict[int, dict[int, list[Trial]]]:
-        """The trials within the budget, by arm and split."""
-        files: dict[Path, list[Trial]] = {}
-        searches: dict[int, dict[int, list[Trial]]] = {}
-        for index, arm in enumerate(self.plan.arms):
-            searches[index] = {}
-            for split in range(arm.n_splits if arm.n_trials else 0):
-                if (path := self.record.trials_path(arm, split)) not in files:
-                    files[path] = self.record.read_trials(arm, split, limited=False)
-                searches[index][split] = files[path][: arm.n_trials]
-        return searches
-
-    @cached_property
     def arms(self) -> list[ArmResult]:
         """Every planned arm, in the order of the frames' rows."""
         files: dict[Path, Reduction | str] = {}
+        trials: dict[Path, bytes] = {}
         arms = []
         for index, arm in sorted(enumerate(self.plan.arms), key=lambda item: _order(item[1])):
-            splits, absent = {}, {}
+            splits, absent, packed = {}, {}, {}
             for split in range(arm.n_splits):
                 if (path := self.record.outcome_path(arm, split)) not in files:
                     files[path] = self._reduce(arm, split)
@@ -74,8 +62,12 @@ class Results:
                     absent[split] = read
                 else:
                     splits[split] = read
+                if arm.n_trials:
+                    if (path := self.record.trials_path(arm, split)) not in trials:
+                        trials[path] = pack(self.record.read_trials(arm, split, limited=False))
+                    packed[split] = trials[path]
             about = arm, self.plan.datasets[arm.dataset], self.plan.methods[arm.method]
-            arms.append(ArmResult(*about, splits, absent, self.searches[index], index))
+            arms.append(ArmResult(*about, splits, absent, Searches(packed, arm.n_trials), index))
         return arms
 
     @cached_property
@@ -217,15 +209,21 @@ class Results:
 
     @cached_property
     def trials(self) -> pd.DataFrame:
-        """Each trial's searched settings and its `value`, which is NaN unless it finished."""
+        """Each trial's `value`, which is NaN unless it finished."""
         return self._by_arm(
-            ("split", "number", "value", "work", "params"),
+            ("split", "number", "value", "work"),
             lambda result: [
-                (split, trial.number, trial.value, trial.work, trial.params | trial.chosen)
+                (split, trial.number, trial.value, trial.work)
                 for split, trials in result.searches.items()
                 for trial in trials
             ],
         ).astype({"value": float})
+
+    def trial_settings(self) -> Iterator[Params]:
+        """Yield the searched settings of each row of `trials`."""
+        for result in self.arms:
+            for trials in result.searches.values():
+                yield from (trial.params | trial.chosen for trial in trials)
 
     @cached_property
     def blends(self) -> pd.DataFrame:
@@ -261,7 +259,7 @@ class Results:
         """How much each searched setting mattered to a headline arm, as shares that sum to 1."""
         return self._by_arm(
             ("setting", "importance"),
-            lambda result: () if result.arm.sweep else importance(result).items(),
+            lambda result: () if result.arm.sweep else result.importance.items(),
         )
 
     @cached_property

@@ -2,10 +2,13 @@
 
 import json
 import math
+import pickle
 import pkgutil
 import warnings
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -24,6 +27,35 @@ if TYPE_CHECKING:
 EDGE = 0.05  # of a range, on the scale that it was searched on
 FEWEST_TRIALS = 10  # for an importance
 _STEP = 1e-6  # beyond the end of a range, as a share of its value
+
+
+@dataclass(frozen=True, eq=False)
+class Searches(Mapping[int, list[Trial]]):
+    """An arm's trials within its budget, by split.
+
+    They are held packed, since as objects a large experiment's trials take gigabytes.
+    """
+
+    packed: Mapping[int, bytes]  # from `pack`
+    budget: int
+
+    def __getitem__(self, split: int) -> list[Trial]:
+        return _unpack(self.packed[split])[: self.budget]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.packed)
+
+    def __len__(self) -> int:
+        return len(self.packed)
+
+
+def pack(trials: list[Trial]) -> bytes:
+    return zlib.compress(pickle.dumps(trials), level=1)
+
+
+@lru_cache(maxsize=64)  # A view comes back to one arm's searches several times.
+def _unpack(packed: bytes) -> list[Trial]:
+    return pickle.loads(zlib.decompress(packed))
 
 
 class Axis(NamedTuple):
@@ -177,14 +209,12 @@ def _is_share(dimension: Dimension) -> bool:
     return dimension.low >= (0.1 if dimension.scale == "log" else 0)
 
 
-@lru_cache(maxsize=256)  # for the table and the figure
 def importance(result: "ArmResult") -> dict[str, float]:
     """Average each setting's share by Optuna's PED-ANOVA over the searches that are long enough.
 
     The result is empty if there is no such search, or only one setting.
     """
-    searches = result.searches.values()
-    scored = [_scored(trials, result.tuning_metric) for trials in searches]
+    scored = [_scored(trials, result.tuning_metric) for trials in result.searches.values()]
     scored = [trials for trials in scored if len(trials) >= FEWEST_TRIALS]
     arm = result.arm
     if len(arm.search) < 2 or not scored:

@@ -1,5 +1,6 @@
 """Sorting and tabulating the values of settings, which may be of any type."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -38,11 +39,21 @@ def spread_params(frame: pd.DataFrame) -> pd.DataFrame:
     Values keep their types, and a setting that does not apply is None. One that has the name of
     another column gets the prefix `setting_`.
     """
-    columns = {}
-    for name in sorted({name for params in frame["params"] for name in params}):
-        values = pd.Series([params.get(name) for params in frame["params"]], frame.index, object)
-        columns[f"setting_{name}" if name in frame else name] = values
-    return pd.concat([frame.drop(columns="params"), pd.DataFrame(columns, frame.index)], axis=1)
+    return with_settings(frame, frame["params"]).drop(columns="params")
+
+
+def with_settings(frame: pd.DataFrame, rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
+    """Add each row's settings as `spread_params` does, holding only one of the dicts at a time."""
+    values = defaultdict[str, list[Any]](lambda: [None] * len(frame))
+    for at, params in enumerate(rows):
+        for name, value in params.items():
+            values[name][at] = value
+    taken = {*frame, "params"}
+    columns = {
+        f"setting_{name}" if name in taken else name: pd.Series(values[name], frame.index, object)
+        for name in sorted(values)
+    }
+    return pd.concat([frame, pd.DataFrame(columns, frame.index)], axis=1)
 
 
 def point_columns(frame: pd.DataFrame) -> list[str]:

@@ -69,7 +69,7 @@ class PlannedRun:
         return digest([contents, files, self.model_digest])[:32]
 
 
-def planned_runs(results: Results, beside: Sequence[Plan] = ()) -> list[PlannedRun]:
+def planned_runs(results: Results, beside: Sequence[Plan] = ()) -> Iterator[PlannedRun]:
     """Plan a run for each result so far, parents first. Colours differ from those `beside` too."""
     record, looks = results.record, joint_looks([results.plan, *beside])
     rows_of = cache(lambda dataset: describe_rows(record, results.plan.datasets[dataset]))
@@ -77,15 +77,14 @@ def planned_runs(results: Results, beside: Sequence[Plan] = ()) -> list[PlannedR
     for result in results.arms:
         pairs.setdefault((result.arm.dataset, result.arm.method), []).append(result)
     trials = results.plan.tracking.trials
-    children = {pair: list(_children(arms, trials)) for pair, arms in pairs.items()}
-    runs: list[PlannedRun] = []
-    for pair, figures in _figures(record.folder, [one for one in pairs if children[one]]).items():
+    begun = [pair for pair, arms in pairs.items() if any(_children(arms, trials))]
+    for pair, figures in _figures(record.folder, begun).items():
         parent, model = _method_run(pairs[pair]), _model(record, pairs[pair][0], rows_of)
-        for run in (replace(parent, files=parent.files | figures, model=model), *children[pair]):
+        parent = replace(parent, files=parent.files | figures, model=model)
+        for run in (parent, *_children(pairs[pair], trials)):
             # Trials are compared within a method, so they have no colour of ours.
             colour = {} if run.tags["kind"] == "trial" else {COLOUR: looks[pair[1]].color}
-            runs.append(replace(run, tags=run.tags | colour))
-    return runs
+            yield replace(run, tags=run.tags | colour)
 
 
 def _model(record: Record, result: ArmResult, rows_of: Callable[[str], Row]) -> StoredModel | None:

@@ -9,8 +9,9 @@ import math
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from zlib import crc32
 
@@ -87,7 +88,7 @@ class Tracked:
     """A tracked experiment, its runs and views, and a line that says what changed."""
 
     experiment: str  # its id
-    runs: list[PlannedRun]
+    runs: list[PlannedRun]  # without their histories, files and models
     views: list[View]
     account: str
 
@@ -103,18 +104,17 @@ def synchronise(
     """Update the experiment with this identity from a results folder. A `name` renames it."""
     with connect(store) as client:
         record = Record(folder)  # Read only now: the wait for the lock may have been long.
-        runs = planned_runs(Results(record), beside)
         experiment = client.get_experiment(
             find_experiment(client, store, name or record.plan.name, identity, rename=bool(name))
         )
         update = _Update(client, store, experiment)
-        update.carry_out(runs)
+        runs = update.carry_out(planned_runs(Results(record), beside))
         views = planned_views(record.plan, runs)
         save_views(client, experiment.experiment_id, views)
     changes = ", ".join(f"{update.counts[what]} {what}" for what in _CHANGES if update.counts[what])
     account = f"MLflow experiment {experiment.name!r} in {store} has {len(runs)} runs: "
     account += changes or "there are no results yet"
-    if any(run.model for run in runs) and not update.artifacts.lists_models:
+    if update.has_models and not update.artifacts.lists_models:
         account += _NO_MODEL_LIST
     return Tracked(experiment.experiment_id, runs, views, account)
 
@@ -124,25 +124,35 @@ class _Update:
 
     def __init__(self, client: MlflowClient, store: Store, experiment: Experiment) -> None:
         self.counts: Counter[str] = Counter()
+        self.has_models = False
         self.artifacts = Artifacts(client, experiment.experiment_id)
         self._client, self._store = client, store
         self._writer = (BulkWriter if store.database else ClientWriter)(client, experiment)
         self._ids: dict[str, str] = {}  # of the runs that are up to date, by key
+        # A run leaves this once it is kept.
         self._logged = our_runs(client, experiment.experiment_id, view=ViewType.ALL)
 
-    def carry_out(self, runs: Sequence[PlannedRun]) -> None:
-        """Add and amend runs, and only then delete old ones, so an interruption loses no note."""
-        for depth in sorted({run.key.count("/") for run in runs}):  # A key extends its parent's.
-            new = [run for run in runs if run.key.count("/") == depth and not self._keep(run)]
-            for start in range(0, len(new), _RUNS_A_BATCH):
-                self._add(new[start : start + _RUNS_A_BATCH])
+    def carry_out(self, planned: Iterator[PlannedRun]) -> list[PlannedRun]:
+        """Add and amend runs, and only then delete old ones, so an interruption loses no note.
+
+        It holds a batch of runs at a time, and returns them without what no view needs.
+        """
+        outlines = []
+        while runs := list(islice(planned, _RUNS_A_BATCH)):
+            depths = [run.key.count("/") for run in runs]  # A key extends its parent's.
+            for depth in sorted(set(depths)):
+                level = [run for run, at in zip(runs, depths, strict=True) if at == depth]
+                if new := [run for run in level if not self._keep(run)]:
+                    self._add(new)
+            self.has_models |= any(run.model for run in runs)
+            outlines += [replace(run, histories={}, files={}, model=None) for run in runs]
         for key, namesakes in self._logged.items():
             for logged in namesakes:
-                if logged.info.run_id != self._ids.get(key):
-                    self._retire(logged)
-                    self.counts["removed"] += _is_active(logged) and key not in self._ids
-        earlier = {old.info.run_id for group in self._logged.values() for old in group}
-        self.artifacts.prune_models(earlier - {*self._ids.values()})
+                self._retire(logged)
+                self.counts["removed"] += _is_active(logged) and key not in self._ids
+        retired = {old.info.run_id for group in self._logged.values() for old in group}
+        self.artifacts.prune_models(retired)
+        return outlines
 
     def _retire(self, logged: Run) -> None:
         """Delete a run, with a name that says so. MLflow renames only an active run."""
@@ -156,7 +166,7 @@ class _Update:
 
     def _keep(self, run: PlannedRun) -> bool:
         """Update a logged run whose numbers still stand, and return whether there was one."""
-        for logged in self._logged.get(run.key, []):
+        for at, logged in enumerate(self._logged.get(run.key, [])):
             if self._is_current(logged, run):
                 self.counts["unchanged"] += 1
                 parent = self._ids.get(run.parent)
@@ -168,6 +178,7 @@ class _Update:
             else:
                 continue
             self._ids[run.key] = logged.info.run_id
+            del self._logged[run.key][at]
             return True
         return False
 

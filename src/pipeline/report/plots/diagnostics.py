@@ -9,7 +9,7 @@ from pipeline.display.text import label
 from pipeline.record.files import slug
 from pipeline.record.schema import Dataset
 from pipeline.results.arms import ArmResult
-from pipeline.results.searches import FEWEST_TRIALS, importance
+from pipeline.results.searches import FEWEST_TRIALS
 
 
 def tuning_figure(arms: list[ArmResult], looks: figures.Looks) -> list[FigureBlock]:
@@ -20,8 +20,8 @@ def tuning_figure(arms: list[ArmResult], looks: figures.Looks) -> list[FigureBlo
             whole = [trials for trials in result.searches.values() if len(trials) == longest]
             searches[result.arm.method] = [[trial.value for trial in trials] for trials in whole]
             metrics[result.arm.method] = result.tuning_metric
-            if by_setting := importance(result):
-                shares[result.arm.method] = by_setting
+            if result.importance:
+                shares[result.arm.method] = result.importance
     if not searches:
         return []
 
