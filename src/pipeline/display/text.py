@@ -37,12 +37,13 @@ class Direction(NamedTuple):
 
     best: str
     ahead: str
+    behind: str
 
 
 def direction(metric: Metric) -> Direction:
     if metric.higher_is_better:
-        return Direction("highest", "above")
-    return Direction("lowest", "below")
+        return Direction("highest", "above", "below")
+    return Direction("lowest", "below", "above")
 
 
 def label(name: str, dataset: Dataset | None = None) -> str:

@@ -136,7 +136,7 @@ def _bars_note(rows: pd.DataFrame, width: str) -> str:
 
 
 def _finding(method: str, metric: Metric, rows: pd.DataFrame) -> str:
-    *_, ahead, behind = direction(metric)
+    _, ahead, behind = direction(metric)
     rows = rows.assign(**{name: rows[name].map(metric.as_error) for name in ("ours", "published")})
     sentences = []
     for source, values in rows.groupby("source", sort=False):
