@@ -187,7 +187,7 @@ def evaluate(
         fit_cpu_seconds=fit_cpu_seconds,
         predict_seconds=predict_seconds,
         resample_seconds=resample_seconds,
-        provenance=provenance(*predictor.libraries),
+        provenance=provenance(*predictor.libraries, gpu=arm.cost.gpu),
         model=model,
     )
     arrays["final_weights"] = final.weights

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import platform
+import re
 import subprocess
 import time
 from collections.abc import Collection
@@ -16,6 +17,18 @@ PACKAGE = Path(__file__).parents[1]
 VIEWS = ("results", "display", "studies", "report", "tracking")  # No training job runs these.
 CODE_AT_START = ".work/code"  # in a results folder: `code_digest()` when the run began
 _PACKAGES = ("numpy", "scipy", "numba", "torch", "scikit-learn", "optuna", "pandas")
+# The variables that make a numerical library choose other instructions, or sum in another order.
+_VARIABLES = (
+    *("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX", "NUMBA_OPT"),
+    *("NPY_DISABLE_CPU_FEATURES", "NPY_ENABLE_CPU_FEATURES", "GLIBC_TUNABLES"),
+    *("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "MKL_CBWR", "MKL_ENABLE_INSTRUCTIONS"),
+    *("ATEN_CPU_CAPABILITY", "ONEDNN_MAX_CPU_ISA"),
+    *("CUBLAS_WORKSPACE_CONFIG", "NVIDIA_TF32_OVERRIDE"),
+)
+_CPU_INFO = Path("/proc/cpuinfo")
+# Virtual machines give many generations one name, and these numbers tell them apart.
+_MODEL_NUMBERS = ("cpu family", "model", "CPU implementer", "CPU part")
+_VECTOR_SETS = re.compile(r"\b(?:avx|avx2|avx512f|fma|asimd|sve|sve2)\b")
 _providers = cache(metadata.packages_distributions)
 
 
@@ -38,7 +51,7 @@ def _digest_of(files: tuple[tuple[str, int, int], ...]) -> str:
 
 
 @cache
-def provenance(*modules: str) -> Provenance:
+def provenance(*modules: str, gpu: bool = False) -> Provenance:
     """Describe this process, with the versions of the libraries that provide these modules too."""
     packages = {name: metadata.version(name) for name in _PACKAGES} | library_versions(modules)
     return Provenance(
@@ -47,6 +60,7 @@ def provenance(*modules: str) -> Provenance:
         code=code_digest(),
         packages={"python": platform.python_version()} | packages,
         hardware=hardware(),
+        machine=machine(gpu=gpu),
     )
 
 
@@ -63,11 +77,46 @@ def cpu_time() -> float:
 
 
 def hardware() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    processor = names[0] if names else platform.processor()
+    processor = _cpu_info().get("model name") or platform.processor()
     return f"{processor} ({platform.machine()}, {os.cpu_count()} cores, {platform.system()})"
+
+
+def machine(*, gpu: bool) -> dict[str, str]:
+    """Name the things in this machine and its environment that can change a result's rounding."""
+    info = _cpu_info()
+    name = info.get("model name") or platform.processor() or platform.machine()
+    numbers = (f"{key} {info[key]}" for key in _MODEL_NUMBERS if key in info)
+    flags = info.get("flags") or info.get("Features", "")
+    found = {
+        "processor": ", ".join([name, *numbers]),
+        "instruction set": " ".join([platform.machine(), *sorted(_VECTOR_SETS.findall(flags))]),
+        "system": " ".join([platform.system(), *platform.libc_ver()]).strip(),
+    }
+    if gpu:
+        import torch
+
+        names = {torch.cuda.get_device_name(at) for at in range(torch.cuda.device_count())}
+        found["GPU"] = ", ".join(sorted(names)) or "none that torch sees"
+    return found | {name: os.environ[name] for name in _VARIABLES if name in os.environ}
+
+
+def changes(then: Provenance, now: Provenance) -> list[str]:
+    """Say what differs between two processes, of all that can change a number."""
+    old, new = then.packages | then.machine, now.packages | now.machine
+    if not then.machine:  # Earlier releases recorded only this much of it.
+        old["hardware"], new = then.hardware, now.packages | {"hardware": now.hardware}
+    return [
+        f"{name} was {old.get(name, 'not set')!r} and is {new.get(name, 'not set')!r}"
+        for name in old | new
+        if old.get(name) != new.get(name) and (name in old or name not in now.packages)
+    ] + (["nclbench's code has changed"] if then.code != now.code else [])
+
+
+def _cpu_info() -> dict[str, str]:
+    """Read what Linux says of the first processor."""
+    first = _CPU_INFO.read_text().partition("\n\n")[0] if _CPU_INFO.exists() else ""
+    pairs = (line.partition(":") for line in first.splitlines())
+    return {key.strip(): value.strip() for key, _, value in pairs}
 
 
 def _commit() -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pipeline.analysis.metrics import METRICS
 from pipeline.experiment.predictor import trial_errors
-from pipeline.experiment.provenance import cpu_time
+from pipeline.experiment.provenance import cpu_time, provenance
 from pipeline.experiment.search import block_size, is_pruned, next_block
 from pipeline.experiment.splits import Fold, Split
 from pipeline.experiment.validation import Candidate, Validation, validate
@@ -111,7 +111,11 @@ def advance(searches: Sequence[Search], method: Method, threads: int = 1) -> Non
     cpu_seconds = (cpu_time() - cpu_started) / max(1, len(candidates))
     for proposal in proposals:
         search = proposal.search
-        search.add(proposal, proposal.known or search.as_trial(next(results), seconds, cpu_seconds))
+        trial, held_out = proposal.known or search.as_trial(next(results), seconds, cpu_seconds)
+        if not (search.trials or proposal.known):
+            made = provenance(*method.spec.libraries, gpu=search.arm.cost.gpu)
+            trial = trial.model_copy(update={"provenance": made})
+        search.add(proposal, (trial, held_out))
 
 
 def shared_trials(record: Record, arm: Arm, split: int) -> Lookup:

@@ -375,6 +375,15 @@ class Calibration(Frozen):
         return self.scale * variances + self.floor
 
 
+class Provenance(Frozen):
+    version: str
+    commit: str  # empty outside a checkout; ends in "+" if files had changed since
+    code: str  # a digest of the code that trains
+    packages: dict[str, str]  # ours, and the method's libraries
+    hardware: str  # the machine's description, for a reader
+    machine: dict[str, str] = {}  # by name, the things in it that can change rounding
+
+
 class Trial(Frozen):
     number: int
     params: dict[str, Any]  # the searched settings
@@ -393,6 +402,7 @@ class Trial(Frozen):
     cpu_seconds: float | None = None
     versions: dict[str, int] = {}  # of the parts that made it
     reads: Digests = {}  # the user's files that it read in place
+    provenance: Provenance | None = None  # of a search's first block, which `verify` trains again
 
 
 @dataclass(frozen=True, eq=False)
@@ -425,14 +435,6 @@ class Selection(Frozen):
     candidates: str  # a digest of those that are stored
     seconds: float
     cpu_seconds: float
-
-
-class Provenance(Frozen):
-    version: str
-    commit: str  # empty outside a checkout; ends in "+" if files had changed since
-    code: str  # a digest of the code that trains
-    packages: dict[str, str]  # ours, and the method's libraries
-    hardware: str
 
 
 class Metadata(Frozen):

@@ -188,6 +188,7 @@ class Outline:
                 f"{made['commit'] or 'unknown'}, training code {made['code']}, on "
                 f"{made['hardware']}, with "
                 + ", ".join(f"{name} {version}" for name, version in made["packages"].items())
+                + "".join(f"; {name}: {value}" for name, value in made["machine"].items())
             )
             for made in environments(self.results)
         ]

@@ -9,10 +9,10 @@ from pipeline.data.table import Table
 from pipeline.errors import InputError
 from pipeline.experiment.final import evaluate
 from pipeline.experiment.predictor import with_inherited
-from pipeline.experiment.provenance import provenance
+from pipeline.experiment.provenance import changes
 from pipeline.experiment.search import block_size
 from pipeline.experiment.validation import Candidate, validate
-from pipeline.record.schema import Arm, Outcome
+from pipeline.record.schema import Arm, Provenance
 from pipeline.record.store import Piece, Record, outcome_arrays
 from pipeline.record.versions import outdated_parts
 from pipeline.seeds import generator
@@ -68,7 +68,6 @@ def retrain(record: Record, arm: Arm, index: int) -> str | None:
     stored, trials = record.read_outcome(arm, index), record.read_trials(arm, index, limited=False)
     assert stored is not None
     require_files(record, arm)
-    libraries = record.plan.methods[arm.method].libraries
     arm, _ = with_inherited(record, arm, index)
     split, block = split_of(record, arm, index), trials[: block_size(arm)]
     with open_bench(record, [arm], "verify") as bench:
@@ -78,26 +77,27 @@ def retrain(record: Record, arm: Arm, index: int) -> str | None:
         candidates = [Candidate(arm, one, folds, never) for one in settings]
         again = validate(bench.method(arm), candidates, 1) if block else []
         outcome = evaluate(arm, split, bench.predictor(arm, split))
+    now = outcome.metadata.provenance
+    since = _since(stored.metadata.versions, stored.metadata.provenance, now)
     for old, new in zip(block, again, strict=True):
         if old.folds != new.folds[: len(old.folds)]:
-            since = _since(stored, libraries)
+            if searched := block[0].provenance:  # The search may have run on another node.
+                since = _since(old.versions, searched, now)
             return f"trial {old.number} gave {old.value}, and now {new.value}{since}"
     old_arrays, new_arrays = outcome_arrays(stored), outcome_arrays(outcome)
     for name, array in old_arrays.items():
         if name not in new_arrays or array.shape != new_arrays[name].shape:
-            return f"`{name}` has another shape{_since(stored, libraries)}"
+            return f"`{name}` has another shape{since}"
         if not np.array_equal(array, new_arrays[name], equal_nan=True):
             gap = np.abs(array - new_arrays[name]).max()
-            return f"`{name}` differs by up to {gap:.3g}{_since(stored, libraries)}"
+            return f"`{name}` differs by up to {gap:.3g}{since}"
     same = (outcome.metadata.params | stored.metadata.params) == (
         stored.metadata.params | outcome.metadata.params
     )
-    return None if same else "the chosen settings differ"
+    return None if same else f"the chosen settings differ{since}"
 
 
-def _since(stored: Outcome, libraries: tuple[str, ...]) -> str:
-    if parts := outdated_parts(stored.metadata.versions):
+def _since(versions: dict[str, int], then: Provenance, now: Provenance) -> str:
+    if parts := outdated_parts(versions):
         return f" (an older version of {' and '.join(parts)} made it)"
-    then, now = dict(stored.metadata.provenance), dict(provenance(*libraries))
-    changed = [name for name in ("code", "packages", "hardware") if then[name] != now[name]]
-    return f" (the {' and '.join(changed)} changed since)" if changed else ""
+    return f" ({'; '.join(changed)})" if (changed := changes(then, now)) else ""
