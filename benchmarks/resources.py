@@ -78,7 +78,7 @@ def write_inputs(folder: Path) -> None:
 
 
 def measure(folder: Path, number: int) -> tuple[float, float, float, float]:
-    """MB asked for and used, and seconds of work expected and taken. It needs a new process."""
+    """MB asked for and used, and seconds of work allowed and taken. It needs a new process."""
     dataset, method = list(CASES.values())[number]
     experiment = {"datasets": {"data": dataset}, "methods": {"method": method}, "space": FIXED}
     experiment |= {"splits": {"count": 1}, "resampling": {"repeats": 4}}
@@ -92,7 +92,7 @@ def measure(folder: Path, number: int) -> tuple[float, float, float, float]:
     if state.faults or time.monotonic() - started > 60 * job.minutes:
         sys.exit(f"{list(CASES)[number]} failed or ran out of time: {state.faults}")
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
-    return job.mem_mb, peak + WRAPPERS_MB, job.seconds, state.seconds
+    return job.mem_mb, peak + WRAPPERS_MB, job.seconds, state.spent
 
 
 def main() -> int:
@@ -100,7 +100,7 @@ def main() -> int:
     parser.add_argument("cases", type=int, nargs="*", help="by position; all by default")
     numbers, figures = parser.parse_args().cases or range(len(CASES)), []
     print(
-        "| Job | MB asked for | MB used | Seconds expected | Seconds taken |\n|---|--:|--:|--:|--:|"
+        "| Job | MB asked for | MB used | Seconds allowed | Seconds taken |\n|---|--:|--:|--:|--:|"
     )
     with tempfile.TemporaryDirectory() as scratch:
         write_inputs(Path(scratch))

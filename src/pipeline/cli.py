@@ -23,6 +23,7 @@ app = typer.Typer(
 Experiment = Annotated[str, typer.Argument(help="A YAML file, or a shipped name such as quick.")]
 Folder = Annotated[Path, typer.Argument(help="A results folder.")]
 Out = Annotated[Path | None, typer.Option(help="The results folder. [default: results/NAME]")]
+Cores = Annotated[int | None, typer.Option(min=1, help="Cores to use. [default: all]")]
 Folders = Annotated[list[Path], typer.Argument(help="Results folders.")]
 Dataset = Annotated[str | None, typer.Option(help="Needed if there are several.")]
 Method = Annotated[str | None, typer.Option(help="[default: the best mean]")]
@@ -35,7 +36,7 @@ def run(
         list[str] | None, typer.Argument(help="After --, arguments for Snakemake, such as -n.")
     ] = None,
     out: Out = None,
-    cores: Annotated[int | None, typer.Option(min=1, help="Cores to use. [default: all]")] = None,
+    cores: Cores = None,
     profile: Annotated[str | None, typer.Option(help="slurm, or a Snakemake profile.")] = None,
     account: Annotated[str | None, typer.Option(help="The Slurm account.")] = None,
     partition: Annotated[str | None, typer.Option(help="The Slurm partition.")] = None,
@@ -131,14 +132,17 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to write them.")] = 
 
 
 @app.command()
-def check(experiment: Experiment, out: Out = None) -> None:
-    """Check an experiment file, its data and its code, and say what would run."""
+def check(experiment: Experiment, out: Out = None, cores: Cores = None) -> None:
+    """Check an experiment file, its data and its code, and say what would run and for how long."""
     from pipeline.experiment.plan import find_experiment
     from pipeline.stages.commands.check import overview
+    from pipeline.stages.machine import usable_cores
     from pipeline.stages.session import load_for, results_folder
 
     loaded = load_for(find_experiment(experiment), out)
-    print(*overview(loaded, results_folder(loaded.plan.name, out)), sep="\n")
+    print(
+        *overview(loaded, results_folder(loaded.plan.name, out), cores or usable_cores()), sep="\n"
+    )
 
 
 @app.command()

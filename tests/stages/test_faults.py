@@ -28,7 +28,7 @@ from pipeline.results.frames import Results
 from pipeline.stages import states, training
 from pipeline.stages.commands.clean import unused_files
 from pipeline.stages.jobs import Attempt, all_jobs, find_job, work_jobs
-from pipeline.stages.progress import Progress, job_failures, status
+from pipeline.stages.progress import job_failures, status
 from pipeline.stages.session import Session, load_for
 from pipeline.stages.states import WHOLE
 from pipeline.stages.supervisor import Allocation, Supervisor
@@ -332,15 +332,6 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
-
-
-def test_the_time_left_follows_the_pace_so_far(tmp_path):
-    record, _ = run_here(tmp_path, jobs={"splits_per_job": 1})
-    first, second = [job for job in work_jobs(record) if job.rule == "tune"]
-    done = states.JobState(done=first.fits, timed=first.fits, seconds=80)
-    progress = Progress({first: done}, {second: states.JobState(done=first.fits // 4)})
-    assert progress.seconds_left == pytest.approx(60)
-    assert progress.text(side_by_side=2) == "10 of 16 fits, about 30 s left"
 
 
 def test_clean_removes_only_what_the_plan_no_longer_names(tmp_path):

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pipeline.analysis.metrics import METRICS
 from pipeline.errors import InputError, at
 from pipeline.experiment.code import UserCode
-from pipeline.experiment.costs import row_counts
+from pipeline.experiment.costs import mean_rows, row_counts
 from pipeline.experiment.file import (
     Config,
     MethodEntry,
@@ -20,6 +22,7 @@ from pipeline.experiment.file import (
     merged,
 )
 from pipeline.experiment.keys import search_name, with_keys
+from pipeline.experiment.search import at_share, hypercube_share
 from pipeline.experiment.space import bounded_gammas, refuse_unbounded, resolve_space
 from pipeline.methods import spaces
 from pipeline.methods.defaults import Defaults
@@ -41,6 +44,7 @@ if TYPE_CHECKING:
     from pipeline.studies import Study
 
 MOST_POINTS = 10_000
+LIKELY_SETTINGS = 24  # of a search, at most, over which its expected time is averaged
 # Grid keys that belong to the resampling, and not to a method.
 RESAMPLING_KEYS = ("scheme", "share")
 
@@ -206,16 +210,38 @@ class Pairing:
         )
         spec = self.method.spec
         reachable = arm.model_copy(update={"search": search | inherited})
-        code = self.code.digest(spec, reachable, self.entry.files)
-        return with_keys(arm.model_copy(update={"code": code}), config.seed, dataset, spec)
+        code, cost = self.code.digest(spec, reachable, self.entry.files), arm.cost
+        if times := self._likely_seconds(reachable):
+            cost = cost.model_copy(update={"expected_seconds": fmean(times)})
+        arm = arm.model_copy(update={"code": code, "cost": cost})
+        return with_keys(arm, config.seed, dataset, spec)
+
+    def _likely_seconds(self, arm: Arm) -> list[float]:
+        """Estimate a fit's time at a search's first trials, and at settings across its space."""
+        if not arm.search:
+            return []
+        count, times = min(arm.n_trials or LIKELY_SETTINGS, LIKELY_SETTINGS), []
+        n_rows, firsts = mean_rows(self.dataset, arm), arm.first_trials
+        for number in range(count):
+            params = arm.fixed | {
+                name: at_share(dimension, hypercube_share(name, number, count, seed=0))
+                for name, dimension in arm.search.items()
+            }
+            params |= firsts[number] if number < len(firsts) else {}
+            with suppress(InputError):  # Inside the ranges, that is only a trial that fails.
+                params |= self.method.space.lowered(params, self.dataset, arm.point)
+                cost = self.method.preview(params, self.dataset, n_rows).cost
+                times.append(cost.expected_seconds)
+        return times
 
     def _cost(self, costs: list[Cost]) -> Cost:
         """Return the cost of the dearest setting in each respect, and what the method states."""
-        kinds = {
-            name: all(getattr(cost, name) for cost in costs) for name in ("threaded", "batched")
+        flags = ("threaded", "on_kernel", "batched")
+        kinds = {name: all(getattr(cost, name) for cost in costs) for name in flags}
+        sizes = ("seconds", "expected_seconds", "working_bytes", "n_members", "n_parameters")
+        dearest = {
+            name: max(getattr(cost, name) for cost in costs) for name in (*sizes, "gpu", "dense")
         }
-        sizes = ("seconds", "working_bytes", "n_members", "n_parameters", "gpu", "dense")
-        dearest = {name: max(getattr(cost, name) for cost in costs) for name in sizes}
         stated = self.entry.resources.model_dump(exclude_defaults=True)
         return Cost(**dearest | kinds | stated)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
 
 from pipeline.errors import InputError, at, unknown
 from pipeline.experiment.arms import with_scheme
@@ -12,7 +13,7 @@ from pipeline.methods.spaces import LIMIT
 from pipeline.record.files import digest
 from pipeline.record.schema import Arm, Cost, Dataset, MethodSpec, Resampling, Tuning
 
-LIKELY_PICKS = 10  # for the estimates of cost; about five is usual
+USUAL_PICKS, MANY_PICKS = 5, 10  # for the expected time, and for requests
 _OWN_KEYS = ("blend", "label", "baseline", "resampling", "resources")
 
 
@@ -141,18 +142,21 @@ def _in_words(tuning: Tuning) -> str:
 
 
 def _cost(dataset: Dataset, sources: list[Arm]) -> Cost:
-    """Estimate one fit of all the picks, as if each were its source's dearest setting."""
-    each = math.ceil(LIKELY_PICKS / len(sources))
+    """Estimate one fit of all the picks, each at the cost of its source."""
+    each = math.ceil(MANY_PICKS / len(sources))
     picks = [source.cost for source in sources for _ in range(min(each, source.n_candidates))]
     values = row_counts(dataset)[0] * (dataset.n_classes or 1)
     # Selection holds the candidates' predictions about five times over.
     held_out = 40 * values * sum(source.n_candidates for source in sources)
     return Cost(
         seconds=sum(cost.seconds for cost in picks),
+        expected_seconds=fmean(cost.expected_seconds for cost in picks)
+        * min(USUAL_PICKS, len(picks)),
         working_bytes=held_out + sum(cost.working_bytes for cost in picks),
         n_members=1 if dataset.n_classes else sum(cost.n_members for cost in picks),
         gpu=any(cost.gpu for cost in picks),
         dense=any(cost.dense for cost in picks),
         threaded=all(cost.threaded for cost in picks),
+        on_kernel=all(cost.on_kernel for cost in picks),
         batched=all(cost.batched for cost in picks),
     )

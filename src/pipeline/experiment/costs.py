@@ -16,6 +16,16 @@ def row_counts(dataset: Dataset) -> tuple[int, float]:
     return rows, rows * (dataset.n_test_rows / dataset.n_rows if splits.given else share)
 
 
+def mean_rows(dataset: Dataset, arm: Arm) -> int:
+    """Estimate the rows that an arm's fits train on. Those of its trials leave some out."""
+    rows, test_rows = row_counts(dataset)
+    if not dataset.generated or dataset.splits.folds:
+        rows -= int(test_rows)
+    left_out = 1 / _folds(arm) if _folds(arm) > 1 else arm.tuning.holdout_fraction
+    trials, others = tuning_fits(arm), arm.resampling.repeats + dataset.splits.initialisations
+    return max(1, round(rows * (1 - left_out * trials / (trials + others))))
+
+
 def tuning_fits(arm: Arm) -> int:
     return arm.n_trials * _folds(arm)
 

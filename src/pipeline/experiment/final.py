@@ -87,7 +87,7 @@ def group_size(arm: Arm, max_minutes: float, threads: int = 1) -> int:
     """Say how many resamples train together. In torch that affects rounding, so it is the arm's."""
     if not arm.cost.batched:
         return 1
-    if not arm.cost.threaded:
+    if not arm.cost.on_kernel:
         return max(1, int(GROUP_SECONDS / (arm.cost.seconds + 1e-3)))
     seconds = min(GROUP_SECONDS, 60 * max_minutes / 4)  # A job must get through several.
     return threads * max(1, int(seconds / (arm.cost.seconds + 1e-3)))

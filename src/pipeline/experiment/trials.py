@@ -151,7 +151,7 @@ def _are_partners(plan: Plan, arm: Arm, other: Arm) -> bool:
     plain = not any(spec.loss or spec.estimator or spec.chooses for spec in (first, second))
     protocol = ("dataset", "sweep", "point", "tuning", "code", "calibrates", "holds_out")
     # In torch a block's trials round with each other.
-    exact = all(one.cost.threaded or block_size(one) == 1 for one in (arm, other))
+    exact = all(one.cost.on_kernel or block_size(one) == 1 for one in (arm, other))
     return (
         related
         and plain

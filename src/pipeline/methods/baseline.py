@@ -38,4 +38,6 @@ class Baseline:
     inputs: InputForm = "scaled"
     fit: Callable[[Create, Params, Any, np.ndarray, Sample], Any] = fit_plainly
     count_parameters: Callable[[Any], int]
-    fits: float = 1.0  # about how many forests' time one fit takes
+    # A fit's likely passes over its rows, as for one tree each, by its settings, rows and classes.
+    count_passes: Callable[[Params, int, int], float]
+    pass_seconds: tuple[float, float, float]  # for any pass, for each row and for each cell

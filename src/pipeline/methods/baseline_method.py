@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import math
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -21,6 +22,7 @@ from pipeline.seeds import seed_from
 
 # The boosting libraries' regressors take these too, and weight rows by their target's value.
 _CLASS_WEIGHTS = {"class_weight", "scale_pos_weight"}
+CAUTION = 10  # A request is this many expected times, since the data decide how far trees grow.
 
 
 class BaselineMethod:
@@ -69,7 +71,14 @@ class BaselineMethod:
             estimator = self._created(bool(dataset.n_classes), 0, params)
             dense = self.baseline.inputs in ("scaled", "encoded")
             preview = preview_of(estimator, params, dataset, n_rows, dense=dense)
-        update: dict[str, Any] = {"seconds": preview.cost.seconds * self.baseline.fits}
+        fixed, a_row, a_cell = self.baseline.pass_seconds
+        seconds = fixed + n_rows * (a_row + a_cell * dataset.stored_width(dense=dense))
+        # A library may take None for a value of its own choice. Its fit refuses any nonsense.
+        numbers = {k: v for k, v in params.items() if type(v) in (int, float) and 0 <= v < math.inf}
+        seconds *= self.baseline.count_passes(
+            self.space.first_trial | numbers, n_rows, dataset.n_classes
+        )
+        update = {"seconds": CAUTION * seconds, "expected_seconds": seconds}
         if unused := self._unused(params, dataset.n_classes):
             preview = replace(preview, warning=f"has no use for {', '.join(unused)}.")
         return replace(preview, cost=preview.cost.model_copy(update=update))

@@ -5,6 +5,7 @@ and is then repeated on all its rows for that many rounds. The spaces follow Tab
 al. 2025), with fewer settings and higher rates, for a search of tens of trials on a CPU.
 """
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,6 +24,7 @@ from pipeline.seeds import generator
 N_FOLDS = 5
 # One fold of a small table stops too early or too late by chance, so it gets several.
 ENOUGH_ROWS, MOST_FOLDS = 300, 3
+LIKELY_DISTANCE = 25  # the rounds times the rate at which a fit stops, give or take a factor of 4
 _ROUNDS = {"n_estimators": 3000, "early_stopping_rounds": 50}
 _FIX_ROUNDS = "Set `early_stopping_rounds: 0`, and give `n_estimators`"
 
@@ -79,6 +81,15 @@ def _fit(run: Run, create: Create, params: Params, x: Any, y: np.ndarray, sample
             raise FitError(f"its library cannot stop early with these settings. {_FIX_ROUNDS}")
         final["n_estimators"] = round(np.mean(rounds))
     return run(create, final, (x, y), categories, None)[0]
+
+
+def _count_trees(params: Params, n_rows: int, n_classes: int) -> float:
+    """Estimate the trees of one fit, with those of the fits that choose its number of rounds."""
+    rounds, fits = params["n_estimators"], 1
+    if patience := params["early_stopping_rounds"]:
+        rounds = min(rounds, LIKELY_DISTANCE / max(params["learning_rate"], 1e-9) + patience)
+        fits += min(MOST_FOLDS, math.ceil(ENOUGH_ROWS * N_FOLDS / n_rows))
+    return float(rounds * fits * (n_classes if n_classes > 2 else 1))
 
 
 def _has_squared_loss(params: Params) -> bool:
@@ -162,7 +173,8 @@ LIGHTGBM = Baseline(
     inputs="codes",
     fit=partial(_fit, _lightgbm),
     count_parameters=_lightgbm_leaves,
-    fits=2,
+    count_passes=_count_trees,
+    pass_seconds=(1e-4, 1e-7, 8e-9),
 )
 XGBOOST = Baseline(
     name="xgboost",
@@ -193,7 +205,8 @@ XGBOOST = Baseline(
     inputs="codes",
     fit=partial(_fit, _xgboost),
     count_parameters=lambda model: "".join(model.get_booster().get_dump()).count("leaf="),
-    fits=4,
+    count_passes=_count_trees,
+    pass_seconds=(2e-4, 1.5e-7, 1e-8),
 )
 CATBOOST = Baseline(
     name="catboost",
@@ -224,5 +237,6 @@ CATBOOST = Baseline(
     inputs="whole codes",
     fit=partial(_fit, _catboost),
     count_parameters=lambda model: int(model.get_tree_leaf_counts().sum()),
-    fits=15,
+    count_passes=_count_trees,
+    pass_seconds=(8e-4, 4e-7, 3e-8),
 )

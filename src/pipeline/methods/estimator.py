@@ -27,6 +27,7 @@ from pipeline.record.schema import Cost, Dataset, MethodSpec, Params
 from pipeline.seeds import seed_from
 
 SECONDS_A_CELL = 1e-4
+LIKELY_SHARE = 0.1  # of that cautious time. Only a run shows an estimator's speed.
 LIKELY_MEMBERS = 100  # where it has no `n_estimators`
 # A tree that is grown in full has two nodes for each row, and each node a value for each class.
 NODE_BYTES = 64
@@ -177,8 +178,10 @@ def preview_of(
         warning = f"has no predict_proba, so its {dataset.metric} comes from bare labels."
     members, size = _size(estimator, n_rows, dataset.n_classes)
     places = (str(params.get(name)).lower() for name in ("device", "task_type"))
+    seconds = 0.2 + n_rows * dataset.stored_width(dense=dense) * SECONDS_A_CELL
     cost = Cost(
-        seconds=0.2 + n_rows * dataset.stored_width(dense=dense) * SECONDS_A_CELL,
+        seconds=seconds,
+        expected_seconds=LIKELY_SHARE * seconds,
         working_bytes=size,
         n_members=members,
         gpu=any(place.startswith(("cuda", "gpu")) for place in places),

@@ -1,5 +1,6 @@
 """Random forests and extremely randomised trees, from scikit-learn."""
 
+import math
 from dataclasses import replace
 
 from pipeline.methods.baseline import Baseline
@@ -22,6 +23,9 @@ FOREST = Baseline(
     first_trial={"max_features": 0.33, "min_samples_leaf": 1},
     inputs="encoded",
     count_parameters=lambda forest: sum(tree.get_n_leaves() for tree in forest.estimators_),
+    # The times are for trees on 2¹¹ rows, and more rows make them deeper.
+    count_passes=lambda params, n_rows, _: params["n_estimators"] * max(1, math.log2(n_rows) / 11),
+    pass_seconds=(8e-4, 6e-7, 1.8e-7),
 )
 EXTRA_TREES = replace(
     FOREST,
@@ -33,4 +37,5 @@ EXTRA_TREES = replace(
     regressor="ExtraTreesRegressor",
     classifier="ExtraTreesClassifier",
     first_trial={"max_features": 0.7, "min_samples_leaf": 1},
+    pass_seconds=(8e-4, 6e-7, 4e-8),
 )

@@ -28,5 +28,6 @@ LINEAR = Baseline(
     refused=frozenset({"C"}),
     for_classes=_logistic,
     count_parameters=lambda model: np.size(model.coef_) + np.size(model.intercept_),
-    fits=0.1,
+    count_passes=lambda params, n_rows, n_classes: max(1, n_classes),
+    pass_seconds=(4e-3, 3e-7, 5e-8),
 )

@@ -87,7 +87,7 @@ class NetworkMethod:
             try_out(settings, architecture, n_inputs=dataset.width, one_hot=bool(dataset.n_classes))
         estimable = partial(require_estimable, settings, architecture, head)
         size = {"n_parameters": _n_parameters(settings, architecture)}
-        cost = engine.cost(settings, architecture, n_rows, dataset.n_indicators)
+        cost = engine.cost(settings, architecture, n_rows, dataset)
         cost = cost.model_copy(update=size)
         if fitting and dataset.splits.time is not None:
             raise InputError(
@@ -97,7 +97,8 @@ class NetworkMethod:
         if fitting:
             fitting.check(params)
             estimable()
-            cost = cost.model_copy(update={"seconds": cost.seconds * fitting.n_fits})
+            times = cost.model_dump(include={"seconds", "expected_seconds"})
+            cost = cost.model_copy(update={name: times[name] * fitting.n_fits for name in times})
         weighted = (settings.bootstrap or settings.boosting) and not settings.repeats_rows
         return Preview(
             cost,

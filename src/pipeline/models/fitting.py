@@ -95,6 +95,6 @@ def _train_batches(items: Sequence[Prepared], threads: int) -> list[Fit]:
     fits: dict[int, Fit] = {}
     with ThreadPoolExecutor(threads) as pool:
         for name in chunks:
-            apply = pool.map if threads > 1 and ENGINES[name].threaded else map
+            apply = pool.map if threads > 1 and ENGINES[name].on_kernel else map
             fits.update(chain.from_iterable(apply(partial(train_chunk, name), chunks[name])))
     return [fits[index] for index in range(len(items))]

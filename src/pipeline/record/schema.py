@@ -232,6 +232,10 @@ class MethodSpec(Frozen):
     def copied(self) -> Digests:
         return {name: sha for name, sha in self.files.items() if name not in self.linked}
 
+    @property
+    def has_users_code(self) -> bool:
+        return bool(self.files or self.packages or (self.libraries and not self.base))
+
 
 class Sweep(Frozen):
     name: str
@@ -243,15 +247,17 @@ class Sweep(Frozen):
 
 
 class Cost(Frozen):
-    """Upper estimates for one fit."""
+    """Estimates for one fit. All but `expected_seconds` are upper ones, for requests and limits."""
 
     seconds: float = 0.0
+    expected_seconds: float = 0.0  # on one core of a Zen 5, as a mean over the likely settings
     working_bytes: float = 0.0
     n_members: int = 1
     n_parameters: int = 0  # of networks
     gpu: bool = False
     dense: bool = True  # whether the indicators of categories are written out
     threaded: bool = False  # whether more cores make several fits faster
+    on_kernel: bool = False  # whether the compiled kernel trains it, alike in any batch
     batched: bool = True  # whether fits are faster together
     # What the method says that one job needs, in place of our estimates.
     memory_gb: float | None = None

@@ -26,6 +26,11 @@ POINTS_A_SPLIT = 10
 SECONDS_A_THREAD, MOST_THREADS = 3600, 4
 STARTUP_MINUTES = 10
 PREDICTION_SECONDS = 1e-6  # for one member and test row, storing included
+# Expected times beside the fits: to propose and store a trial, and to make and store a result.
+TRIAL_SECONDS, RESULT_SECONDS = 0.015, 0.03
+JOB_SECONDS, WORKER_SECONDS = 0.2, 3.0  # to start a job, and a new process for it
+# The report and tracking each take about this long, and more for each dataset and each result.
+VIEW_SECONDS = 3.5, 1.0, 0.02
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,21 @@ class Kind:
         searched = tuning_fits(arm) if self.searches else 0
         return searched + (final_fits(plan, arm) if self.evaluates else 0)
 
+    def files(self, record: Record, arm: Arm, split: int) -> list[Path]:
+        trials = [record.trials_path(arm, split)] if self.searches else []
+        return trials + ([record.outcome_path(arm, split)] if self.evaluates else [])
+
+    def stored_fits(self, record: Record, arm: Arm, split: int) -> int:
+        """Count the fits for one split of an arm that the record holds."""
+        if self.evaluates and has_result(record, arm, split):
+            return self.fits(record.plan, arm)
+        return self.fits_of_trials(arm, len(record.read_trials(arm, split)))
+
+    def fits_of_trials(self, arm: Arm, n_trials: int) -> int:
+        if not (self.searches and n_trials):
+            return 0
+        return tuning_fits(arm) * min(n_trials, arm.n_trials) // arm.n_trials
+
 
 @dataclass(frozen=True, eq=False)
 class Job:
@@ -71,7 +91,9 @@ class Job:
     minutes: int = STARTUP_MINUTES
     gpus: int = 0
     fits: int = 0
-    seconds: float = 0.0  # a cautious estimate of its work on one core
+    seconds: float = 0.0  # a cautious estimate of its work on one core, for its requests
+    expected: float = 0.0  # the seconds that its fits are likely to take on one core
+    overhead: float = JOB_SECONDS  # and those that it is likely to take beside them
 
     @property
     def kind(self) -> Kind:
@@ -101,9 +123,7 @@ class Job:
 
     def files(self, record: Record) -> list[Path]:
         """List the trials and results that it writes."""
-        locations = [record.trials_path] if self.kind.searches else []
-        locations += [record.outcome_path] if self.kind.evaluates else []
-        return [locate(*piece) for piece in self.pieces for locate in locations]
+        return [path for piece in self.pieces for path in self.kind.files(record, *piece)]
 
     def run(self, record: Record, threads: int, attempt: Attempt | None = None) -> None:
         self.kind.run(record, self, threads, attempt or Attempt())
@@ -127,9 +147,12 @@ def all_jobs(record: Record) -> list[Job]:
 
 def _view_jobs(record: Record, jobs: Sequence[Job]) -> list[Job]:
     key = digest([record.plan.without_costs(), code_digest(views=True)])
-    report = Job("report", key[:12], needs=[job.marker for job in jobs])
+    (fixed, a_dataset, a_result), plan = VIEW_SECONDS, record.plan
+    seconds = fixed + a_dataset * len(plan.datasets)
+    seconds += a_result * sum(arm.n_splits for arm in plan.arms)
+    report = Job("report", key[:12], needs=[job.marker for job in jobs], overhead=seconds)
     name = digest([key, os.environ.get("MLFLOW_TRACKING_URI", "")])[:12]
-    return [report, Job("track", name, needs=[report.marker])]
+    return [report, Job("track", name, needs=[report.marker], overhead=seconds)]
 
 
 def find_job(folder: Path, rule: str, name: str) -> tuple[Record, Job]:
@@ -176,16 +199,20 @@ def _training_job(record: Record, rule: str, pieces: Sequence[Piece], needs: Seq
     plan, arms, (first, split) = record.plan, [arm for arm, _ in pieces], pieces[0]
     kind = KINDS[rule]
     seconds = sum(kind.fits(plan, arm) * arm.cost.seconds for arm in arms)
+    expected = sum(kind.fits(plan, arm) * arm.cost.expected_seconds for arm in arms)
+    if kind.searches:
+        expected += TRIAL_SECONDS * sum(arm.n_trials for arm in arms)
     if kind.evaluates:
         test_rows = row_counts(plan.datasets[first.dataset])[1]
         members = sum(final_fits(plan, arm) * arm.cost.n_members for arm in arms)
         seconds += members * test_rows * PREDICTION_SECONDS
+        expected += RESULT_SECONDS * len(arms) + members * test_rows * PREDICTION_SECONDS / 5
+    seconds = max(seconds, 2 * expected)  # The cautious times leave out what small fits add.
     # It is named by where its files are, so that a method's new name starts no job.
     locate = record.outcome_path if kind.evaluates else record.trials_path
     keys = [(locate(arm, index).parent.name, arm.n_trials, index) for arm, index in pieces]
     minutes = first.cost.minutes or STARTUP_MINUTES + seconds / 60
-    # A user's loss runs on one thread at a time.
-    threaded = all(arm.cost.threaded for arm in arms) and not plan.methods[first.method].loss
+    threaded = all(arm.cost.threaded for arm in arms)
     return Job(
         rule,
         f"{slug(first.dataset)}.{locate(first, 0).parts[-3]}.{split}.{digest(keys)[:12]}",
@@ -197,6 +224,8 @@ def _training_job(record: Record, rule: str, pieces: Sequence[Piece], needs: Seq
         minutes=math.ceil(min(minutes, plan.jobs.max_minutes)),
         fits=sum(kind.fits(plan, arm) for arm in arms),
         seconds=seconds,
+        expected=expected,
+        overhead=WORKER_SECONDS if plan.methods[first.method].has_users_code else JOB_SECONDS,
         gpus=int(any(arm.cost.gpu for arm in arms)),
     )
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pipeline.record.store import Record
 from pipeline.stages import states
+from pipeline.stages.forecast import Pace, duration, seconds_left
 from pipeline.stages.jobs import Job, all_jobs
 from pipeline.stages.states import JobState
 
@@ -23,6 +24,7 @@ MOST_SHOWN = 12
 class Progress:
     finished: dict[Job, JobState]
     waiting: dict[Job, JobState]
+    earlier: Sequence[JobState] = ()  # of jobs that the experiment no longer has
 
     @property
     def fits(self) -> tuple[int, int]:
@@ -31,32 +33,22 @@ class Progress:
         begun = sum(min(state.done, job.fits) for job, state in self.waiting.items())
         return whole + begun, whole + sum(job.fits for job in self.waiting)
 
-    @property
-    def seconds_left(self) -> float | None:
-        """The work left on one core: our estimates, scaled by what like jobs have really taken."""
-        spent, expected = defaultdict[object, float](float), defaultdict[object, float](float)
-        for job, state in (self.finished | self.waiting).items():
-            for kind in (None, job.rule, job.title) if state.timed else ():
-                spent[kind] += state.seconds
-                expected[kind] += job.seconds * state.timed / job.fits
-        if not expected[None]:
-            return None
-        left = 0.0
-        for job, state in self.waiting.items():
-            if job.fits and (state.running or not state.faults):
-                kinds = (job.title, job.rule, None)
-                kind = next(kind for kind in kinds if expected[kind])
-                share = max(0, 1 - state.done / job.fits)
-                left += share * job.seconds * spent[kind] / expected[kind]
-        return left
+    def seconds_left(self, cores: int) -> float:
+        """Estimate the time until the run ends. A job that has failed takes no more."""
+        going = {
+            job: one.done for job, one in self.waiting.items() if one.running or not one.faults
+        }
+        timed = [*self.earlier, *self.finished.values(), *self.waiting.values()]
+        return seconds_left(going, Pace(timed), cores)
 
-    def text(self, side_by_side: int) -> str:
-        (done, total), left = self.fits, self.seconds_left
+    def text(self, *, running: bool) -> str:
+        done, total = self.fits
         text = f"{done:,} of {total:,} fits"
-        if not left:
+        cores = sum(state.threads for state in self.waiting.values() if running and state.running)
+        if not (left := self.seconds_left(max(1, cores))):
             return text
-        if side_by_side:
-            return f"{text}, about {duration(left / side_by_side)} left"
+        if cores:  # No one knows when a cluster will start the jobs that wait.
+            return f"{text}, about {duration(left)} left"
         return f"{text}, and about {duration(left)} of work on one core left"
 
     def queued(self, reasons: Mapping[str, str]) -> dict[Job, str]:
@@ -68,12 +60,6 @@ class Progress:
 def waiting_text(queued: Mapping[Job, str]) -> str:
     counts = Counter(queued.values()).most_common()
     return "Waiting: " + ", ".join(f"{why} ({n} job{'s' if n > 1 else ''})" for why, n in counts)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
 
 
 def job_failures(job: Job, state: JobState) -> Iterator[tuple[str, bool]]:
@@ -98,7 +84,8 @@ class Watcher(threading.Thread):
         super().__init__(daemon=True)
         self.folder, self.jobs, self.name, self.live = folder, jobs, name, live
         self.reasons = reasons  # The executor keeps them up to date.
-        self.progress, self.ending = Progress({}, {}), threading.Event()
+        self.progress = Progress({}, {}, states.other_states(folder, jobs))
+        self.ending = threading.Event()
         for job in jobs:
             side = self.progress.finished if self._marked(job) else self.progress.waiting
             side[job] = states.read_state(folder, job)
@@ -125,7 +112,7 @@ class Watcher(threading.Thread):
                     states.beat(self.folder, self.name, reasons)
                     beaten = now
                 ended, waiting = self._update(), self.progress.waiting
-                text = self.progress.text(max(1, sum(state.running for state in waiting.values())))
+                text = self.progress.text(running=True)
                 if queued := self.progress.queued(reasons):
                     text += f". {waiting_text(queued)}"
                 news = set(queued.values()) - shown
@@ -162,8 +149,10 @@ class Watcher(threading.Thread):
 
 def status(folder: Path) -> Iterator[str]:
     """Yield the lines of `nclbench status`. It only reads, so it is safe during a run."""
-    record, progress, run = Record(folder), Progress({}, {}), states.read_run(folder)
-    for job in all_jobs(record):
+    record, run = Record(folder), states.read_run(folder)
+    jobs = all_jobs(record)
+    progress = Progress({}, {}, states.other_states(folder, jobs))
+    for job in jobs:
         side = progress.finished if job.is_done(record) else progress.waiting
         side[job] = states.read_state(folder, job)
     alive = bool(run and run.running)
@@ -177,7 +166,7 @@ def status(folder: Path) -> Iterator[str]:
     else:
         where = f"is running on {run.host}" if run and alive else "is not running"
         yield f"{record.plan.name} {where}."
-    yield f"Done: {progress.text(max(1, len(running)) if alive else 0)}."
+    yield f"Done: {progress.text(running=alive)}."
     counts = {"done": len(progress.finished), "running": len(running), "failed": len(failed)}
     yield f"Jobs: {', '.join(f'{count} {kind}' for kind, count in counts.items())}, {left} left."
     for job in running[:MOST_SHOWN]:

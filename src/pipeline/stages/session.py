@@ -43,17 +43,13 @@ class Session:
         self.jobs, self.started = all_jobs(record), False
         self.ended: dict[Job, JobState] = {}  # in this process, which a full disk cannot lose
         record.write_home(experiment.home)
-        left: dict[str, Job] = {}
+        self.left = self.survey.left(self.jobs)
         for job in self.jobs:
-            # A result follows its search, and the views follow any change to the record.
-            stale = any(job.is_view or left[need].pieces for need in job.needs if need in left)
-            replaced = self.survey.replaced.intersection(job.files(record))
-            if stale or replaced or not job.is_done(record):
-                left[job.marker] = job
+            if job in self.left:
                 (folder / job.marker).unlink(missing_ok=True)
             elif not job.is_marked(record):
                 job.mark_done(record)
-        if not left:  # No run will begin, and `verify` needs the copies all the same.
+        if not self.left:  # No run will begin, and `verify` needs the copies all the same.
             self._write_code()
         if (folder / "mlflow.db").exists():
             with suppress(sqlite3.Error):  # Tracking says what is wrong with a damaged store.
@@ -76,8 +72,9 @@ class Session:
                 record.write_table(plan.datasets[name], *table.to_arrays())
         for job in self.waiting():
             (self.folder / job.log).unlink(missing_ok=True)
-            if (self.folder / job.state).exists():
-                write_state(self.folder, job, read_state(self.folder, job).afresh())
+            if (done := self.left.get(job, 0)) or (self.folder / job.state).exists():
+                state = read_state(self.folder, job).afresh()
+                write_state(self.folder, job, state.model_copy(update={"done": done}))
         self.started = True
 
     def _write_code(self) -> None:

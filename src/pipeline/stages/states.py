@@ -4,6 +4,7 @@ import os
 import socket
 import time
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,8 +31,12 @@ ORPHANED = Fault(cause="the run that started it has ended")
 
 class JobState(BaseModel):
     done: int = 0  # fits
-    timed: int = 0  # those of them that `seconds` were spent on
-    seconds: float = 0.0
+    # The work that has been timed: whose it is, its seconds on one core, and those expected of it.
+    method: str = ""
+    dataset: str = ""
+    spent: float = 0.0
+    expected: float = 0.0
+    threads: int = 1
     alive_at: float = 0.0  # the time of its last beat, or 0 once it has ended
     paused: bool = False
     careful: bool = False
@@ -43,7 +48,8 @@ class JobState(BaseModel):
 
     def afresh(self) -> "JobState":
         """Return the state for a new attempt, which tries again what has failed."""
-        return JobState(done=self.done, timed=self.timed, seconds=self.seconds)
+        kept = {"done", "method", "dataset", "spent", "expected"}
+        return JobState(**self.model_dump(include=kept))
 
 
 class RunState(BaseModel):
@@ -60,8 +66,18 @@ class RunState(BaseModel):
 
 
 def read_state(folder: Path, job: Job) -> JobState:
+    return _read_state(folder / job.state)
+
+
+def other_states(folder: Path, jobs: Iterable[Job]) -> list[JobState]:
+    """Read the states of all jobs but these, such as those of the experiment's earlier versions."""
+    paths = set(folder.glob(".work/states/*/*.json")) - {folder / job.state for job in jobs}
+    return [_read_state(path) for path in sorted(paths)]
+
+
+def _read_state(path: Path) -> JobState:
     with suppress(OSError, ValueError):
-        return JobState.model_validate_json((folder / job.state).read_bytes())
+        return JobState.model_validate_json(path.read_bytes())
     return JobState()
 
 

@@ -93,10 +93,7 @@ class Supervisor:
     @contextmanager
     def _worker(self, job: Job, watch: "_Watch") -> Iterator[Worker]:
         """Lend a worker. The user's code gets a new one, so that its state reaches no other job."""
-        specs = [self.plan.methods[arm.method] for arm, _ in job.pieces]
-        users_code = any(
-            spec.files or spec.packages or (spec.libraries and not spec.base) for spec in specs
-        )
+        users_code = any(self.plan.methods[arm.method].has_users_code for arm, _ in job.pieces)
         shared, worker, environment = not (users_code or job.gpus), None, dict(os.environ)
         if pinned := bool(job.gpus and self.shares_gpus):
             environment["CUDA_VISIBLE_DEVICES"] = self.free_gpus.get()
@@ -135,7 +132,8 @@ class _Watch:
         task = {"job": (job.rule, job.name), "log": str(self.folder / job.log), "threads": threads}
         worker.send(**task, skip=list(state.faults), careful=state.careful)
         self.sent_at = self.moved_at = clock().now()
-        self.cpu_seconds = 0.0
+        self.cpu_seconds, state.threads = 0.0, threads
+        self._take({}, self.sent_at)  # It counts as running from now.
         while not self.over:
             event, now = worker.next_event(0.5), clock().now()
             self._take(event, now)
@@ -152,15 +150,16 @@ class _Watch:
         return None
 
     def _take(self, event: Event, now: float) -> None:
-        state = self.state
+        job, state = self.job, self.state
         if "piece" in event:
             self.piece = event["piece"]
         if "done" in event:
             if not self.counting:  # The first count is of earlier work, and follows the imports.
                 self.moved_at = now
             else:
-                state.timed += max(event["done"] - state.done, 0)
-                state.seconds += now - self.ticked_at
+                state.method, state.dataset = job.pieces[0][0].method, job.dataset
+                state.expected += job.expected * max(event["done"] - state.done, 0) / job.fits
+                state.spent += (now - self.ticked_at) * state.threads
             state.done, self.counting, self.ticked_at = event["done"], True, now
         if event.get("saved") or "failed" in event:
             self.moved_at, self.had_chance = now, False

@@ -15,6 +15,7 @@ from pipeline.record.files import DamagedError
 from pipeline.record.schema import Arm, Metadata, Trial
 from pipeline.record.store import KINDS, Record
 from pipeline.record.versions import outdated_parts
+from pipeline.stages.jobs import Job
 
 _CARRIED = "their search began with trials from other ranges"
 _NO_PREDICTIONS = "a blend needs their trials' predictions, which earlier releases did not store"
@@ -45,6 +46,17 @@ class Survey:
             if short or record.trials_path(arm, split) in self.replaced:
                 require_proposals(arm)
 
+    def left(self, jobs: Iterable[Job]) -> dict[Job, int]:
+        """Find the jobs that a run must start, each with the number of its fits that are kept."""
+        record, left, by_marker = self.record, dict[Job, int](), dict[str, Job]()
+        for job in jobs:
+            # A result follows its search, and the views follow any change to the record.
+            before = [by_marker[need] for need in job.needs if need in by_marker]
+            stale = any(job.is_view or earlier.pieces for earlier in before)
+            if stale or self.replaced.intersection(job.files(record)) or not job.is_done(record):
+                left[job], by_marker[job.marker] = self._kept_fits(job), job
+        return left
+
     def notices(self, trained: Iterable[Arm]) -> Iterator[str]:
         """Say what a run that trains these arms does with the results that are there."""
         trained, reasons = list(trained), defaultdict(list)
@@ -74,6 +86,13 @@ class Survey:
                 f"The record has other results of {_places(beside)}, which are not used. Their "
                 f"settings, data, code or `defaults` (here {self.record.plan.defaults}) differ."
             )
+
+    def _kept_fits(self, job: Job) -> int:
+        return sum(
+            job.kind.stored_fits(self.record, *piece)
+            for piece in job.pieces
+            if self.replaced.isdisjoint(job.kind.files(self.record, *piece))
+        )
 
     def _inspect(self, arm: Arm, split: int) -> None:
         record = self.record

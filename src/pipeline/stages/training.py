@@ -16,7 +16,6 @@ from pipeline.data.table import Table
 from pipeline.errors import InputError, StopError
 from pipeline.experiment.blending import blended_predictor
 from pipeline.experiment.code import references, text_values
-from pipeline.experiment.costs import tuning_fits
 from pipeline.experiment.final import Repeats, evaluate, group_size
 from pipeline.experiment.predictor import Predictor, tuned_predictor, with_inherited
 from pipeline.experiment.provenance import CODE_AT_START, code_digest
@@ -135,7 +134,7 @@ class Training:
         self.record, self.plan, self.first = bench.record, bench.record.plan, job.pieces[0][0]
         self.errors: dict[int, Exception] = {}
         self.tuned: set[int] = set()
-        self.done = [self._stored_fits(arm, split) for arm, split in job.pieces]
+        self.done = [job.kind.stored_fits(self.record, arm, split) for arm, split in job.pieces]
 
     def run(self) -> None:
         waiting = [at for at in range(len(self.job.pieces)) if at not in self.attempt.skip]
@@ -164,7 +163,7 @@ class Training:
         """Compile the kernel, so that neither a time limit nor the time left counts that."""
         first, index = self.job.pieces[0]
         for arm in self.plan.sources(first) or [first]:
-            if arm.cost.threaded:
+            if arm.cost.on_kernel:
                 with suppress(InputError):  # The piece itself will say so.
                     corner = {name: extremes(value)[0] for name, value in arm.search.items()}
                     sample = split_of(self.record, arm, index).final(0)
@@ -173,7 +172,7 @@ class Training:
     def _joint_searches(self) -> int:
         """Say how many searches advance together. On a CPU, torch's rounding allows only one."""
         cost, dataset = self.first.cost, self.plan.datasets[self.job.dataset]
-        alike = all(arm.cost.threaded or arm.cost.gpu for arm, _ in self.job.pieces)
+        alike = all(arm.cost.on_kernel or arm.cost.gpu for arm, _ in self.job.pieces)
         if self.attempt.careful or not alike or not self.job.kind.searches:
             return 1
         room = JOINT_VALUES // (dataset.n_rows * dataset.width)
@@ -212,7 +211,7 @@ class Training:
             reads = self.bench.reads()
             for piece, search in searches.items():
                 search.save(record, reads)
-                self.done[piece] = self._tuning_done(search.arm, len(search.trials))
+                self.done[piece] = self.job.kind.fits_of_trials(search.arm, len(search.trials))
             self.attempt.tell(done=sum(self.done), saved=True)
         self.tuned.update(pieces)
 
@@ -249,7 +248,7 @@ class Training:
                 meta |= {"failures": repeats.failures, "seconds": repeats.seconds}
                 write_arrays(path, meta, repeats.to_arrays())
                 saved_at = time.monotonic()
-            self.done[piece] = self._tuning_done(arm, arm.n_trials) + len(repeats.values)
+            self.done[piece] = self.job.kind.fits_of_trials(arm, arm.n_trials) + len(repeats.values)
             self.attempt.tell(done=sum(self.done), saved=due)
 
         size = 1 if self.attempt.careful else group_size(arm, minutes, self.threads)
@@ -261,16 +260,6 @@ class Training:
                 repeats.failures, repeats.seconds = meta["failures"], meta["seconds"]
                 reads |= meta["reads"]
         return repeats, reads
-
-    def _stored_fits(self, arm: Arm, index: int) -> int:
-        if self.job.kind.evaluates and self.record.outcome_path(arm, index).exists():
-            return self.job.kind.fits(self.plan, arm)
-        return self._tuning_done(arm, len(self.record.read_trials(arm, index)))
-
-    def _tuning_done(self, arm: Arm, n_trials: int) -> int:
-        if not (self.job.kind.searches and n_trials):
-            return 0
-        return tuning_fits(arm) * min(n_trials, arm.n_trials) // arm.n_trials
 
     def _require_same_code(self) -> None:
         """Stop if code that has no copy has changed. Some is imported only when a fit needs it."""

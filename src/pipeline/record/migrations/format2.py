@@ -17,8 +17,14 @@ def upgrade_plan(plan: dict[str, Any]) -> dict[str, Any]:
         methods[name] = {key: method[key] for key in method if key != "code"} | {"files": files}
     sweeps = {name: _renamed(sweep) for name, sweep in plan["sweeps"].items()}
     datasets = {name: one | {"form": _form(one)} for name, one in plan["datasets"].items()}
-    arms = [*map(_renamed, plan["arms"])]
+    arms = [_renamed(arm) | {"cost": _cost(arm.get("cost", {}))} for arm in plan["arms"]]
     return plan | {"datasets": datasets, "methods": methods, "sweeps": sweeps, "arms": arms}
+
+
+def _cost(cost: dict[str, Any]) -> dict[str, Any]:
+    """Convert a cost. It had one estimate of time, and only the kernel was threaded."""
+    seconds, threaded = cost.get("seconds", 0.0), cost.get("threaded", False)
+    return cost | {"expected_seconds": seconds, "on_kernel": threaded}
 
 
 def _form(dataset: dict[str, Any]) -> dict[str, Any]:

@@ -16,12 +16,17 @@ from pipeline.plugins.files import is_file
 from pipeline.plugins.workspace import absolute_paths
 from pipeline.record.schema import Arm, Dimension, MethodSpec, Plan
 from pipeline.record.store import Record
-from pipeline.stages.jobs import work_jobs
+from pipeline.stages.forecast import Pace, duration, seconds_left
+from pipeline.stages.jobs import all_jobs, work_jobs
+from pipeline.stages.states import other_states
 from pipeline.stages.survey import Survey
 
+START_SECONDS = 4  # to plan, and to start Snakemake and the first workers
+COMPILE_SECONDS = 25
 
-def overview(experiment: Experiment, folder: Path) -> Iterator[str]:
-    """Yield the lines of `check`, for a run in this results folder."""
+
+def overview(experiment: Experiment, folder: Path, cores: int = 1) -> Iterator[str]:
+    """Yield the lines of `check`, for a run in this results folder on so many cores."""
     survey = Survey(experiment, folder)
     plan = experiment.plan
     yield f"Default space and search: {plan.defaults}"
@@ -49,7 +54,7 @@ def overview(experiment: Experiment, folder: Path) -> Iterator[str]:
             if arm.method == name and not arm.sweep:
                 budgets.setdefault(_budget(plan, arm), []).append(arm.dataset)
         yield from (f"Method {name} on {', '.join(on)}: {budget}" for budget, on in budgets.items())
-        if (spec := plan.methods[name]).estimator and not spec.base:
+        if _is_own_estimator(spec := plan.methods[name]):
             inputs = "the columns as they are" if spec.inputs == "raw" else "standardised inputs"
             target = "a standardised target" if spec.scale_target else "the target as it is"
             yield f"The estimator {name} gets {inputs}, and {target}."
@@ -61,6 +66,7 @@ def overview(experiment: Experiment, folder: Path) -> Iterator[str]:
     yield from (f"Note: {note}" for note in plan.notes)
     yield from (f"Note: {note}" for note in survey.notices([]))
     yield _totals(plan)
+    yield from _time(survey, cores)
     yield _disk(plan, folder)
 
 
@@ -106,6 +112,34 @@ def _range(dimension: Dimension) -> str:
         return "one of " + ", ".join(map(str, dimension.choices))
     kind = "whole numbers" if dimension.integer else "numbers"
     return f"{kind} from {dimension.low:g} to {dimension.high:g}, {dimension.scale} scale"
+
+
+def _time(survey: Survey, cores: int) -> Iterator[str]:
+    """Say how long the work that the folder lacks will take, and what that figure rests on."""
+    record, plan = survey.record, survey.record.plan
+    if not (left := survey.left(all_jobs(record))):
+        yield "Time: none, since the results folder is up to date."
+        return
+    pace = Pace(other_states(record.folder, []))
+    seconds = START_SECONDS * pace.overall + seconds_left(left, pace, cores)
+    arms = [arm for job in left for arm, _ in job.pieces]
+    if any(one.cost.on_kernel for arm in arms for one in plan.sources(arm) or [arm]):
+        from pipeline.models.engines.fused.compiling import cache_folder
+
+        seconds += 0 if any(cache_folder().rglob("*.nbi")) else COMPILE_SECONDS
+    fits = sum(job.fits - done for job, done in left.items())
+    basis = "the pace of this folder's runs" if pace.methods else "the pace of a fast processor"
+    yield (
+        f"Time: about {duration(seconds)} on {cores} {'cores' if cores > 1 else 'core'} for the "
+        f"{fits:,} fits that are left, at {basis}."
+    )
+    foreign = (arm for arm in arms if arm.cost.gpu or _is_own_estimator(plan.methods[arm.method]))
+    if unknown := sorted({arm.method for arm in foreign} - pace.methods.keys()):
+        yield f"  It may be far out, since only a run shows the speed of {', '.join(unknown)}."
+
+
+def _is_own_estimator(spec: MethodSpec) -> bool:
+    return bool(spec.estimator and not spec.base)
 
 
 def _disk(plan: Plan, folder: Path) -> str:
