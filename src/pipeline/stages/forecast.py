@@ -10,13 +10,14 @@ from pipeline.stages.states import JobState
 
 # Timed work counts as much as what was assumed before, once it has taken or saved this long.
 TRUSTED_SECONDS = 3.0
+FASTEST, SLOWEST = 0.5, 5.0  # A pace beyond these is put down to the method, and not the machine.
 
 
 class Pace:
     """How many times the expected time work takes, by method and dataset.
 
     A method that has not run on a dataset goes by its other datasets, and one that has not run at
-    all goes by the other methods. Those are medians, so that one slow estimator misleads no others.
+    all goes by the other methods. Those are bounded medians, since one estimator may be far out.
     """
 
     def __init__(self, states: Iterable[JobState]) -> None:
@@ -29,7 +30,7 @@ class Pace:
         for pair in self._timed:
             pairs[pair[0]].append(pair)
         alone = (_middle(self._corrected(one, 1) for one in each) for each in pairs.values())
-        self.overall = _middle([1, *alone])
+        self.overall = _middle([min(max(one, FASTEST), SLOWEST) for one in alone] or [1])
         self.methods = {
             method: _middle(self._corrected(one, self.overall) for one in each)
             for method, each in pairs.items()

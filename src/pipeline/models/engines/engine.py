@@ -95,6 +95,6 @@ class Engine:
             n_members=members,
             gpu=settings.device != "cpu",
             dense=self.dense,
-            threaded=self.on_kernel and not settings.loss,  # A user's loss holds the GIL.
+            threaded=self.on_kernel and not settings.loss,  # A user's loss takes one thread.
             on_kernel=self.on_kernel,
         )
