@@ -14,7 +14,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 import yaml
 
 from pipeline.record.store import Record
@@ -83,15 +82,14 @@ def measure(folder: Path, experiments: list[dict]) -> list[str]:
         if 0.1 <= at / seconds <= 0.9
     ]
     times = [f"{value:.0f}" for value in (estimate, cpu_seconds, seconds)]
-    within = np.mean(np.abs(np.log2(ratios)) <= 1)
-    return [*times, f"{ratios[0]:.2f}", f"{min(ratios):.2f} to {max(ratios):.2f}", f"{within:.0%}"]
+    return [*times, f"{ratios[0]:.2f}", f"{min(ratios):.2f} to {max(ratios):.2f}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", type=int, nargs="*", help="by position; all by default")
-    print("| Experiment | `check`, s | CPU s | Clock s | Left, at a tenth | Later | Within 2× |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("| Experiment | `check`, s | CPU s | Clock s | At a tenth | From then to nine tenths |")
+    print("|---|--:|--:|--:|--:|--:|")
     for number in parser.parse_args().cases or range(len(CASES)):
         name = list(CASES)[number]
         with tempfile.TemporaryDirectory() as scratch:

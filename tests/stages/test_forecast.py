@@ -37,9 +37,15 @@ def hours(text):
 def test_one_slow_estimator_hardly_misleads_about_the_methods_that_have_not_run():
     pace = Pace([timed("ncl", "a", 2), timed("ncl", "b", 8), timed("mine", "a", 500)])
     asked = [("ncl", "a"), ("ncl", "c"), ("mine", "b"), ("forest", "a")]
-    assert [pace.of(*pair) for pair in asked] == pytest.approx([2, 4, 500, (4 * 5) ** 0.5])
+    assert [pace.of(*pair) for pair in asked] == pytest.approx([2, 4, 500, 4])
     assert Pace([timed("ncl", "a", 100, expected=1e-4)]).of("ncl", "a") < 1.1
     assert Pace([JobState()]).of("ncl", "a") == 1
+
+
+def test_a_short_stretch_of_this_run_outweighs_long_earlier_runs():
+    earlier = Pace([timed("ncl", "a", 4), timed("mine", "a", 400)])
+    pace = Pace([timed("ncl", "a", 1, expected=1e4)], earlier)
+    assert [pace.of("ncl", "a"), pace.of("mine", "a")] == pytest.approx([1, 400 * 0.5**0.5], 1e-3)
 
 
 def test_cores_share_the_work_until_one_chain_of_jobs_is_the_longest(tmp_path):
@@ -85,7 +91,10 @@ def test_check_and_status_count_only_what_the_folder_lacks(tmp_path):
     # Each split needs 1 more trial of 2 folds, and then its final fit and 3 resamples.
     tuning = TINY["tuning"] | {"trials": 5}
     assert "for the 12 fits that are left" in said(tmp_path, tuning=tuning)
-    Session(load_for(tmp_path / "experiment.yaml", record.folder), record.folder).begin()
+    session = Session(load_for(tmp_path / "experiment.yaml", record.folder), record.folder)
+    states.write_state(record.folder, session.jobs[0], earlier := timed("ncl", "friedman", 3))
+    session.begin()
+    assert states.other_states(record.folder, session.jobs) == [earlier]
     assert list(status(record.folder))[1].startswith("Done: 16 of 28 fits")
 
 

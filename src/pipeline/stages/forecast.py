@@ -18,26 +18,31 @@ class Pace:
 
     A method that has not run on a dataset goes by its other datasets, and one that has not run at
     all goes by the other methods. Those are bounded medians, since one estimator may be far out.
+    A run's pace is a factor on that of `earlier` runs, which may have had another machine.
     """
 
-    def __init__(self, states: Iterable[JobState]) -> None:
+    def __init__(self, states: Iterable[JobState], earlier: "Pace | None" = None) -> None:
+        self._earlier = earlier.of if earlier else lambda method, dataset: 1.0
         self._timed = defaultdict[tuple[str, str], list[float]](lambda: [0.0, 0.0])
         for state in states:
             if state.spent and state.expected:
-                self._timed[state.method, state.dataset][0] += state.spent
-                self._timed[state.method, state.dataset][1] += state.expected
+                pair = state.method, state.dataset
+                self._timed[pair][0] += state.spent
+                self._timed[pair][1] += state.expected * self._earlier(*pair)
         pairs = defaultdict(list)
         for pair in self._timed:
             pairs[pair[0]].append(pair)
         alone = (_middle(self._corrected(one, 1) for one in each) for each in pairs.values())
-        self.overall = _middle([min(max(one, FASTEST), SLOWEST) for one in alone] or [1])
+        self._usual = _middle([1, *(min(max(one, FASTEST), SLOWEST) for one in alone)])
+        self.overall: float = self._usual * (earlier.overall if earlier else 1)
         self.methods = {
-            method: _middle(self._corrected(one, self.overall) for one in each)
+            method: _middle(self._corrected(one, self._usual) for one in each)
             for method, each in pairs.items()
         }
 
     def of(self, method: str, dataset: str) -> float:
-        return self._corrected((method, dataset), self.methods.get(method, self.overall))
+        assumed = self.methods.get(method, self._usual)
+        return self._corrected((method, dataset), assumed) * self._earlier(method, dataset)
 
     def _corrected(self, pair: tuple[str, str], assumed: float) -> float:
         if pair not in self._timed:

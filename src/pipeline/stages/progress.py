@@ -24,7 +24,7 @@ MOST_SHOWN = 12
 class Progress:
     finished: dict[Job, JobState]
     waiting: dict[Job, JobState]
-    earlier: Sequence[JobState] = ()  # of jobs that the experiment no longer has
+    earlier: Sequence[JobState] = ()  # of earlier runs' jobs
 
     @property
     def fits(self) -> tuple[int, int]:
@@ -38,8 +38,8 @@ class Progress:
         going = {
             job: one.done for job, one in self.waiting.items() if one.running or not one.faults
         }
-        timed = [*self.earlier, *self.finished.values(), *self.waiting.values()]
-        return seconds_left(going, Pace(timed), cores)
+        pace = Pace([*self.finished.values(), *self.waiting.values()], Pace(self.earlier))
+        return seconds_left(going, pace, cores)
 
     def text(self, *, running: bool) -> str:
         done, total = self.fits

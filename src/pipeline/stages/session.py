@@ -17,7 +17,7 @@ from pipeline.record.files import slug, write_whole
 from pipeline.record.store import Record
 from pipeline.stages.jobs import Job, all_jobs
 from pipeline.stages.progress import job_failures
-from pipeline.stages.states import JobState, read_state, write_state
+from pipeline.stages.states import JobState, read_state, retire_state, write_state
 from pipeline.stages.survey import Survey
 from pipeline.tracking.store import follow_move
 
@@ -72,9 +72,10 @@ class Session:
                 record.write_table(plan.datasets[name], *table.to_arrays())
         for job in self.waiting():
             (self.folder / job.log).unlink(missing_ok=True)
-            if (done := self.left.get(job, 0)) or (self.folder / job.state).exists():
-                state = read_state(self.folder, job).afresh()
-                write_state(self.folder, job, state.model_copy(update={"done": done}))
+        for job in self.jobs:
+            retire_state(self.folder, job)
+            if done := self.left.get(job):
+                write_state(self.folder, job, JobState(done=done))
         self.started = True
 
     def _write_code(self) -> None:

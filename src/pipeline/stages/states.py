@@ -70,9 +70,16 @@ def read_state(folder: Path, job: Job) -> JobState:
 
 
 def other_states(folder: Path, jobs: Iterable[Job]) -> list[JobState]:
-    """Read the states of all jobs but these, such as those of the experiment's earlier versions."""
+    """Read the states of all jobs but these, which are those of earlier runs."""
     paths = set(folder.glob(".work/states/*/*.json")) - {folder / job.state for job in jobs}
     return [_read_state(path) for path in sorted(paths)]
+
+
+def retire_state(folder: Path, job: Job) -> None:
+    """Put aside an earlier run's state of a job, of which only the timing still counts."""
+    with suppress(OSError):
+        (earlier := folder / ".work/states/earlier").mkdir(exist_ok=True)
+        (folder / job.state).replace(earlier / f"{uuid.uuid4().hex}.json")
 
 
 def _read_state(path: Path) -> JobState:
