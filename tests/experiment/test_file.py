@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+import yaml
 from running import ROOT, plan_of, write_plant
 
 from pipeline.errors import InputError
@@ -181,13 +182,16 @@ def test_a_mixed_experiment_says_what_it_leaves_out(tmp_path):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("config/**/*.yaml")), ids=lambda path: path.stem)
-def test_shipped_experiments_are_valid_and_give_networks_equal_budgets(path):
+def test_shipped_experiments_are_valid_and_give_networks_equal_budgets(path, tmp_path):
     if (
         "pmlb:" in path.read_text()
         and not Path(os.environ.get("NCLBENCH_MIRROR", ""), "pmlb").is_dir()
     ):
         pytest.skip("needs PMLB's files: set NCLBENCH_MIRROR to a folder that holds pmlb/")
-    plan = load_experiment(path).plan
+    if (config := yaml.safe_load(path.read_text())).pop("suite", None):  # Its tasks need OpenML.
+        plan = plan_of(tmp_path, **config, datasets=["boston", "wine"])
+    else:
+        plan = load_experiment(path).plan
     networks = [
         each for each in plan.arms if each.settings and not plan.methods[each.method].chooses
     ]
