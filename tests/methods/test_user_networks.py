@@ -6,6 +6,7 @@ from running import TINY, numbers, plan_of, run_here, write_plant
 
 from pipeline import load_results
 from pipeline.errors import InputError
+from pipeline.models.architectures.stacked import StackedModule
 from pipeline.record.schema import Dimension
 from pipeline.results.frames import Results
 from pipeline.stages.commands.verify import retrain
@@ -96,6 +97,19 @@ def test_it_takes_shared_settings_only_by_naming_them(home):
     assert loose.search["dropout"] == Dimension(low=0, high=0.5)
     assert set(net.search) == {"bins", "lam", "n_members", "learning_rate", "weight_decay"}
     assert not {"n_hidden", "activation", "dropout"} & set(net.settings)
+
+
+def test_planning_tries_each_distinct_module_once(home, monkeypatch):
+    tried, try_out = [], StackedModule._try_out
+
+    def counted(module, *arguments, **options):
+        tried.append(module.call)
+        return try_out(module, *arguments, **options)
+
+    monkeypatch.setattr(StackedModule, "_try_out", counted)
+    plan_of(home, methods={"mine": {"network": "net.py:Net", "space": {"width": [3, 5]}}})
+    assert len(tried) == len(set(tried))
+    assert {call.partition("width=")[2][0] for call in tried} == {"3", "5"}
 
 
 @pytest.mark.parametrize(

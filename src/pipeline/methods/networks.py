@@ -36,6 +36,7 @@ class NetworkMethod:
     def __init__(self, recipe: Recipe, spec: MethodSpec, load: Loader, space: Space) -> None:
         self.recipe = recipe
         self.tasks, self.load = recipe.tasks, cache(load)
+        self._modules: dict[str, Architecture] = {}  # a user's, as previews have tried them
         if (head := HEADS.get(str(space.get("output")))) and head.task in recipe.tasks:
             self.tasks = (head.task,)
         chooses = recipe.fitting.chooses if recipe.fitting else ()
@@ -80,6 +81,8 @@ class NetworkMethod:
         engine, head = choose_engine(settings), settings.head(dataset.n_classes)
         with at("network") if settings.network else nullcontext():
             architecture = _largest(settings, dataset, n_rows)
+            if settings.network:
+                architecture = self._modules.setdefault(repr(architecture), architecture)
             architecture.check(settings)
         if settings.loss or settings.augment:
             from pipeline.models.engines.torch.user_code import try_out

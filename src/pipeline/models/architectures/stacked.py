@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
+from functools import cache
 from itertools import compress
 from typing import Any
 
@@ -52,6 +53,7 @@ class StackedModule:
         self.n_inputs, self.n_outputs = n_inputs, n_outputs
         self.module = self._build(seed=0)
         self.transposed = False
+        self.try_out = cache(self._try_out)
         # Kept apart, since functional_call leaves its weights in a layer that has two names.
         self.tensors = tensors = _tensors(self.module)
         self.names, self.shapes = list(tensors), [tensor.shape for tensor in tensors.values()]
@@ -60,7 +62,7 @@ class StackedModule:
         if not any(self.trained):
             raise InputError(f"{self.call} has no parameter to train")
 
-    def try_out(self, head: Head, *, gradient_in_evaluation: bool) -> bool:
+    def _try_out(self, head: Head, *, gradient_in_evaluation: bool) -> bool:
         """Run the module in each way that a fit will, and return whether it draws training noise.
 
         Raises an InputError for one that would fail later, or whose results would be wrong.
