@@ -1,5 +1,6 @@
 """Which packages are the user's own, and what their keys cover."""
 
+import ast
 import importlib
 import sys
 
@@ -98,3 +99,13 @@ def test_the_digest_of_a_users_code_is_the_same_under_every_python():
         "        for (a, b) in x:\n            yield f'{a!r:>{k}} {b[\"c\"]}', u'', lambda: ...\n"
     )
     assert files.fingerprint({"a.py": source.encode()}, {}) == "3e6f6f36b7493699"
+
+
+def test_the_mark_that_python_3_15_puts_on_an_import_counts_only_if_it_is_lazy(monkeypatch):
+    tree = ast.parse("import torch")
+    monkeypatch.setattr(ast.Import, "_fields", ("names", "is_lazy"))
+    unmarked = ["Module", {"body": [["Import", {"names": [["alias", {"name": "'torch'"}]]}]]}]
+    tree.body[0].is_lazy = 0
+    assert files._plain(tree) == unmarked
+    tree.body[0].is_lazy = 1
+    assert files._plain(tree) != unmarked

@@ -224,6 +224,8 @@ def _plain(node: Any) -> Any:
     if not isinstance(node, ast.AST):
         return repr(node)
     fields = {name: _plain(value) for name, value in ast.iter_fields(node) if value is not None}
+    if fields.get("is_lazy") == "0":  # as Python 3.15 marks an ordinary import
+        del fields["is_lazy"]
     if isinstance(node, ast.JoinedStr):
         fields["values"] = _plain(
             [part for part in node.values if getattr(part, "value", "") != ""]
