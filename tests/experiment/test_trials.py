@@ -5,7 +5,7 @@ import optuna
 import pytest
 from running import numbers, plan_of, run_here
 
-from pipeline import load_study
+from pipeline import load_results, load_study
 from pipeline.errors import InputError
 from pipeline.experiment import trials as running_trials
 from pipeline.experiment.search import is_common
@@ -71,3 +71,17 @@ def test_pruning_follows_its_rule_and_resumes_to_the_same_trials(tmp_path):
 def test_pruning_needs_folds(tmp_path):
     with pytest.raises(InputError, match="pruning `folds` needs"):
         plan_of(tmp_path, tuning={"pruning": "folds", "validation": "holdout"})
+
+
+def test_each_point_of_a_sweep_has_its_own_tuning_time(tmp_path, monkeypatch):
+    steps, validate = [], running_trials.validate
+
+    def counting(method, candidates, threads):
+        steps.extend(candidate.params["steps"] for candidate in candidates)
+        return validate(method, candidates, threads)
+
+    monkeypatch.setattr(running_trials, "validate", counting)
+    monkeypatch.setattr(running_trials, "cpu_time", lambda: sum(steps))
+    sweep = {"methods": ["ncl"], "grid": {"steps": [2, 50]}, "tune": {"lam": [0.1, 0.5]}}
+    record, _ = run_here(tmp_path, methods={}, sweeps={"s": sweep | {"splits": "all"}}, **PLAIN)
+    assert sorted(load_results(record.folder)["timing"]["tune_cpu_seconds"]) == [4, 4, 100, 100]

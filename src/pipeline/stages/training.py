@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -138,11 +139,10 @@ class Training:
 
     def run(self) -> None:
         waiting = [at for at in range(len(self.job.pieces)) if at not in self.attempt.skip]
-        size = self._joint_searches()
         self._require_same_code()
         self._warm_up()
         self.attempt.tell(done=sum(self.done))
-        for group in (waiting[at : at + size] for at in range(0, len(waiting), size)):
+        for group in self._groups(waiting):
             if group[1:]:
                 with self._sparing(None):
                     self._tune(group)
@@ -168,6 +168,13 @@ class Training:
                     corner = {name: extremes(value)[0] for name, value in arm.search.items()}
                     sample = split_of(self.record, arm, index).final(0)
                     self.bench.method(arm).warm_up(arm.fixed | corner, sample)
+
+    def _groups(self, pieces: list[int]) -> Iterator[list[int]]:
+        """Group the searches that advance together. They share a clock, so they are of one arm."""
+        size = self._joint_searches()
+        for _, group in groupby(pieces, key=lambda piece: self.job.pieces[piece][0]):
+            splits = list(group)
+            yield from (splits[at : at + size] for at in range(0, len(splits), size))
 
     def _joint_searches(self) -> int:
         """Say how many searches advance together. On a CPU, torch's rounding allows only one."""
