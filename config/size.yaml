@@ -46,7 +46,7 @@ resampling: {repeats: 3}
 jobs: {splits_per_job: 10}
 tracking: {trials: none}
 methods: {}
-# With ReLU, one weight decay penalises a function alike in one network and in members at any λ.
+# With one layer of ReLU, one weight decay penalises a function alike in one network and in members.
 space: {n_members: 4, activation: relu, batch_size: 64, check_every: 1000}
 
 # Every arm tries a whole grid, since a search of ranges starts from settings that were chosen for

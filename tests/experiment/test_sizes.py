@@ -3,11 +3,13 @@
 from functools import partial
 
 import pytest
-from running import plan_of, run_here
+from running import plan_of, run_here, write_experiment
 
 from pipeline import load_results
 from pipeline.errors import InputError
+from pipeline.experiment.plan import load_experiment
 from pipeline.experiment.sizes import equal_widths
+from pipeline.stages.commands.check import overview
 
 SWEEP = {
     "analysis": "size",
@@ -38,6 +40,23 @@ def test_the_widths_are_the_largest_that_agree_and_the_nearest(limit, inputs, ou
     ]
     narrow, _, wide = min(agreeing)
     assert equal_widths([one, four], limit) == [wide, -narrow]
+
+
+def test_no_network_far_beyond_the_limit_is_counted():
+    def one(width):
+        size = count(width, members=1, inputs=8, outputs=1, layers=2)
+        assert size < 5_000_000
+        return size
+
+    assert equal_widths([one], 1_000_000) == [994]  # 994² + 11 · 994 + 1 is 998,971.
+
+
+def test_check_gives_each_method_of_a_sweep_one_line(tmp_path):
+    sweep = SWEEP | {"grid": SWEEP["grid"] | {"max_parameters": [300, 3000]}}
+    experiment = load_experiment(write_experiment(tmp_path, methods={}, sweeps={"size": sweep}))
+    (line,) = [line for line in overview(experiment, tmp_path / "out") if "  single on" in line]
+    widths = [arm.fixed["n_hidden"] for arm in experiment.plan.arms if arm.method == "single"]
+    assert f"n_hidden = {min(widths)} to {max(widths)}, n_members = 1," in line
 
 
 def test_the_fits_have_those_sizes_on_either_task(tmp_path):

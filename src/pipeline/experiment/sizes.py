@@ -78,7 +78,11 @@ def equal_widths(counters: Sequence[Counter], limit: int) -> list[int]:
 
 
 def _widest(count: Counter, limit: int) -> int:
-    return bisect_right(range(1, limit + 1), limit, key=count)
+    """Search from below, since counting a network's parameters takes memory for each of them."""
+    beyond = 1
+    while beyond <= limit and count(beyond) <= limit:
+        beyond *= 2
+    return bisect_right(range(1, beyond), limit, key=count)
 
 
 def _nearest(count: Counter, widths: range, target: int) -> int:

@@ -2,9 +2,10 @@
 
 import os
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from pipeline.data.checks import copied_share, copies_note, describe
 from pipeline.data.sources import SOURCES
@@ -61,8 +62,9 @@ def overview(experiment: Experiment, folder: Path, cores: int = 1) -> Iterator[s
         yield from _files(experiment, plan.methods[name])
     for name, count in Counter(arm.sweep for arm in plan.arms if arm.sweep).items():
         yield f"Sweep {name}: {count} points over its datasets and methods"
-        others = (_others(arm) for arm in plan.arms if arm.sweep == name)
-        yield from dict.fromkeys(others)
+        arms = [arm for arm in plan.arms if arm.sweep == name]
+        for method in dict.fromkeys(arm.method for arm in arms):
+            yield _others([arm for arm in arms if arm.method == method])
     yield from (f"Note: {note}" for note in plan.notes)
     yield from (f"Note: {note}" for note in survey.notices([]))
     yield _totals(plan)
@@ -99,12 +101,24 @@ def _budget(plan: Plan, arm: Arm) -> str:
     return "\n".join([*lines, f"  fixed: {fixed}"] if fixed else lines)
 
 
-def _others(arm: Arm) -> str:
-    """Say what a sweep's point takes from elsewhere than its grid."""
-    parts = [f"{name} = {value}" for name, value in arm.fixed.items() if name not in arm.point]
-    parts += [f"{name} as each split's search chose" for name in arm.inherited]
-    parts += [f"{name} tuned at each point" for name in arm.search]
-    return f"  {arm.method} on {arm.dataset}: {', '.join(parts) or 'its defaults'}"
+def _others(arms: list[Arm]) -> str:
+    """Say what one method's points in a sweep take from elsewhere than the grid."""
+    values = defaultdict[str, list[Any]](list)
+    for arm in arms:
+        for name, value in arm.fixed.items():
+            if name not in arm.point and value not in values[name]:
+                values[name].append(value)
+    parts = [f"{name} = {_any_of(found)}" for name, found in values.items()]
+    parts += [f"{name} as each split's search chose" for arm in arms for name in arm.inherited]
+    parts += [f"{name} tuned at each point" for arm in arms for name in arm.search]
+    datasets = ", ".join(dict.fromkeys(arm.dataset for arm in arms))
+    return f"  {arms[0].method} on {datasets}: {', '.join(dict.fromkeys(parts)) or 'its defaults'}"
+
+
+def _any_of(values: list[Any]) -> str:
+    if len(values) > 2 and all(isinstance(value, int | float) for value in values):
+        return f"{min(values)} to {max(values)}"
+    return " or ".join(map(str, values))
 
 
 def _range(dimension: Dimension) -> str:
