@@ -144,6 +144,24 @@ def test_only_a_jobs_own_failure_uses_a_retry(tmp_path):
 
 
 @pytest.mark.cluster
+def test_a_job_that_only_the_accounts_call_running_is_awaited_while_it_beats(tmp_path):
+    site, out = Site(tmp_path), tmp_path / "out"
+    write_experiment(tmp_path, **ONE_JOB)
+    site.queue((1, "RUNNING", "None"))
+    site.say("sacct.out", "RUNNING|n1")
+    with site.start() as run:
+        run.until(lambda: site.calls("sbatch"))
+        (job,) = [job for job in work_jobs(Record(out)) if job.rule == "tune"]
+        states.write_state(out, job, states.JobState(alive_at=1e12))
+        site.queue()
+        site.look_again(run)
+        assert len(site.calls("sbatch")) == 1
+        states.write_state(out, job, states.JobState())
+        assert "ended as unknown" in run.ends(status=1)
+    assert len(site.calls("sbatch")) == 2
+
+
+@pytest.mark.cluster
 def test_a_lack_of_memory_is_retried_and_a_sick_node_holds_nothing_up(tmp_path):
     site, out = Site(tmp_path), tmp_path / "out"
     write_experiment(tmp_path, **ONE_JOB)

@@ -67,11 +67,15 @@ def queue(name: str, clusters: Collection[str]) -> dict[str, Entry]:
 
 
 def accounted(job: str, clusters: Collection[str]) -> Entry | None:
-    """Look up a job that has left the queue, where the site keeps accounts."""
+    """Look up a job that has left the queue, where the site keeps accounts.
+
+    Accounts that missed a job's end say RUNNING for ever, so that counts as no answer.
+    """
     options = ["--noheader", "--parsable2", "--allocations", "--format", "State,NodeList"]
     with suppress(SlurmError, IndexError):
         state, _, nodes = _ask(clusters, "sacct", "--jobs", job, *options)[-1].partition("|")
-        return Entry(job, state.split()[0], nodes)  # It writes "CANCELLED by 1000".
+        if state != "RUNNING":
+            return Entry(job, state.split()[0], nodes)  # It writes "CANCELLED by 1000".
     return None
 
 
