@@ -26,8 +26,9 @@ endif
 	$(BIN)/pip install --quiet -r requirements.txt -e .
 	touch $@
 
+# The tests start many processes, and each would compile the source again if bytecode were off.
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # Needs Chromium and PostgreSQL.
 test-browser: install
