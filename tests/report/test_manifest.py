@@ -106,11 +106,13 @@ def test_a_release_folder_loses_what_its_plan_and_index_name_and_keeps_copies(tm
         (tmp_path / name).write_bytes(b"mine")
     if damaged:
         (tmp_path / MANIFEST).write_text("{")
-    sweep = (tmp_path / "tables/sweep_strength.csv").read_bytes()
+    (tmp_path / "tables/summary.tex").write_bytes(b"edited")
+    before = contents(tmp_path)
 
     make_record(tmp_path, datasets=[dataset("a")], methods=["ncl"], trials=0, repeats=0)
     build_report(tmp_path)
     now = contents(tmp_path)
     assert not {"tables/sweep_strength.csv", "figures/gone.png"} & now.keys()
     assert {now[name] for name in users} == {b"mine"}
-    assert kept(tmp_path) == sorted([sweep, b"figure"])
+    assert kept(tmp_path) == sorted(old for name, old in before.items() if now.get(name) != old)
+    assert b"edited" in kept(tmp_path)

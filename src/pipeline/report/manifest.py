@@ -53,7 +53,7 @@ def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
         content = path.read_bytes()
         unchanged = content_digest(content) in (written or {}).get(name, ())
         if name in files:
-            if not (unchanged or name in unverified or content == files[name]):
+            if not (unchanged or content == files[name]):
                 _keep_copy(folder, name, content)
             own[name] = [content_digest(content)]
         elif unchanged or name in unverified:
