@@ -9,7 +9,10 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 import pipeline
 from pipeline import NCLRegressor
 from pipeline.data.sources.synthetic import SYNTHETIC
+from pipeline.data.table import Column, Table
 from pipeline.errors import InputError
+from pipeline.methods.fits import as_problem
+from pipeline.methods.method import Sample
 from pipeline.models import variance
 from pipeline.models.architectures import design
 from pipeline.models.architectures.mlp import ACTIVATIONS, MLP
@@ -245,3 +248,15 @@ def test_the_python_page_names_everything_public():
     attributes = vars(NCLRegressor(epochs=1).fit(each.x, each.y))
     fitted = [name for name in attributes if name.endswith("_")]
     assert [name for name in (*pipeline.__all__, *fitted) if f"`{name}`" not in page] == []
+
+
+def test_the_estimate_of_a_mean_counts_groups_and_not_their_rows():
+    groups = np.repeat(np.arange(30), 10)
+    levels = np.random.default_rng(0).normal(size=30)
+    x, settings = np.zeros((300, 1)), Settings(**LINEAR, n_members=1, weight_decay=0, steps=100)
+    rows = Table(x=x, y=levels[groups], columns=(Column("x", "number"),), target="y", groups=groups)
+    sample = Sample(x, rows.y, np.arange(0), 0, groups, np.asarray, False, rows)
+    found = estimate_variance(*trained(as_problem(settings, sample)), x[:1], rounds=60)
+    assert found[0] == pytest.approx(levels.var(ddof=1) / 30, rel=0.25)
+    with pytest.raises(InputError, match="needs 3 groups in training, got 2"):
+        estimate_variance(*trained(as_problem(settings, replace(sample, origin=groups % 2))), x)

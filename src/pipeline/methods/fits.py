@@ -33,7 +33,8 @@ def train_networks(
 def as_problem(settings: Settings, sample: Sample, checkpoints: int = 0) -> Problem:
     n_classes = len(sample.classes)
     rows = sample.x, sample.y, sample.seed, n_classes, None, sample.origin
-    return Problem(settings, *rows, checkpoints, sample.timed)
+    grouped = sample.rows is not None and sample.rows.groups is not None
+    return Problem(settings, *rows, checkpoints, sample.timed, grouped)
 
 
 def as_trained(sample: Sample, problem: Problem, fit: Fit) -> Trained:

@@ -28,6 +28,7 @@ class Problem:
     origin: np.ndarray | None = None  # (row,): equal for copies of a row, and within a group
     checkpoints: int = 0  # how many times to keep the weights, evenly through training
     timed: bool = False  # whether `origin` is the order of the rows in time
+    grouped: bool = False  # whether `origin` is the rows' groups
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Prepared:
     train: ScaledRows
     validation: ScaledRows | None
     checkpoints: int = 0
+    groups: np.ndarray | None = None  # (row,): those of `train`
 
     @property
     def architecture(self) -> Architecture:
@@ -99,6 +101,7 @@ def prepare(problem: Problem) -> Prepared:
         rows(~held, bagged=settings.bootstrap),
         rows(held, bagged=False) if settings.early_stopping else None,
         problem.checkpoints,
+        np.asarray(problem.origin)[~held] if problem.grouped else None,
     )
 
 

@@ -97,10 +97,9 @@ def jackknife(
     require_estimable(item.settings, item.architecture, ensemble.head)
     if isinstance(rounds, bool) or not isinstance(rounds, int | np.integer) or rounds < 1:
         raise InputError(f"rounds: should be a whole number of 1 or more, got {rounds!r}")
-    if len(item.train) < FOLDS:
-        raise InputError(
-            f"a variance from one fit needs {FOLDS} distinct training rows, got {len(item.train)}"
-        )
+    if (count := _units(item).max() + 1) < FOLDS:
+        units = "distinct training rows" if item.groups is None else "groups in training"
+        raise InputError(f"a variance from one fit needs {FOLDS} {units}, got {count}")
     fits = fit_prepared(list(refits(item, ensemble, step, rounds)), threads=threads)
     steps = sum(fit.steps for fit in fits)
     if any(fit.diverged for fit in fits):
@@ -115,13 +114,13 @@ def jackknife(
 
 def refits(item: Prepared, ensemble: Ensemble, step: int | None, rounds: int) -> Iterator[Prepared]:
     """Yield the jackknife's refits: each round leaves out every fold in turn, from one start."""
-    rows, settings = item.train, _refit_settings(item, step)
+    rows, units, settings = item.train, _units(item), _refit_settings(item, step)
     for turn in range(rounds):
         seed = seed_from(item.seed, "jackknife", turn)
         fresh = item.architecture.initial_weights(seed, settings)
         weights = KEPT_WEIGHTS * ensemble.weights + (1 - KEPT_WEIGHTS) * fresh
         start = replace(ensemble, weights=weights.astype(np.float32))
-        folds = generator(seed, "folds").permutation(len(rows)) % FOLDS
+        folds = generator(seed, "folds").permutation(units.max() + 1)[units] % FOLDS
         for kept in folds != np.arange(FOLDS)[:, None]:
             shares = rows.weights[:, kept]
             # A tiny bag can lie wholly in the fold that is left out.
@@ -130,6 +129,13 @@ def refits(item: Prepared, ensemble: Ensemble, step: int | None, rounds: int) ->
                 rows.x[kept], rows.y[kept], shares / shares.mean(axis=1, keepdims=True)
             )
             yield Prepared(settings, seed, start, part, item.validation)
+
+
+def _units(item: Prepared) -> np.ndarray:
+    """Number what is left out whole, `(row,)`: each training row's group, or else the row."""
+    if item.groups is None:
+        return np.arange(len(item.train))
+    return np.unique(item.groups, return_inverse=True)[1]
 
 
 def _refit_settings(item: Prepared, step: int | None) -> Settings:
