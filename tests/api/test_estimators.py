@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -251,3 +252,10 @@ def test_a_subclass_trains_with_every_option_that_it_passes_on():
 
     expected = NCLRegressor(lam=0.3, n_members=2, epochs=5).fit(X, Y)
     np.testing.assert_array_equal(Small().fit(X, Y).predict(X), expected.predict(X))
+
+
+def test_a_classifiers_pickle_holds_no_training_row():
+    x = np.random.default_rng(0).normal(size=(40, 3))
+    content = pickle.dumps(NCLClassifier(epochs=5, weight_decay=0, bins=0).fit(x, x[:, 0] > 0))
+    assert not any(row.tobytes() in content for row in x)
+    assert pickle.loads(content).predict(x).shape == (40,)

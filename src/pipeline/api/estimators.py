@@ -98,7 +98,7 @@ class NetworkEnsemble(BaseEstimator):
 
     def fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Train on X `(row, input)` and y `(row,)`. Rows of weight 0 are left out."""
-        for name in ("_ensemble", "_calibration"):  # A refit that fails must leave no old model.
+        for name in ("_ensemble", "_calibration", "_problem"):  # A failed refit leaves no model.
             self.__dict__.pop(name, None)
         with as_input_error():
             x, y = validate_data(self, X, y, dtype=np.float64)
@@ -113,11 +113,13 @@ class NetworkEnsemble(BaseEstimator):
         else:
             y = numbers(y)
         seed = seed_of(self.random_state)
-        self._problem = problem_of(self, x, y, seed=seed, n_classes=n_classes, row_weights=weights)
-        settings = self._problem.settings
-        (fit,) = fit_many([merge_copies(self._problem)])
+        problem = problem_of(self, x, y, seed=seed, n_classes=n_classes, row_weights=weights)
+        settings = problem.settings
+        (fit,) = fit_many([merge_copies(problem)])
+        if not n_classes:  # Only a regressor's estimates need the training rows again.
+            self._problem = problem
         if fit.ensemble.head.variance and not fit.diverged:
-            self._calibration = calibrate(self._problem)
+            self._calibration = calibrate(problem)
         self._ensemble = fit.ensemble
         self.layers_ = fit.ensemble.architecture.layers(fit.ensemble.weights)
         self.settings_ = dict(settings)
