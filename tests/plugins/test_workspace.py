@@ -2,8 +2,10 @@
 
 import base64
 import json
+import os
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from running import command, plan_of, run_here, write_experiment, write_plant, w
 
 from pipeline.errors import InputError
 from pipeline.plugins import files
+from pipeline.plugins.workspace import Reads, Workspace
 from pipeline.report.provenance import provenance
 from pipeline.results.frames import Results
 from pipeline.stages.commands.check import overview
@@ -138,6 +141,32 @@ def test_a_file_that_it_reads_and_writes_in_place_retrains_nothing(tmp_path):
     options = {"methods": level_method(tmp_path, "0", before), **PLAIN}
     run_here(tmp_path, **options)
     assert run_here(tmp_path, **options)[1] == []
+    assert (tmp_path / "code" / "level.txt").read_text() == "1"
+
+
+@pytest.mark.parametrize(
+    ("code", "kept", "reads"),
+    [
+        ("old.write_text('2'); assert old.read_text() == '2'", {"old": "2"}, False),
+        ("old.write_text(old.read_text() * 2)", {"old": "11"}, True),
+        ("with old.open('a') as file: file.write('2')", {"old": "12"}, False),
+        ("with old.open('r+') as file: assert file.read() == '1'", {}, True),
+        ("new.write_text('2')", {"new": "2"}, False),
+        ("Path('draft').write_text('2'); os.replace('draft', old)", {"old": "2"}, False),
+        ("old.unlink(); assert not old.exists()", {}, False),
+        ("shutil.rmtree('a'); os.makedirs('a/b'); new.write_text('2')", {"new": "2"}, False),
+    ],
+)
+def test_what_it_writes_reaches_no_file_or_folder_of_the_users(tmp_path, code, kept, reads):
+    home, names = tmp_path / "home", {"old": Path("a/b/old"), "new": Path("a/b/new")}
+    write(home / names["old"], "1")
+    workspace = Workspace(home, {})
+    listener = Reads(workspace, [], tmp_path / "out")
+    with workspace.entered(tmp_path / "out"), listener.listening():
+        exec(code, {"Path": Path, "os": os, "shutil": shutil} | names)
+        assert list(listener.digests()) == ["a/b/old"] * reads
+    for folder, expected in ((home, {"old": "1"}), (tmp_path / "out", kept)):
+        assert {path.name: path.read_text() for path in folder.glob("a/b/*")} == expected
 
 
 def test_it_may_write_files_and_they_retrain_nothing(tmp_path):

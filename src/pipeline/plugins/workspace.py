@@ -2,10 +2,12 @@
 
 A workspace is a temporary likeness of the experiment file's folder. It holds copies of the files
 that the key covers, and links to everything else, up to the root. So the code finds what it would
-find at home, an edit during a run cannot reach it, and what it creates reaches no other job.
+find at home, and an edit during a run cannot reach it. A link gives way to a copy before Python
+writes through it, so what the code writes reaches neither the user's files nor another job.
 """
 
 import ast
+import filecmp
 import importlib.util
 import os
 import shutil
@@ -25,7 +27,9 @@ from pipeline.record.schema import Digests
 _INSTALLED = ("site-packages", "dist-packages", ".dist-info", ".egg-info")
 _LISTENERS: list["Reads"] = []
 _ENTERED: list["Workspace"] = []
-_WALKS = {"os.walk", "os.fwalk", "pathlib.Path.walk", "pathlib.Path.rglob"}  # audit events
+# Audit events: those that go through a whole tree, and those that change a folder.
+_WALKS = {"os.walk", "os.fwalk", "pathlib.Path.walk", "pathlib.Path.rglob"}
+_CHANGES = {"os.mkdir": 1, "os.remove": 1, "os.rmdir": 1, "os.rename": 2}  # with so many paths
 
 
 class Workspace:
@@ -37,6 +41,7 @@ class Workspace:
         depth = 1 + max((name.count("../") for name in files), default=0)
         self.home = home.resolve() if home else Path("/", *["home"] * depth)
         self.copies: dict[Path, bytes] = {}
+        self.detached: dict[Path, bool] = {}  # links that were written to: is their content kept?
         self._folders: set[Path] = set()
         self.folder = self._make_folder(self.home)
         self.add(files)
@@ -69,6 +74,27 @@ class Workspace:
                 self._make_folder(Path(folder))
                 inner[:] = [name for name in inner if name not in ("__pycache__", self.root.name)]
 
+    def detach_folders(self, path: Path) -> None:
+        """Put real folders in place of the links that lead to this path."""
+        for folder in reversed(path.parents):
+            if self._is_link(folder) and folder.is_dir():
+                self._make_folder(self.original(folder))
+
+    def detach(self, path: Path, *, keep: bool) -> None:
+        """Remove the links to a file that is about to be written. `keep` leaves a copy of it."""
+        self.detach_folders(path)
+        if self._is_link(path) and path.is_file():
+            self.detached[path] = keep
+            # Under this name, `Reads` does not take the copying for a read by the code.
+            link = path.rename(path.with_name(f".{path.name}.link"))
+            if keep:
+                shutil.copy(link, path)
+            link.unlink()
+
+    def _is_link(self, path: Path) -> bool:
+        original = self.original(path)
+        return original != path and path.is_symlink() and path.readlink() == original
+
     @contextmanager
     def entered(self, keep_in: Path | None = None) -> Iterator[None]:
         """Work here, and then remove the workspace. What the code wrote moves to `keep_in`."""
@@ -87,6 +113,9 @@ class Workspace:
         for folder, _, names in os.walk(self.root):
             for path in (Path(folder, name) for name in names):
                 if path.is_symlink() or not path.is_file() or path.parent.name == "__pycache__":
+                    continue
+                original = self.original(path)
+                if self.detached.get(path) and is_file(original) and filecmp.cmp(path, original):
                     continue
                 if path not in self.copies or path.read_bytes() != self.copies[path]:
                     kept = target / os.path.relpath(path, self.folder).replace("../", "_up/")
@@ -155,6 +184,9 @@ class Reads:
             name = str(original)
             if original != path or original.is_relative_to(self.workspace.home):
                 name = os.path.relpath(original, self.workspace.home)
+            copied = self.workspace.detached.get(path)
+            if copied or (copied is False and str(path) in self.unchanged_when_read):
+                path = original  # The code read its content, whatever it then wrote.
             with suppress(OSError):
                 is_input = name not in self.found and self._is_users(path, original)
                 if is_input and path.stat().st_ctime_ns < self.started:
@@ -194,10 +226,18 @@ def _listen() -> None:
 
 
 def _on_audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and _LISTENERS:
-        path, _, flags = arguments
-        if not isinstance(path, int):
-            _LISTENERS[-1].note_open(_absolute(path), flags)
+    if event == "open" and _ENTERED and not isinstance(arguments[0], int):
+        path, flags = _absolute(arguments[0]), arguments[2]
+        if _LISTENERS:
+            _LISTENERS[-1].note_open(path, flags)
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            _ENTERED[-1].detach(Path(path), keep=not flags & os.O_TRUNC)
+    elif event in _CHANGES and _ENTERED:
+        for path in arguments[: _CHANGES[event]]:
+            _ENTERED[-1].detach_folders(Path(_absolute(path)))
+    elif event == "shutil.rmtree" and _ENTERED:
+        _ENTERED[-1].detach_folders((top := Path(_absolute(arguments[0]))) / "any")
+        _ENTERED[-1].unfold(top)
     elif event in _WALKS or (event == "pathlib.Path.glob" and "**" in str(arguments[1])):
         for workspace in _ENTERED:
             workspace.unfold(Path(_absolute(arguments[0])))
