@@ -15,8 +15,10 @@ from sklearn.base import clone
 from pipeline import load_results
 from pipeline.errors import InputError
 from pipeline.record.files import read_arrays, write_arrays
+from pipeline.record.migrations import format2
 from pipeline.record.schema import FORMAT
 from pipeline.record.store import Record
+from pipeline.record.versions import outdated_parts
 from pipeline.report.warnings import warnings
 from pipeline.results.frames import Results
 from pipeline.results.model import FILE, StoredModel
@@ -52,6 +54,28 @@ def test_a_run_on_its_finished_folder_trains_nothing_and_clean_takes_no_result(h
         assert not list(check_files(record))
         assert_tables_as_stored(load_results(record.folder), RELEASE / name)
     assert sorted(path.name for path in record.root.glob("code/*/*")) == ["gain.txt", "mine.py"]
+
+
+def test_results_that_would_now_differ_are_marked_as_older():
+    record, seen = Record(RELEASE / "second"), set()
+    for arm, split in record.pieces():
+        versions = record.read_outcome(arm, split).metadata.versions
+        seen |= (older := set(outdated_parts(versions)))
+        assert ("mending" in older) == bool(arm.search or arm.calibrates)
+        for one in (versions, *(trial.versions for trial in record.read_trials(arm, split))):
+            own = bool(record.plan.methods[arm.method].estimator)
+            assert ("estimator" in outdated_parts(one)) == own
+    assert seen >= {"mending", "estimator"}
+
+
+@pytest.mark.parametrize(("group", "target"), [(None, 1), ("site", None), ("site", 1)])
+def test_its_estimates_of_variance_are_older_where_they_ignored_groups(group, target):
+    plan = Record(RELEASE / "second").plan
+    arm = plan.arms[0].model_copy(update={"fixed": {"variance_target": target} if target else {}})
+    plan.datasets[arm.dataset].options["group"] = group
+    stored = {"versions": {"steering": 1, "variance estimate": 1}}
+    older = outdated_parts(format2.upgrade_trial(stored, arm, plan)["versions"])
+    assert older == (["steering"] * bool(target) + ["variance estimate"] if group else [])
 
 
 def test_a_folder_of_format_1_that_it_converted_trains_nothing(tmp_path):

@@ -110,6 +110,8 @@ def test_results_of_risen_parts_are_older_and_retraining_them_needs_the_upgrade(
         return {arm.method for arm in survey.older.values()}
 
     before = written(run(home).folder)
+    for part in ("estimator", "mending"):  # test_release_2a9673e.py covers these.
+        monkeypatch.setitem(RISEN, part, (0, ""))
     assert older() == {"noisy", "ncl", "ncl-auto", "bagging", "adaboost"}
     monkeypatch.delitem(RISEN, "engine fused")
     assert older() == {"noisy"}
@@ -125,7 +127,7 @@ def test_its_results_name_the_parts_that_todays_would_and_train_again_alike(home
             rows, trials = split_of(record, arm, split), record.read_trials(arm, split)
             now = evaluate(arm, rows, tuned_predictor(arm, rows.dataset, bench.method(arm), trials))
         then = record.read_outcome(arm, split)
-        later = {"noise", "calibration"}
+        later = {"noise", "calibration", "mending"}
         if arm.method in ("mine", "noisy"):  # The kernel now trains these.
             later |= {"engine torch", "engine fused"}
         assert set(then.metadata.versions) - later == set(now.metadata.versions) - later

@@ -45,6 +45,16 @@ def Net(n_inputs, n_outputs):
         nn.Linear(n_inputs, 3), nn.Tanh(), nn.Dropout(0.2), nn.Linear(3, n_outputs)
     )
 """
+# Its first fit on more rows than a fold has goes wrong.
+FLAKY = """
+from sklearn.linear_model import Ridge
+SIZES = []
+class Flaky(Ridge):
+    def fit(self, x, y):
+        wrong = len(y) > 1.1 * max(SIZES, default=len(y))
+        SIZES.append(len(y))
+        return super().fit(x, -y if wrong else y)
+"""
 PLANT = {"path": "plant.csv", "target": "output"}
 LINES = {"datasets": {"lines": {"path": "plant.csv", "target": "line"}}}
 RANGES = {"lam": {"low": 0, "high": 1}, "learning_rate": {"low": 1e-3, "high": 0.1, "log": True}}
@@ -92,6 +102,7 @@ CASES = {
         name: {"methods": {name: {"space": baseline.first_trial | FEW_TREES[name == "linear"]}}}
         for name, baseline in BASELINES.items()
     },
+    "mending": {"methods": {"mine": {"estimator": "flaky.py:Flaky"}}, "resampling": {"repeats": 0}},
     "folds": RIDGE | {"splits": {"count": 1, "folds": 2}},
 }
 
@@ -99,6 +110,7 @@ CASES = {
 def run_case(name, folder):
     write_plant(folder / "plant.csv")
     (folder / "net.py").write_text(CODE)
+    (folder / "flaky.py").write_text(FLAKY)
     case = {"datasets": {"plant": PLANT}, "splits": {"count": 1}, "resampling": {"repeats": 2}}
     case |= (
         {"defaults": 2}

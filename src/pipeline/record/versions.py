@@ -2,7 +2,8 @@
 
 A result stores the versions of the parts that made it, such as "engine fused" or "splits". A part
 starts at version 1, and rises only when its numbers change. tests/record/test_versions.py fails
-when they change and it has not.
+when they change and it has not. Where a change affects only some of a release's results, the
+migration gives those version 0 instead.
 """
 
 from collections.abc import Iterable, Mapping
@@ -18,6 +19,10 @@ FIRST_VALUES |= {"beta2": 0.999}
 RISEN: dict[str, tuple[int, str]] = {
     "engine fused": (2, "it adds its sums in another order, which changes their rounding"),
     "noise": (3, "a fit's noise comes from its own seed, and the kernel covers dropout and losses"),
+    "estimator": (1, "an estimator may get other labels or defaults, and keeps weighted members"),
+    "mending": (1, "a final fit that went wrong without diverging is fitted again"),
+    "steering": (1, "steering to a target keeps groups together"),
+    "variance estimate": (1, "the variance from one fit keeps groups together"),
 }
 
 

@@ -17,12 +17,12 @@ def read_plan(plan: dict[str, Any], version: int) -> Plan:
 
 def read_trial(trial: dict[str, Any], arm: Arm, plan: Plan, code: format1.Code) -> Trial:
     """Read a trial of any format. One record may hold several, so its fields tell which."""
-    return Trial(**format1.upgrade_trial(trial, arm, plan, code))
+    return Trial(**format2.upgrade_trial(format1.upgrade_trial(trial, arm, plan, code), arm, plan))
 
 
 def read_metadata(metadata: dict[str, Any], arm: Arm, plan: Plan, code: format1.Code) -> Metadata:
     metadata = format1.upgrade_metadata(metadata, arm, plan, code)
-    return Metadata(**format2.upgrade_metadata(metadata, arm))
+    return Metadata(**format2.upgrade_metadata(metadata, arm, plan))
 
 
 def read_table(meta: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:

@@ -4,7 +4,7 @@ import posixpath
 from typing import Any
 
 from pipeline.record.files import Arrays, content_digest, file_from_text
-from pipeline.record.schema import Arm
+from pipeline.record.schema import Arm, Plan
 
 _RENAMED = {"held": "inherited", "held_from": "inherited_from", "holds": "inherits"}
 
@@ -52,15 +52,34 @@ def code(method: dict[str, Any]) -> dict[str, bytes]:
     return files
 
 
-def upgrade_metadata(metadata: dict[str, Any], arm: Arm) -> dict[str, Any]:
-    """Add the final predictor, and drop the copy of the user's files that a model held."""
+def upgrade_trial(trial: dict[str, Any], arm: Arm, plan: Plan) -> dict[str, Any]:
+    if "has_predictions" in trial:
+        return trial
+    return trial | {"versions": _versions(trial["versions"], arm, plan)}
+
+
+def upgrade_metadata(metadata: dict[str, Any], arm: Arm, plan: Plan) -> dict[str, Any]:
+    """Add the final predictor and versions, and drop a model's copy of the user's files."""
     if "predictor" in metadata:
         return metadata
     tuned = {"method": arm.method, "settings": metadata["params"], "trial": metadata["best_trial"]}
     if model := metadata.get("model"):
         model = {key: model[key] for key in model if key != "code"}
         model["encoder"] = model["encoder"] | {"marked": []}
-    return metadata | {"predictor": [tuned], "model": model}
+    versions = _versions(metadata["versions"], arm, plan)
+    if (arm.search or arm.calibrates) and plan.datasets[arm.dataset].splits.time is None:
+        versions["mending"] = 0
+    return metadata | {"predictor": [tuned], "model": model, "versions": versions}
+
+
+def _versions(versions: dict[str, int], arm: Arm, plan: Plan) -> dict[str, int]:
+    """Give version 0 to each of a result's parts that may now compute it differently."""
+    dataset, changed = plan.datasets[arm.dataset], {"estimator"}
+    if dataset.options.get("group") is not None or dataset.splits.group_duplicates:
+        changed.add("variance estimate")
+        if {"variance_target", "covariance_target"} & {*arm.fixed, *arm.search}:
+            changed.add("steering")
+    return {part: 0 if part in changed else version for part, version in versions.items()}
 
 
 def upgrade_table(arrays: Arrays) -> Arrays:
