@@ -179,6 +179,16 @@ def test_labels_in_arguments_are_the_users(home, labels):
         fitted(home, datasets, estimator="sklearn.svm.SVC", space={"class_weight": [{7: 2}]})
 
 
+def test_an_argument_that_equals_a_label_by_chance_changes_no_probability(home):
+    load, codes = np.random.default_rng(0).normal(size=60), np.arange(60) % 3
+    entry = {"estimator": "sklearn.neighbors.KNeighborsClassifier", "space": {"n_neighbors": 2}}
+    finals = [
+        fitted(home, rig(home, load=load, grade=np.take(labels, codes)), **entry)[2].final
+        for labels in ([2, 4, 5], [3, 4, 5])
+    ]
+    np.testing.assert_array_equal(*finals)
+
+
 def test_xgboost_is_fitted_without_a_class_that_comes_later(home):
     states = ["broken" if day == 75 else "worn" if day % 2 else "fine" for day in range(80)]
     datasets = rig(home, day=range(80), load=np.arange(80) % 2, state=states)
