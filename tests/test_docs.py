@@ -68,6 +68,19 @@ def test_the_table_of_variance_estimates_is_the_reference_runs():
             assert rounds_to(text, judged[task, name])
 
 
+def test_the_table_of_effects_at_equal_size_is_the_reference_runs():
+    effects = pd.read_csv(REFERENCE / "size/tables/size_effects.csv").query("dataset.isna()")
+    columns = ["method == 'independent'", "method == 'bagging'"]
+    columns += [f"lam == 0.95 and against == '{name}'" for name in ("single", "independent")]
+    table = table_after(ROOT / "docs/results.md", "hold at 95% for all 48 comparisons")
+    assert (len(table), len(effects)) == (6, 48)
+    for (limit, layers), rows in effects.groupby(["max_parameters", "n_layers"]):
+        for column, text in zip(columns, table[f"{limit:,} in {layers}"].values(), strict=True):
+            shown = [float(one) for one in re.findall(r"[+-][\d.]+", text.replace("−", "-"))]
+            (stored,) = 100 * rows.query(column)[["effect", "low", "high"]].to_numpy()
+            assert shown == pytest.approx(stored, abs=0.05)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_every_link_leads_to_a_file_and_a_heading(page):
     for link in re.findall(r"\]\((?!http)([^)]+)\)", text_of(page)):
