@@ -108,6 +108,7 @@ def test_a_release_folder_loses_what_its_plan_and_index_name_and_keeps_copies(tm
         (tmp_path / MANIFEST).write_text("{")
     (tmp_path / "tables/summary.tex").write_bytes(b"edited")
     before = contents(tmp_path)
+    del before["tables/provenance.json"]  # It holds whatever files the release took for code.
 
     make_record(tmp_path, datasets=[dataset("a")], methods=["ncl"], trials=0, repeats=0)
     build_report(tmp_path)

@@ -11,12 +11,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.analysis.metrics import METRICS
+from pipeline.display.text import listed
 from pipeline.errors import InputError
 from pipeline.record.files import content_digest, seal, unseal, write_whole
 from pipeline.report.tables import sweep_stem
 from pipeline.results.stored import StoredTables
 
 MANIFEST = ".report-files.json"
+# It is never copied to `kept/`, since a release's may hold private files of the user's.
+_PROVENANCE = "tables/provenance.json"
 
 # The tables of the releases that kept no manifest. These lists do not grow with the report.
 _ALWAYS = (
@@ -40,27 +43,30 @@ def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
     """
     written = _read_manifest(folder)
     unverified = _listed_by_release(folder) if written is None else set()
-    listed = {*files, *(written or ()), *unverified}
+    known = {*files, *(written or ()), *unverified}
     # Names are taken from the folders, so that no manifest can lead out of them.
     paths = [*folder.glob("tables/*"), *folder.glob("figures/*")]
-    own, stale = {}, []
-    for path in paths:
+    own, stale, copied = {}, [], []
+    for path in sorted(paths):
         name = path.relative_to(folder).as_posix()
-        if name not in listed or not path.is_file():
+        if name not in known or not path.is_file():
             continue
         if name not in files and (path.is_symlink() or path.parent.is_symlink()):
             continue
         content = path.read_bytes()
-        unchanged = content_digest(content) in (written or {}).get(name, ())
-        if name in files:
-            if not (unchanged or content == files[name]):
-                _keep_copy(folder, name, content)
-            own[name] = [content_digest(content)]
-        elif unchanged or name in unverified:
-            if not unchanged:
-                _keep_copy(folder, name, content)
-            own[name] = [content_digest(content)]
+        digest = content_digest(content)
+        unchanged = digest in (written or {}).get(name, ())
+        if not (name in files or unchanged or name in unverified):
+            continue
+        if not (unchanged or content == files.get(name) or name == _PROVENANCE):
+            write_whole((folder / "kept" / name).with_stem(f"{path.stem}.{digest[:8]}"), content)
+            copied.append(name)
+        own[name] = [digest]
+        if name not in files:
             stale.append(path)
+    if copied:
+        names = listed(copied, most=4)
+        print(f"{names} may hold your edits, so {folder / 'kept'} has copies", file=sys.stderr)
 
     # Until the last step it lists both reports' files, so that an interruption orphans none.
     new = {name: [content_digest(content)] for name, content in files.items()}
@@ -71,13 +77,6 @@ def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
     for path in stale:
         path.unlink(missing_ok=True)
     write_whole(folder / MANIFEST, seal({"files": new}, indent=1))
-
-
-def _keep_copy(folder: Path, name: str, content: bytes) -> None:
-    path = folder / "kept" / name
-    path = path.with_stem(f"{path.stem}.{content_digest(content)[:8]}")
-    write_whole(path, content)
-    print(f"{name} may hold your edits, so it was copied to {path}", file=sys.stderr)
 
 
 def _read_manifest(folder: Path) -> dict[str, list[str]] | None:
@@ -111,4 +110,4 @@ def _listed_by_release(folder: Path) -> set[str]:
     rounded = [*_ROUNDED, *(f"summary_{metric}" for metric in METRICS)]
     names |= {f"tables/{stem}.csv" for stem in stems}
     names |= {f"tables/{stem}.{kind}" for stem in rounded for kind in ("tex", "md")}
-    return names | {"tables/datasets.bib", "tables/methods.bib", "tables/provenance.json"}
+    return names | {"tables/datasets.bib", "tables/methods.bib", _PROVENANCE}
