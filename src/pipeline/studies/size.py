@@ -1,6 +1,6 @@
 """One network, independent members and coupled members, compared at equal numbers of parameters."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -49,7 +49,7 @@ class Entry:
     """One arm, and the part of its grid point that it shares with those it is compared to."""
 
     result: ArmResult
-    shared: Params
+    shared: Params  # with `sweep`, where another sweep has the same point on the same dataset
 
     @property
     def about(self) -> Row:
@@ -61,12 +61,13 @@ class Entry:
             "panel": described({name: one for name, one in self.shared.items() if name != LIMIT}),
             "series": joined(shown(self.result.method), described(own)),
             "limit": point[LIMIT],
-            "params": point,
+            "params": point | self.shared,
         }
 
     @property
-    def key(self) -> tuple[str, str]:
-        return self.result.arm.method, self.result.point_text
+    def key(self) -> tuple[str, ...]:
+        """What tells this arm from a dataset's others, and joins it to those of other datasets."""
+        return self.result.arm.method, self.result.point_text, self.shared.get("sweep", "")
 
     @property
     def n_parameters(self) -> float:
@@ -128,10 +129,13 @@ def sections(results: Results) -> list[Section]:
 def _entries(results: Results) -> dict[str, list[Entry]]:
     """List each dataset's arms, by size, then by the other shared settings, then by method."""
     by_dataset, served = defaultdict(list), results.serving("size")
+    places = {one: (one.arm.dataset, one.arm.method, one.point_text) for one in served}
+    counts = Counter(places.values())
     for sweep in dict.fromkeys(result.arm.sweep for result in served):
         arms = [result for result in served if result.arm.sweep == sweep]
+        apart = {"sweep": sweep} if any(counts[places[result]] > 1 for result in arms) else {}
         for result, shared in zip(arms, shared_values([r.arm.point for r in arms]), strict=True):
-            by_dataset[result.arm.dataset].append(Entry(result, shared))
+            by_dataset[result.arm.dataset].append(Entry(result, shared | apart))
 
     def order(entry: Entry) -> tuple[object, ...]:
         values = [entry.shared[LIMIT], *entry.shared.values()]
