@@ -154,3 +154,23 @@ def test_a_report_loads_nothing_that_trains(tmp_path):
         "print(sorted({'numba', 'torch', 'pipeline.models.loop'} & sys.modules.keys()))"
     )
     assert command("-c", program, tmp_path, cwd=tmp_path, program="python").endswith("[]\n")
+
+
+def test_an_experiment_of_only_sweeps_opens_with_its_findings(tmp_path, capsys, undrawn):
+    sweep = Sweep(name="size", grid={"max_parameters": [100], "lam": [0.9]}, analysis="size")
+    options = {"trials": 0, "repeats": 0, "missing": [("a", "bagging", 0)], "sweeps": [sweep]}
+    record = make_record(tmp_path, datasets=[*map(dataset, "abc")], **options)
+    swept = tuple(arm for arm in record.plan.arms if arm.sweep)
+    record.write_plan(record.plan.model_copy(update={"arms": swept}))
+    print_summary(build_report(tmp_path))
+    screen, page = capsys.readouterr().out, (tmp_path / "report.html").read_text(encoding="utf-8")
+    first = "On a, independent against single is "
+    assert screen.startswith(first)
+    assert screen.count("\n") <= 20
+    assert f"have {12 - screen.count(' against ')} more findings.\nWarning: 1 of 36" in screen
+    parts = first, "have 4 more findings", "results are missing", "<h2>At equal", "<h2>Methods"
+    assert sorted(parts, key=page.index) == list(parts)
+    paper = (tmp_path / "tables/size_verdicts.md").read_text(encoding="utf-8")
+    for row in pd.read_csv(tmp_path / "tables/size_effects.csv").itertuples():
+        assert f"{row.verdict}: {row.effect:+.1%}".replace("-", "−") in paper
+    assert (tmp_path / "tables/size_verdicts.tex").read_text(encoding="utf-8").count("\\label") == 3

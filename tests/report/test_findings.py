@@ -166,6 +166,15 @@ def test_a_method_that_lacks_a_dataset_changes_no_other_and_cannot_lead(tmp_path
     )
 
 
+def test_a_lone_method_is_said_to_be_alone_and_its_scores_are_given(tmp_path, capsys):
+    print_summary(results_of(tmp_path, a={"x": [1, 3]}, b={"x": [4, 8]}))
+    assert (
+        "Over 2 datasets, x is the only method, so there are no verdicts.\n"
+        "a: only x has a score: its RMSE is 2.0 ± 1.0.\n"
+        "b: only x has a score: its RMSE is 6.0 ± 2.0.\n"
+    ) in capsys.readouterr().out
+
+
 def test_a_reference_that_lacks_a_dataset_gives_no_ratio_there(tmp_path):
     whole, holed = {"x": [2, 2], "z": [1, 1]}, {"x": [9, 9], "z": [1, None]}
     board = Leaderboard(results_of(tmp_path, a=whole, b=whole, c=holed).deciding, against="z")

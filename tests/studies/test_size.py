@@ -72,7 +72,11 @@ def test_effects_over_datasets_are_signed_rank_intervals_at_a_shared_level(tmp_p
         ("ncl", "single", "equal"),
         ("ncl", "independent", "ahead"),
     }
-    assert "Of 6 comparisons with single, the verdict is behind in 2, equal in 2 and unsure" in text
+    gains = sorted(effects.query("against == 'independent'")["effect"])
+    assert (
+        "On 12 real datasets, ncl against independent is ahead in 2 of 2 comparisons at equal "
+        f"size (error −{-gains[0]:.1%} to −{-gains[1]:.1%})."
+    ) in text
 
     kept = []
     render(lambda: kept.append(figures["size_errors"].draw()) or kept[0])

@@ -15,10 +15,11 @@ Mark = Literal["bold", "italic"]
 
 @dataclass(frozen=True)
 class Text:
-    """A paragraph. A `warning` stands out."""
+    """A paragraph. A `warning` stands out, and a `finding` can be read without its section."""
 
     text: str
     warning: bool = False
+    finding: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class TableBlock:
     labels: Mapping[str, str] = field(default_factory=dict)
     by_method: bool = False  # whether the columns after the keys are named after methods
     stem: str = ""  # names its downloads and its LaTeX label, if `name` does not; safe in a path
+    paper: str = ""  # the stem of the files .tex and .md in tables/ that hold a study's table
     unrounded: pd.DataFrame | None = None  # where `frame` holds rounded text
     # Columns that are shown together as the one key, where it takes many to tell the rows apart.
     described_by: Sequence[str] = ()
@@ -89,6 +91,11 @@ def labelled(blocks: Sequence[Block], labels: Mapping[str, str]) -> list[Block]:
             block = replace(block, blocks=labelled(block.blocks, labels))
         result.append(replace(block, labels=labels) if isinstance(block, TableBlock) else block)
     return result
+
+
+def findings_in(blocks: Sequence[Block]) -> list[str]:
+    """List the texts of the findings, at any depth."""
+    return [block.text for block in walk(blocks) if isinstance(block, Text) and block.finding]
 
 
 def walk(blocks: Sequence[Block]) -> Iterator[Block]:

@@ -1,13 +1,13 @@
 """Write a results folder's tables, figures and page from its record."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pipeline.analysis.metrics import METRICS
-from pipeline.display.blocks import FigureBlock, TableBlock, walk
+from pipeline.display.blocks import Block, FigureBlock, TableBlock, walk
 from pipeline.display.figures import Drawing, render_all
 from pipeline.display.tables import to_csv, to_latex, to_markdown
 from pipeline.display.text import labels_of
@@ -18,7 +18,7 @@ from pipeline.report.manifest import replace_files
 from pipeline.report.page import render_page
 from pipeline.report.provenance import provenance
 from pipeline.report.sections import Outline
-from pipeline.report.tables import Tables, csv_tables
+from pipeline.report.tables import csv_tables
 from pipeline.results.comparisons import by_metric
 from pipeline.results.frames import Results
 from pipeline.studies import study_sections
@@ -31,7 +31,7 @@ def build_report(folder: Path, processes: int = 1) -> Results:
     """
     results = Results(Record(folder))
     studies = study_sections(results)
-    tables = _table_files(results, csv_tables(results, studies))
+    tables = _table_files(results, studies)
     blocks = Outline(results).sections(studies)
     shown = [block for block in walk(blocks) if isinstance(block, FigureBlock)]
     rendered = render_all([figure.draw for figure in shown], processes)
@@ -55,10 +55,11 @@ def _figure_files(figures: list[FigureBlock], drawings: Mapping[str, Drawing]) -
     return files | {"index.json": _json(index).encode()}
 
 
-def _table_files(results: Results, frames: Tables) -> dict[str, bytes]:
+def _table_files(results: Results, studies: Sequence[Block]) -> dict[str, bytes]:
+    frames = csv_tables(results, studies)
     files = {f"{name}.csv": to_csv(frame) for name, frame in frames.items()}
     labels = labels_of(results.plan.methods.values())
-    for stem, tables in _paper_tables(results).items():
+    for stem, tables in _paper_tables(results, studies).items():
         if tables := [replace(table, labels=labels) for table in tables if len(table.frame)]:
             files[f"{stem}.tex"] = "\n".join(map(to_latex, tables))
             files[f"{stem}.md"] = "\n".join(map(to_markdown, tables))
@@ -69,7 +70,7 @@ def _table_files(results: Results, frames: Tables) -> dict[str, bytes]:
     return {name: text.encode() for name, text in files.items()}
 
 
-def _paper_tables(results: Results) -> dict[str, list[TableBlock]]:
+def _paper_tables(results: Results, studies: Sequence[Block]) -> dict[str, list[TableBlock]]:
     """Return the rounded tables by the stem of the file that holds them."""
     plan, groups = results.plan, by_metric(results.deciding)
     others = [scores.other_metrics(results, group) for group in groups]
@@ -85,6 +86,9 @@ def _paper_tables(results: Results) -> dict[str, list[TableBlock]]:
     }
     for metric in METRICS:
         tables[f"summary_{metric}"] = [other[metric] for other in others if metric in other]
+    for block in walk(studies):
+        if isinstance(block, TableBlock) and block.paper:
+            tables.setdefault(block.paper, []).append(block)
     return tables
 
 

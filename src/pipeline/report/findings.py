@@ -15,11 +15,12 @@ from pipeline.display.text import (
     labels_of,
     listed,
     number,
+    plus_minus,
     rounded,
     shown,
 )
 from pipeline.record.files import slug
-from pipeline.record.schema import MethodSpec
+from pipeline.record.schema import MethodSpec, Plan
 from pipeline.report.scores import budgets_note, marks_of, over_splits_note, score_text, specs_of
 from pipeline.results.arms import mean_of
 from pipeline.results.comparisons import Comparison, Verdict
@@ -61,7 +62,9 @@ def finding(comparison: Comparison) -> str:
     specs = specs_of([comparison])
     words = {m: one.verdict for m, one in comparison.verdicts.items() if one.other is not None}
     if not words:
-        return f"only {shown(specs[comparison.placed[0]])} has a score."
+        only, metric = comparison.placed[0], comparison.metric.label
+        score = plus_minus(*comparison.estimate(only)[:2])
+        return f"only {shown(specs[only])} has a score: its {metric} is {score}."
     if not comparison.splits[1:]:
         return f"{shown(specs[comparison.placed[0]])} leads, but one split settles nothing."
     return _sentence(words, specs, comparison.margin)
@@ -75,6 +78,8 @@ def conclusion(board: Leaderboard) -> str:
     if not used[1:]:
         return f"On {used[0].dataset.name}, {finding(used[0])}"
     specs, start = specs_of(used), f"Over {len(used)} datasets"
+    if len(specs) == 1:
+        return f"{start}, {shown(*specs.values())} is the only method, so there are no verdicts."
     words = {name: board.verdicts[name] for name in board.frame["method"] if name in board.verdicts}
     if not words:
         text = f"{start}, no two methods have every score, so none is named as the best."
@@ -84,6 +89,15 @@ def conclusion(board: Leaderboard) -> str:
     wins = Counter(m for one in used for m in one.verdicts if one.verdicts[m].verdict == "best")
     counts = listed((f"{shown(specs[m])} on {count}" for m, count in wins.most_common()), most=4)
     return f"{text} Best on a dataset: {counts}." if wins else text
+
+
+def of_sweeps(plan: Plan, found: list[str], most: int) -> list[str]:
+    """Sum up an experiment of only sweeps by the first findings of its studies."""
+    if not found:
+        names = listed(plan.sweeps, most=4)
+        return [f"This experiment has only sweeps, which the report draws: {names}."]
+    more = f"The report's sections have {counted(len(found) - most, 'more finding')}."
+    return [*found[:most], more] if found[most:] else found
 
 
 def leaderboard_table(board: Leaderboard) -> TableBlock:

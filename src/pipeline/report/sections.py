@@ -5,7 +5,15 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.display.blocks import Block, FigureBlock, Listing, Section, Text, labelled
+from pipeline.display.blocks import (
+    Block,
+    FigureBlock,
+    Listing,
+    Section,
+    Text,
+    findings_in,
+    labelled,
+)
 from pipeline.display.figures import method_looks
 from pipeline.display.text import counted, label, labels_of, listed
 from pipeline.record.schema import Dataset
@@ -19,6 +27,7 @@ from pipeline.results.frames import Results
 from pipeline.results.leaderboard import Leaderboard
 
 _MOST_POINTS = 60
+_MOST_FINDINGS = 8  # that open the page of an experiment of only sweeps
 _FRAMES = ("decomposition", "diversity", "checkpoints", "reliability", "coverage")
 _SCHEMES = {
     "fresh": "Each repeat draws a fresh training set, so the variances are the true ones.",
@@ -51,19 +60,24 @@ class Outline:
 
     def sections(self, studies: Sequence[Block]) -> list[Block]:
         results, comparisons = self.results, self.results.deciding
-        blocks: list[Block] = []
+        troubles = [Text(line, warning=True) for line in warnings.warnings(results)]
+        swept = [self._sweep(name) for name in self.plan.sweeps if results.sweeps[name]]
+        sweeps = [Section("Sweeps", swept)] if swept else []
+        blocks: list[Block]
         if comparisons:
             board = results.leaderboard
-            blocks += [Text(findings.conclusion(board)), findings.leaderboard_table(board)]
-        blocks += [Text(line, warning=True) for line in warnings.warnings(results)]
-        if comparisons:
+            details = [self._dataset(one, folded=len(comparisons) > 4) for one in comparisons]
+            blocks = [
+                Text(findings.conclusion(board)),
+                findings.leaderboard_table(board),
+                *troubles,
+            ]
             blocks += [self._verdicts(), *map(self._scores, by_metric(comparisons))]
-        blocks.append(self._methods())
-        details = [self._dataset(one, folded=len(comparisons) > 4) for one in comparisons]
-        blocks += [Section("Why: each dataset in detail", details)] if details else []
-        blocks += studies
-        sweeps = [self._sweep(name) for name in self.plan.sweeps if results.sweeps[name]]
-        blocks += [Section("Sweeps", sweeps)] if sweeps else []
+            blocks += [self._methods(), Section("Why: each dataset in detail", details)]
+            blocks += [*studies, *sweeps]
+        else:
+            answer = findings.of_sweeps(self.plan, findings_in(studies), _MOST_FINDINGS)
+            blocks = [*map(Text, answer), *troubles, *studies, *sweeps, self._methods()]
         labels = labels_of(self.plan.methods.values())
         return labelled([*blocks, self._data(), self._protocol()], labels)
 

@@ -111,7 +111,7 @@ def _joined(
     candidates = {}
     for folder, results in folders.items():
         if not (own := results.comparisons):
-            raise InputError(f"{folder} has only sweeps. Their tables are in tables/sweep_*.csv")
+            raise InputError(f"{folder} has only sweeps. Its report writes their tables to tables/")
         candidates[folder] = (
             [c for c in own if c.metric.name == metric] if metric else deciding(own)
         )

@@ -18,11 +18,10 @@ from pipeline.results.frames import DECOMPOSITION, Results, decomposition_row, h
 from pipeline.results.reduction import Reduction, Row
 from pipeline.results.settings import is_number, spread_params, with_settings
 
-Tables = dict[str, pd.DataFrame]
 _NETWORK_SETTINGS = {*FIRST_VALUES, "gamma"}
 
 
-def csv_tables(results: Results, studies: Sequence[Block]) -> Tables:
+def csv_tables(results: Results, studies: Sequence[Block]) -> dict[str, pd.DataFrame]:
     """Build every CSV table by its stem, with the values that `pandas.read_csv` finds in its file.
 
     The tables that need no study are there even when empty, so that programs can rely on them.

@@ -3,7 +3,7 @@
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations
+from itertools import accumulate, combinations
 from pathlib import Path
 
 import pandas as pd
@@ -14,10 +14,16 @@ from rich.table import Table as RichTable
 from rich.text import Text as RichText
 
 from pipeline.analysis.metrics import Metric
-from pipeline.display.blocks import TableBlock, Text
+from pipeline.display.blocks import TableBlock, Text, findings_in
 from pipeline.display.tables import column_groups, grid
 from pipeline.display.text import counted, direction, interval, listed, p_value, rounded
-from pipeline.report.findings import baseline_findings, conclusion, finding, leaderboard_table
+from pipeline.report.findings import (
+    baseline_findings,
+    conclusion,
+    finding,
+    leaderboard_table,
+    of_sweeps,
+)
 from pipeline.report.scores import score_text
 from pipeline.report.warnings import lost_work, members_notes, warnings
 from pipeline.results.arms import ArmScores, mean_of, paired
@@ -25,10 +31,12 @@ from pipeline.results.comparisons import Comparison, deciding
 from pipeline.results.frames import Results
 from pipeline.results.joining import folder_names
 from pipeline.results.stored import open_results
+from pipeline.studies import study_sections
 
 _WIDTH, _HEIGHT = 80, 20  # of a screen, less three lines of paths and the prompt
 _FEWEST_METHODS = 5  # that are shown, however many warnings there are
 _FEWEST_BASELINES = 2  # likewise, of the methods' verdicts against their baselines
+_FEWEST_LINES = 8  # likewise, of the findings of an experiment of only sweeps
 
 
 def print_summary(results: Results) -> None:
@@ -42,14 +50,18 @@ def print_summary(results: Results) -> None:
 
     texts = [f"Warning: {line}" for line in warnings(results)]
     baselines = baseline_findings(results.deciding)
+    spare = _HEIGHT - sum(len(wrapped(text, most=2)) for text in texts)
     if results.deciding:
         lines = wrapped(conclusion(board), most=4)
         lines += [line for text in baselines[:_FEWEST_BASELINES] for line in wrapped(text, most=2)]
-        room = _HEIGHT - 2 - len(lines) - sum(len(wrapped(text, most=2)) for text in texts)
+        room = spare - 2 - len(lines)
         table = leaderboard_table(board)
         lines = _leaderboard_lines(table, console.width, max(room, _FEWEST_METHODS)) + lines
     else:
-        lines = wrapped(f"This experiment has only sweeps: {listed(results.plan.sweeps)}.", most=2)
+        found, room = findings_in(study_sections(results)), max(spare - 1, _FEWEST_LINES)
+        ends = accumulate(len(wrapped(text, most=_FEWEST_LINES)) for text in found)
+        answer = of_sweeps(results.plan, found, sum(end <= room for end in ends))
+        lines = [line for text in answer for line in wrapped(text, most=_FEWEST_LINES)]
     if len(texts) > (room := _HEIGHT - len(lines)):
         texts[room - 1 :] = [f"The report has {len(texts) - room + 1} more warnings."]
     for at, text in enumerate(texts):

@@ -43,7 +43,9 @@ def sections(results: Results) -> list[Section]:
     if frame.empty:
         return []
     named = with_labels(frame, results.plan)
-    blocks: list[Block] = [Text(_finding(rows)) for _, rows in named.groupby(_SERIES, sort=False)]
+    blocks: list[Block] = [
+        Text(_finding(rows), finding=True) for _, rows in named.groupby(_SERIES, sort=False)
+    ]
     blocks += _reversals(compared)
     caption = (
         "How much lower the test error of NCL's final fits is, as a share of the independent "

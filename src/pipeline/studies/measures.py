@@ -63,7 +63,7 @@ def sections(results: Results) -> list[Section]:
     for (sweep, method), group in table.groupby(["sweep", "method"], sort=False):
         overall = group[group["dataset"] == group["dataset"].iloc[-1]]
         where = f"{shown(results.plan.methods[method])} in the sweep {sweep}"
-        blocks += [Text(_finding(where, overall, target)) for target in _TARGETS]
+        blocks += [Text(_finding(where, overall, target), finding=True) for target in _TARGETS]
         caption = (
             f"Rank correlations for {where}. Large points are means"
             + (", and small ones are single datasets. " if len(group) > len(overall) else ". ")

@@ -201,7 +201,9 @@ def _side_by_side(table: pd.DataFrame) -> pd.DataFrame:
 def _sweeps(results: Results, table: pd.DataFrame) -> list[Block]:
     compared = table.dropna(subset="deviation")
     by_dataset = with_labels(compared, results.plan).groupby("dataset", sort=False)
-    blocks: list[Block] = [Text(_agreement(dataset, rows)) for dataset, rows in by_dataset]
+    blocks: list[Block] = [
+        Text(_agreement(dataset, rows), finding=True) for dataset, rows in by_dataset
+    ]
     for (sweep, metric), rows in table.groupby(["sweep", "metric"], sort=False):
         caption = (
             f"The sweep {sweep}: our test {label(metric)} (solid) beside the published one "

@@ -87,12 +87,12 @@ class Entry:
 
     def is_control_of(self, other: "Entry") -> bool:
         """One network controls every ensemble, and independent members control coupled ones."""
-        own, theirs = self.result, other.result
-        if own.arm.sweep != theirs.arm.sweep or other.is_plain(SINGLE.name):
+        control, tested = self.result, other.result
+        if control.arm.sweep != tested.arm.sweep or other.is_plain(SINGLE.name):
             return False
-        coupled = theirs.method.baseline == INDEPENDENT.name or bool(theirs.method.loss)
-        as_many = own.settings["n_members"] == theirs.settings["n_members"]
-        return own.arm.point.items() <= theirs.arm.point.items() and (
+        coupled = tested.method.baseline == INDEPENDENT.name or bool(tested.method.loss)
+        as_many = control.settings["n_members"] == tested.settings["n_members"]
+        return control.arm.point.items() <= tested.arm.point.items() and (
             self.is_plain(SINGLE.name) or (self.is_plain(INDEPENDENT.name) and coupled and as_many)
         )
 
@@ -114,16 +114,19 @@ def sections(results: Results) -> list[Section]:
             "size_terms": _terms(results, entries, pairs),
         }
         title = counted(len(names), "real dataset") if scope == POOLED else scope
-        blocks.append(Section(title, _describe(scope, results.plan, **frames), linked=True))
+        blocks.append(Section(title, _describe(scope, title, results.plan, **frames), linked=True))
         for name, frame in frames.items():
             if len(frame):
                 parts[name].append(frame if "dataset" in frame else frame.assign(dataset=scope))
     for name, tables in parts.items():
         frame = pd.concat(tables, ignore_index=True)
-        frame = frame.drop(columns=[*_FOR_DISPLAY, "control"], errors="ignore")
         frame.insert(0, "dataset", frame.pop("dataset"))
-        blocks.append(TableBlock(spread_params(frame), name=name))
+        blocks.append(TableBlock(_for_csv(frame), name=name))
     return [Section("At equal size", blocks)]
+
+
+def _for_csv(frame: pd.DataFrame) -> pd.DataFrame:
+    return spread_params(frame.drop(columns=[*_FOR_DISPLAY, "control"], errors="ignore"))
 
 
 def _entries(results: Results) -> dict[str, list[Entry]]:
@@ -281,6 +284,7 @@ def _of_logits(outcome: Outcome) -> Row:
 
 def _describe(
     scope: str,
+    title: str,
     plan: Plan,
     size_effects: pd.DataFrame,
     size_points: pd.DataFrame,
@@ -291,7 +295,8 @@ def _describe(
     look, margin = _looks(size_points, figures.method_looks(plan)), plan.margin
     blocks: list[Block] = []
     if len(size_effects):
-        blocks += [Text(_finding(rows)) for _, rows in size_effects.groupby("against", sort=False)]
+        by_pair = size_effects.groupby(["method", "against"], sort=False)
+        blocks += [Text(_finding(title, plan, rows), finding=True) for _, rows in by_pair]
         if lost := size_effects["n_left_out"].max():
             text = (
                 f"Up to {counted(lost, 'dataset' if scope == POOLED else 'split')} had to be left "
@@ -304,13 +309,12 @@ def _describe(
             else "means over splits, with t intervals that allow for shared rows"
         )
         caption = (
-            f"The change in test error against a control of the same size. Below 0 is better. "
-            f"These are {how}. Together the {len(size_effects)} intervals have a level of at least "
-            f"95%, and equal means that a whole interval is within {100 * margin:g}%."
+            f"The change in test error on {title} against a control of the same size. Below 0 is "
+            f"better. These are {how}. Together the {len(size_effects)} intervals have a level of "
+            f"at least 95%, and equal means that a whole interval is within {100 * margin:g}%."
         )
         draw = partial(_draw_effects, size_effects, look, margin)
         blocks.append(FigureBlock(f"size_effects{suffix}", caption, draw))
-        caption = "The verdicts on those changes."
         blocks.append(_verdict_table(size_effects, caption, f"size_verdicts{suffix}"))
     if len(curves := _curves(size_points)) and curves["limit"].nunique() > 1:
         caption = (
@@ -331,13 +335,19 @@ def _describe(
     return blocks
 
 
-def _finding(rows: pd.DataFrame) -> str:
+def _finding(title: str, plan: Plan, rows: pd.DataFrame) -> str:
+    """Count one method's verdicts against one control, over the sizes and other grid values."""
+    method, control = (shown(plan.methods[rows[side].iloc[0]]) for side in ("method", "against"))
     counts = rows["verdict"].value_counts()
     words = (word for word in ("ahead", "behind", "equal", "unsure") if word in counts)
-    return (
-        f"Of {counted(len(rows), 'comparison')} with {rows['control'].iloc[0]}, the verdict is "
-        f"{listed(f'{word} in {counts[word]}' for word in words)}."
+    text = (
+        f"On {title}, {method} against {control} is "
+        f"{listed(f'{word} in {counts[word]}' for word in words)} of "
+        f"{counted(len(rows), 'comparison')} at equal size"
     )
+    if rows["effect"].notna().any():
+        text += f" (error {span(rows['effect'], '+.1%').replace('-', '−')})"
+    return f"{text}."
 
 
 def _verdict_table(effects: pd.DataFrame, caption: str, stem: str) -> TableBlock:
@@ -349,7 +359,8 @@ def _verdict_table(effects: pd.DataFrame, caption: str, stem: str) -> TableBlock
             change = with_interval(row["effect"], row["low"], row["high"], "+.1%")
             cell = f"{cell}: {change.replace('-', '−')}"
         rows.setdefault((keys["size"], keys["arm"]), keys)[f"against {row['control']}"] = cell
-    return TableBlock(pd.DataFrame(rows.values()).fillna(ABSENT), caption, n_keys=2, stem=stem)
+    frame, numbers = pd.DataFrame(rows.values()).fillna(ABSENT), _for_csv(effects)
+    return TableBlock(frame, caption, n_keys=2, stem=stem, paper="size_verdicts", unrounded=numbers)
 
 
 def _sizes_table(points: pd.DataFrame, stem: str) -> TableBlock:

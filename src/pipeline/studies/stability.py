@@ -70,7 +70,10 @@ def sections(results: Results) -> list[Section]:
         blocks.append(Text(text, warning=True))
     if len(limits):
         for (dataset, penalty), rows in limits.groupby(["dataset", "penalty"], sort=False):
-            blocks += [Text(_finding(group)) for _, group in rows.groupby("optimizer", sort=False)]
+            blocks += [
+                Text(_finding(group), finding=True)
+                for _, group in rows.groupby("optimizer", sort=False)
+            ]
             caption = (
                 f"The {penalty} penalty on {dataset}: each fit's fate, the stable run around 0, "
                 "and the bounds. The grid's values of λ and M are drawn at equal distances, and a "

@@ -36,7 +36,9 @@ def sections(results: Results) -> list[Section]:
     named = with_labels(frame, results.plan).assign(place=[joined(*parts) for parts in places])
     named["rivals"] = named["method"] + " against " + named["baseline"]
     named["verdict"] = [_verdict(pair, results.plan.margin) for pair in pairs]
-    blocks: list[Block] = [Text(_finding(rows)) for _, rows in named.groupby("rivals")]
+    blocks: list[Block] = [
+        Text(_finding(rows), finding=True) for _, rows in named.groupby("rivals")
+    ]
     caption = (
         "The steered method over its baseline. Left: the geometric mean of the splits' RMSE "
         "ratios, whereas the verdicts test differences. Right: training work. "

@@ -29,7 +29,7 @@ def sections(results: Results) -> list[Section]:
         return []
     known = with_labels(frame, results.plan).dropna(subset="resampled")
     groups = known.groupby(["dataset", "term", "method", "sweep"])
-    blocks: list[Block] = [Text(_finding(group)) for _, group in groups]
+    blocks: list[Block] = [Text(_finding(group), finding=True) for _, group in groups]
     if lost := frame["n_diverged"].sum():
         blocks.append(Text(f"Left out, having diverged: {counted(lost, 'resampled fit')}.", True))
     caption = (

@@ -37,7 +37,7 @@ def sections(results: Results) -> list[Section]:
     grids = [rows for _, rows in points.groupby(_GRID) if rows["truth"].notna().any()]
     judged = [[_judged(results.plan, rows, name) for name in _CANDIDATES] for rows in grids]
     titles = _titles(results.plan, grids)
-    blocks: list[Block] = [Text(text) for text in map(_finding, titles, judged)]
+    blocks: list[Block] = [Text(text, finding=True) for text in map(_finding, titles, judged)]
     if lost := int(points[["truth", *_CANDIDATES]].isna().any(axis=1).sum()):
         text = (
             f"At {lost} of {counted(len(points), 'point')} a fit diverged or an estimate is "
