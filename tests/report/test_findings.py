@@ -19,9 +19,9 @@ from pipeline.report.scores import difference_table, summary_table
 from pipeline.report.settings import chosen_table
 from pipeline.report.terminal import print_summary
 from pipeline.report.warnings import warnings
+from pipeline.results.edges import can_widen
 from pipeline.results.frames import Results
 from pipeline.results.leaderboard import Leaderboard
-from pipeline.results.searches import can_widen
 
 NAN = np.nan
 
@@ -272,6 +272,7 @@ def test_the_chosen_settings_are_true_medians_with_whole_numbers_whole(tmp_path)
         ),
         ("sklearn.tree.ExtraTreeRegressor", "max_leaf_nodes", Dimension(choices=(2, 4, 8)), "high"),
         ("sklearn.linear_model.Ridge", "alpha", Dimension(low=0, high=1), "high"),
+        ("sklearn.tree.Withdrawn", "max_leaf_nodes", Dimension(choices=(2, 4, 8)), "low high"),
         ("lightgbm", "subsample", Dimension(low=0.5, high=1), "low"),
         ("lightgbm", "min_child_samples", Dimension(low=1, high=9, integer=True), "high"),
         ("mine.py:Mine", "gamma", Dimension(low=1e-3, high=1, scale="log"), "low high"),

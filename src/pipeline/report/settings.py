@@ -141,7 +141,7 @@ def edges_table(results: Results) -> TableBlock:
             label(row.setting),
             f"{exact(row.bound)} ({row.edge})",
             f"{row.n_at_edge} of {row.n_splits}",
-            "may do better" if row.can_widen else "is not possible",
+            "may do better" if row.can_widen else "passes a limit",
         )
         for row in results.edges.itertuples()
     ]
@@ -149,5 +149,9 @@ def edges_table(results: Results) -> TableBlock:
     frame = pd.DataFrame(rows, columns=columns)
     if not frame["sweep"].any():
         del frame["sweep"]
-    caption = "The settings that at least half the splits chose at one end of their range."
+    caption = (
+        "The settings that at least half the splits chose at one end of their range. The limits "
+        "are those that nclbench or the installed scikit-learn declare. Where they declare none, "
+        "the limits are taken to be 0, and 1 for a count or a share."
+    )
     return TableBlock(frame, caption, n_keys=frame.shape[1] - 3, stem="edges")

@@ -1,9 +1,11 @@
 """An arm's results over its splits, and its pairing with a baseline."""
 
+import pickle
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -74,6 +76,35 @@ class ArmScores:
 
 
 @dataclass(frozen=True, eq=False)
+class Searches(Mapping[int, list[Trial]]):
+    """An arm's trials within its budget, by split.
+
+    They are held packed, since as objects a large experiment's trials take gigabytes.
+    """
+
+    packed: Mapping[int, bytes]  # from `pack`
+    budget: int
+
+    def __getitem__(self, split: int) -> list[Trial]:
+        return _unpack(self.packed[split])[: self.budget]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.packed)
+
+    def __len__(self) -> int:
+        return len(self.packed)
+
+
+def pack(trials: list[Trial]) -> bytes:
+    return zlib.compress(pickle.dumps(trials), level=1)
+
+
+@lru_cache(maxsize=64)  # A view comes back to one arm's searches several times.
+def _unpack(packed: bytes) -> list[Trial]:
+    return pickle.loads(zlib.decompress(packed))
+
+
+@dataclass(frozen=True, eq=False)
 class ArmResult(ArmScores):
     """All that a record holds of an arm. The dicts are keyed by split."""
 
@@ -107,7 +138,7 @@ class ArmResult(ArmScores):
 
     @cached_property
     def importance(self) -> dict[str, float]:
-        return importance(self)
+        return importance(self.arm, self.tuning_metric, self.searches.values())
 
     @property
     def tuning_metric(self) -> Metric:

@@ -16,11 +16,11 @@ from pipeline.record.files import DamagedError
 from pipeline.record.schema import Arm, Outcome, Params
 from pipeline.record.store import Record
 from pipeline.record.versions import RISEN, outdated_parts
-from pipeline.results.arms import ArmResult
+from pipeline.results.arms import ArmResult, Searches, pack
 from pipeline.results.comparisons import Comparison, comparisons_of, deciding
+from pipeline.results.edges import edges
 from pipeline.results.leaderboard import Leaderboard
 from pipeline.results.reduction import ENDS, TERMS, Reduction, Row, reduce_outcome
-from pipeline.results.searches import Searches, edges, pack
 from pipeline.results.settings import value_order
 
 KEYS = ("arm", "sweep", "dataset", "method")
