@@ -132,6 +132,11 @@ def test_a_lead_that_copies_decide_is_no_finding(tmp_path):
     assert comparison.without_copies["near"][0] == pytest.approx(np.sqrt(np.mean(misses[new] ** 2)))
     assert comparison.results["near"].splits[0].copied_share == pytest.approx(1 - new.mean())
 
+    lost = "The record's table of noise is missing or damaged"
+    assert lost not in " ".join(warnings(Results(record)))
+    record.table_path(comparison.dataset).unlink()
+    assert lost in " ".join(warnings(Results(record)))
+
 
 def test_the_leaderboard_has_geometric_means_and_mean_ranks(tmp_path):
     means = {"a": (1, 2, 4), "b": (30, 10, 30), "c": (2, 3, 9), "d": (0, 1, 2)}

@@ -11,7 +11,7 @@ from pipeline.display.text import described, every, joined, label, listed, shown
 from pipeline.methods import default_space
 from pipeline.record.schema import Arm, Plan
 from pipeline.results.arms import ArmResult
-from pipeline.results.comparisons import MANY_COPIES
+from pipeline.results.comparisons import MANY_COPIES, may_have_copies
 from pipeline.results.frames import Results
 from pipeline.results.reduction import package_versions
 
@@ -21,8 +21,9 @@ _FEW_COPIES = 0.02  # A smaller share is told only where the report describes th
 
 def warnings(results: Results) -> list[str]:
     """List the warnings, with the gravest first."""
-    kinds = lost_work, _outdated, _mixed_versions, _like_guessing, _copies, _bad_rows, _edges
-    return [line for kind in kinds for line in kind(results)]
+    of_record = lost_work, _lost_tables, _outdated, _mixed_versions
+    of_scores = _like_guessing, _copies, _bad_rows, _edges
+    return [line for kind in (*of_record, *of_scores) for line in kind(results)]
 
 
 def _places(arms: Iterable[ArmResult]) -> str:
@@ -86,6 +87,17 @@ def lost_work_table(results: Results) -> TableBlock:
     caption = "The results that lack something, with the first cause of each kind."
     frame = frame.loc[:, (frame != "").any()]
     return TableBlock(frame, caption, n_keys=3 if "sweep" in frame else 2, stem="lost-work")
+
+
+def _lost_tables(results: Results) -> Iterator[str]:
+    """Name the datasets whose copies cannot be counted, since that may change their verdicts."""
+    run = (results.plan.datasets[name] for name in results.fits["dataset"].unique())
+    lost = [one.name for one in run if may_have_copies(one) and one.name not in results.copied]
+    if lost:
+        yield (
+            f"The record's table of {listed(lost, most=_MOST_NAMED)} is missing or damaged, so no "
+            "verdict allows for test rows that have a copy in training. Run the experiment again."
+        )
 
 
 def _outdated(results: Results) -> Iterator[str]:

@@ -38,6 +38,11 @@ def has_target_units(metric: Metric) -> bool:
     return metric.unit.startswith("target")
 
 
+def may_have_copies(dataset: Dataset) -> bool:
+    """Whether a test row of the dataset could have a copy among the training rows."""
+    return not (dataset.generated or dataset.splits.group_duplicates)
+
+
 def is_clear(p: Any) -> Any:
     """Whether a study's own test is significant. Methods' test errors get verdicts instead."""
     return p < ALPHA

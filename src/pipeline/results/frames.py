@@ -121,7 +121,7 @@ class Results:
             if dataset.generated:
                 rows[name] = [np.arange(0)] * dataset.splits.total
                 continue
-            with suppress(InputError):
+            with suppress(InputError):  # The report warns of a table that cannot be read.
                 table = Table.from_arrays(*self.record.read_table(dataset))
                 rows[name] = copied_rows(table, dataset.splits, dataset.splits.total)
         return rows

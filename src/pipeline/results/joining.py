@@ -14,7 +14,7 @@ import pandas as pd
 from pipeline.errors import InputError
 from pipeline.record.schema import Dataset, MethodSpec
 from pipeline.results.arms import ArmScores
-from pipeline.results.comparisons import Comparison
+from pipeline.results.comparisons import Comparison, may_have_copies
 from pipeline.results.reduction import SplitScores
 
 KEYS = ["dataset", "fold", "method"]
@@ -135,9 +135,7 @@ def copies_notes(comparisons: list[Comparison]) -> list[str]:
     unknown, lacking = [], []
     for one in comparisons:
         dataset = one.dataset
-        if np.isnan(one.copied_share) and not (
-            dataset.generated or dataset.splits.group_duplicates
-        ):
+        if np.isnan(one.copied_share) and may_have_copies(dataset):
             unknown.append(dataset.name)
         if one.splits[1:] and not all(one.without_copies.values()):
             lacking.append(dataset.name)
