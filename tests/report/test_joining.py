@@ -13,6 +13,8 @@ from pipeline import load_results
 from pipeline.cli import app
 from pipeline.errors import InputError
 from pipeline.report.table_command import table_text
+from pipeline.results.joining import join
+from pipeline.results.stored import open_results
 
 REFERENCE = ROOT / "results" / "reference"
 HEADER = "dataset,fold,method,metric_error\n"
@@ -56,6 +58,24 @@ def test_a_name_in_two_folders_is_told_apart_and_only_shared_splits_count(tmp_pa
         ["ncl (new)", 3],
     ]
     assert "share only the first 3 of the splits of a" in table_text(old, new)
+
+
+def test_a_renamed_method_is_still_its_own_folders_baseline_and_source(tmp_path):
+    options = {"trials": 2, "repeats": 0, "specs": {"bagging": {"baseline_method": "single"}}}
+    new = make_record(
+        tmp_path / "new", datasets=[dataset("a")], methods=["single", "bagging"], **options
+    )
+    single, bagging = new.plan.arms
+    arms = single, bagging.model_copy(update={"sources": ("single",)})
+    new.write_plan(new.plan.model_copy(update={"arms": arms}))
+    folders = {"old": folder_of(tmp_path / "old", ["single"]), "new": new.folder}
+    (joined,), _ = join({name: open_results(at).comparisons[:1] for name, at in folders.items()})
+    assert [(one.method, one.other) for one in joined.baseline_verdicts] == [
+        ("bagging", "single (new)")
+    ]
+    assert "bagging draws on all the trials of single (new)." in table_text(
+        *folders.values(), form="md"
+    )
 
 
 @pytest.mark.parametrize(

@@ -42,10 +42,7 @@ def join(folders: Mapping[str, list[Comparison]]) -> tuple[list[Comparison], lis
         results = [result for one in comparisons for result in one.results.values()]
         taken = {one.arm.method for one in results if any(_clash(one, other) for other in seen)}
         for one in comparisons:
-            own = [
-                _renamed(result, folder) if method in taken else result
-                for method, result in one.results.items()
-            ]
+            own = [_renamed(result, taken, folder) for result in one.results.values()]
             seen += own
             by_name = {result.arm.method: result for result in own}
             sides[one.dataset.name][folder] = replace(one, results=by_name)
@@ -71,11 +68,18 @@ def _clash(result: ArmScores, other: ArmScores) -> bool:
     return result.arm.method == other.arm.method and (same_place or not alike)
 
 
-def _renamed(result: ArmScores, folder: str) -> ArmScores:
-    name, label = f"{result.arm.method} ({folder})", result.method.label
-    label = label and label + f" ({folder})".replace("$", r"\$")
-    method = result.method.model_copy(update={"name": name, "label": label})
-    return replace(result, arm=result.arm.model_copy(update={"method": name}), method=method)
+def _renamed(result: ArmScores, taken: Collection[str], folder: str) -> ArmScores:
+    """Add the folder to each `taken` name: the method's own, its baseline's and its sources'."""
+
+    def named(name: str) -> str:
+        return f"{name} ({folder})" if name in taken else name
+
+    arm, method = result.arm, result.method
+    names = {"name": named(arm.method), "baseline_method": named(method.baseline_method)}
+    if method.label and arm.method in taken:
+        names["label"] = method.label + f" ({folder})".replace("$", r"\$")
+    arm = arm.model_copy(update={"method": names["name"], "sources": (*map(named, arm.sources),)})
+    return replace(result, arm=arm, method=method.model_copy(update=names))
 
 
 def _n_splits(comparison: Comparison) -> int:
