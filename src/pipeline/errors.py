@@ -38,6 +38,11 @@ def lacks_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(str(error)))
 
 
+def without_passwords(text: str) -> str:
+    """Remove the user's name and password from every URL in a message."""
+    return re.sub(r"//[^/\n]*@", "//", text)
+
+
 @contextmanager
 def at(place: object) -> Iterator[None]:
     """Put this place before the message of any InputError."""

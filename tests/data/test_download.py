@@ -221,6 +221,13 @@ def test_a_mirror_folder_replaces_a_damaged_cache(server, cache, tmp_path, monke
     assert server.asked == []
 
 
+def test_a_mirrors_password_is_in_no_message(server, cache, monkeypatch):
+    monkeypatch.setenv("NCLBENCH_MIRROR", server.url.replace("//", "//me:secret@") + "/mirror")
+    with pytest.raises(InputError, match="/mirror/toy/") as refusal:
+        load_catalogue("toy", cache)
+    assert "secret" not in str(refusal.value)
+
+
 def test_a_cache_that_cannot_be_written_names_its_setting(server, cache):
     server.replies[LEGACY] = [CONTENT]
     cache.write_text("a file, where a folder should be")

@@ -19,7 +19,7 @@ import requests
 from platformdirs import user_cache_path
 
 from pipeline.data.sources.source import Address
-from pipeline.errors import InputError
+from pipeline.errors import InputError, without_passwords
 
 RETRIES = 2
 SILENCE_SECONDS = 20.0  # without a connection or a byte
@@ -83,7 +83,7 @@ class Shelf:
             try:
                 return self._fetch(file, address, known_hash, check)
             except (_FinalError, ValueError, requests.RequestException) as error:
-                self.failures.append(f"{address.url}: {_cause(error)}")
+                self.failures.append(without_passwords(f"{address.url}: {_cause(error)}"))
             except OSError as error:
                 raise InputError(
                     f"cannot write to {self.folder}: {error.strerror or error}. Set NCLBENCH_CACHE "

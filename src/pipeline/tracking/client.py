@@ -30,7 +30,7 @@ from sqlalchemy import NullPool, create_engine, insert, update
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, without_passwords
 from pipeline.tracking.runs import PlannedRun
 from pipeline.tracking.store import IDENTITY, Store, follow_move, sqlite_uri
 from pipeline.tracking.values import History
@@ -133,7 +133,7 @@ def _cause(error: BaseException) -> str:
     while inner := error.__cause__ or error.__context__:
         error = inner
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
-    return re.sub(r"//[^/\s]*@", "//", text.splitlines()[0])[:300].rstrip(".")
+    return without_passwords(text.splitlines()[0])[:300].rstrip(".")
 
 
 @dataclass(frozen=True)

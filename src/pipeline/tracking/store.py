@@ -4,14 +4,13 @@ Every run imports this module, so it does not import MLflow, which takes seconds
 """
 
 import os
-import re
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, without_passwords
 
 IDENTITY = "nclbench.identity"  # the tag of an experiment that names its record
 _PATHS = (
@@ -50,7 +49,7 @@ class Store:
         return cls(uri, folder / ".mlflow.db.lock")
 
     def __str__(self) -> str:
-        return str(self.database or re.sub(r"//[^/]*@", "//", self.uri))
+        return str(self.database or without_passwords(self.uri))
 
     def artifacts(self, identity: str = "") -> str | None:
         """Return the address of an experiment's files, or None where a server chooses it."""
