@@ -222,7 +222,7 @@ def test_a_mirror_folder_replaces_a_damaged_cache(server, cache, tmp_path, monke
 
 
 def test_a_mirrors_password_is_in_no_message(server, cache, monkeypatch):
-    monkeypatch.setenv("NCLBENCH_MIRROR", server.url.replace("//", "//me:secret@") + "/mirror")
+    monkeypatch.setenv("NCLBENCH_MIRROR", server.url.replace("//", "//me:secret@") + "mirror")
     with pytest.raises(InputError, match="/mirror/toy/") as refusal:
         load_catalogue("toy", cache)
     assert "secret" not in str(refusal.value)

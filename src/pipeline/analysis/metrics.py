@@ -14,7 +14,7 @@ from pipeline.analysis.voting import plurality
 from pipeline.record.schema import PredictionKind
 
 N_BINS = 10
-LEVEL = 0.9  # of the interval that `coverage` and `interval_width` describe
+LEVEL = 0.9  # of the interval that `coverage` and `interval_width` describe, and of a prediction's
 
 
 @dataclass(frozen=True)

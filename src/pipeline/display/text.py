@@ -54,7 +54,7 @@ def label(name: str, dataset: Dataset | None = None) -> str:
     if dataset is None:
         return words
     if dataset.task == "regression":
-        words = "bias² + noise" if name in ("bias2", "bias") and dataset.noise is None else words
+        words = bias_label(dataset) if name == "bias2" else words
         if unit == "target²" or name in _SQUARED:
             return squared(words, dataset)
     unit = dataset.unit if unit == "target" else unit

@@ -11,8 +11,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import ndtri, softmax
+from scipy.special import softmax
 
+from pipeline.analysis.metrics import LEVEL, half_width
 from pipeline.data.columns import Encoder
 from pipeline.data.ranges import Ranges
 from pipeline.data.reader.new_rows import Columns
@@ -28,7 +29,6 @@ from pipeline.record.store import Record
 
 FORMAT = 2  # of a model, which is counted apart from that of a record
 FILE = "data/ensemble.npz"  # in a model's folder
-LEVEL = 0.9  # the share of targets that an interval should hold, by default
 FLAG = "unlike_training"
 
 Part = Callable[[Floats], tuple[Floats, Floats]]  # from rows to outputs and their own variances
@@ -126,7 +126,7 @@ class StoredModel:
         elif "calibration" in self.meta:
             sd = np.sqrt(Calibration(**self.meta["calibration"]).apply(variance))
             sd[flagged] = np.nan
-            reach = ndtri((1 + level) / 2) * sd
+            reach = half_width(level) * sd
             values += [sd, output - reach, output + reach]
         return pd.DataFrame(dict(zip(self.outputs(full=True), [*values, flagged], strict=False)))
 

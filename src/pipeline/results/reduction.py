@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.analysis.diversity import Loss, decompose_diversity
+from pipeline.analysis.diversity import DiversityDecomposition, Loss, decompose_diversity
 from pipeline.analysis.measures import vote_terms
 from pipeline.analysis.metrics import METRICS, constant_scores, coverage, reliability, scores
 from pipeline.analysis.prediction import Prediction
@@ -103,6 +103,14 @@ def reduce_outcome(outcome: Outcome, dataset: Dataset, copied: np.ndarray | None
             without_copies={} if n_diverged else without_copies,
             worst_rows=[] if n_diverged else _worst_rows(final, outcome),
         )
+
+
+def whole_cross_entropy(outcome: Outcome) -> DiversityDecomposition | None:
+    """Decompose a classifier's resampled loss as one predictor's, if two resamples are finite."""
+    kept, _ = _finite_repeats(outcome, outcome.resampled, outcome.resampled_weights)
+    if kept is None:
+        return None
+    return decompose_diversity(kept.ensemble[:, None], outcome.y, loss="cross_entropy")
 
 
 def package_versions(reductions: Iterable[Reduction]) -> dict[str, list[str]]:

@@ -6,15 +6,13 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from pipeline.analysis.diversity import decompose_diversity
-from pipeline.analysis.prediction import Prediction
 from pipeline.analysis.significance import holm
 from pipeline.display.blocks import Block, Section, TableBlock
 from pipeline.display.text import ABSENT, brief, plus_minus, span
 from pipeline.results.arms import ArmResult, paired
 from pipeline.results.comparisons import is_clear
 from pipeline.results.frames import Results
-from pipeline.results.reduction import Row
+from pipeline.results.reduction import Row, whole_cross_entropy
 
 _TERMS = ("bias", "variance")
 
@@ -109,11 +107,7 @@ def _whole_terms(results: Results, result: ArmResult) -> pd.DataFrame:
             rows[split] = [reduction.term(one)[0] for one in ("mse", "bias2", "ensemble_variance")]
     else:  # The stored terms of an ensemble of logits are means over its members.
         for split, outcome in results.outcomes(result):
-            if outcome.resampled is None:
-                continue
-            kept = Prediction("logits", outcome.resampled, weights=outcome.resampled_weights)
-            if len(kept := kept.finite()) > 1:
-                terms = decompose_diversity(kept.ensemble[:, None], outcome.y, loss="cross_entropy")
+            if terms := whole_cross_entropy(outcome):
                 rows[split] = [terms.expected_loss, terms.bias, terms.variance]
     frame = pd.DataFrame(rows.values(), index=list(rows), columns=["error", *_TERMS], dtype=float)
     return frame.dropna()

@@ -9,7 +9,6 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 
-from pipeline.analysis.diversity import decompose_diversity
 from pipeline.analysis.squared import decompose
 from pipeline.analysis.verdicts import ALPHA, decide
 from pipeline.display import figures
@@ -30,7 +29,7 @@ from pipeline.record.schema import LIMIT, Outcome, Params, Plan
 from pipeline.results.arms import ArmResult, overlap_among
 from pipeline.results.comparisons import Comparison, deciding_metric
 from pipeline.results.frames import Results
-from pipeline.results.reduction import Row
+from pipeline.results.reduction import Row, whole_cross_entropy
 from pipeline.results.settings import shared_values, spread_params, value_order
 
 POOLED = ""  # in the column `dataset`, for the real datasets together
@@ -86,7 +85,7 @@ class Entry:
         return self.result.method.base == base and not self.result.method.loss
 
     def is_control_of(self, other: "Entry") -> bool:
-        """One network controls every ensemble, and independent members control coupled ones."""
+        """Whether this is one network beside an ensemble, or independent beside coupled members."""
         control, tested = self.result, other.result
         if control.arm.sweep != tested.arm.sweep or other.is_plain(SINGLE.name):
             return False
@@ -270,9 +269,9 @@ def _mean_terms(results: Results, result: ArmResult) -> Row:
 
 def _of_logits(outcome: Outcome) -> Row:
     """Split the ensemble's cross-entropy as one predictor's, and correlate its members' logits."""
-    assert outcome.resampled is not None
-    logits = outcome.resampled
-    whole = decompose_diversity(logits.mean(axis=1, keepdims=True), outcome.y, loss="cross_entropy")
+    logits, whole = outcome.resampled, whole_cross_entropy(outcome)
+    assert logits is not None
+    assert whole
     centred = (logits - logits.mean(axis=-1, keepdims=True)).reshape(*logits.shape[:2], -1)
     spread = decompose(centred, np.zeros(centred.shape[-1]))
     return {

@@ -133,14 +133,13 @@ def grid_points(results: Results) -> pd.DataFrame:
     arms = [result for result in arms if known <= result.arm.settings.keys()]
     varied = {name for result in arms for name in result.arm.point}
     others = sorted(varied - {*_SETTINGS, "gamma", "scheme"})
-    constants: dict[str, float] = {}
     rows = []
     for result in arms:
         arm, settings = result.arm, result.settings
         row = {"dataset": arm.dataset} | {name: settings.get(name) for name in _SETTINGS}
         row |= {name: str(settings.get(name)) for name in others}
         row |= {"method": arm.method, "sweep": arm.sweep}
-        rows.append(row | _fates(results, result, constants))
+        rows.append(row | _fates(result))
     numbers = dict.fromkeys(("weight_decay", "learning_rate", "lam"), float)
     return pd.DataFrame(rows).astype(numbers) if rows else pd.DataFrame()
 
@@ -204,20 +203,12 @@ def _shown_bounds(
     return [bound if np.isfinite(bound) else np.nan for bound in bounds(members, *arguments)]
 
 
-def _fates(results: Results, result: ArmResult, constants: dict[str, float]) -> Row:
-    """Count an arm's splits, those that diverged, and those worse than a constant.
-
-    `constants` caches, by test set, the error of predicting its mean or commonest class.
-    """
-    task, splits = result.dataset.task, result.splits
-    if any(reduction.test_set not in constants for reduction in splits.values()):
-        for split, outcome in results.outcomes(result):
-            y = outcome.y
-            error = y.var() if task == "regression" else 1 - np.bincount(y).max() / len(y)
-            constants[splits[split].test_set] = error
+def _fates(result: ArmResult) -> Row:
+    """Count an arm's splits, those that diverged, and those worse than a constant."""
+    metric, splits = PLAIN_ERROR[result.dataset.task], result.splits
     n_worse = sum(
-        error > (1 + _ROUNDING) * constants[splits[split].test_set]
-        for split, error in result.scores[PLAIN_ERROR[task]].items()
+        error > (1 + _ROUNDING) * splits[split].constant_scores[metric]
+        for split, error in result.scores[metric].items()
     )
     return {"n_splits": len(splits), "n_diverged": result.n_diverged, "n_worse": n_worse}
 

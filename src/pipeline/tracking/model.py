@@ -14,8 +14,9 @@ from mlflow import pyfunc
 from mlflow.models import Model, ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema, TensorSpec
 
+from pipeline.analysis.metrics import LEVEL
 from pipeline.record.files import write_arrays
-from pipeline.results.model import FILE, FLAG, LEVEL, StoredModel
+from pipeline.results.model import FILE, FLAG, StoredModel
 
 LABELS = ("dataset", "method", "fitted_on", "n_rows")  # that the file MLmodel shows
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline.analysis.metrics import LEVEL
 from pipeline.data.checks import SHOWN
 from pipeline.data.reader.new_rows import Columns
 from pipeline.data.table import Floats
@@ -15,7 +16,7 @@ from pipeline.display.tables import to_csv
 from pipeline.errors import InputError
 from pipeline.record.files import write_whole
 from pipeline.record.store import Record
-from pipeline.results.model import FILE, FLAG, LEVEL, StoredModel
+from pipeline.results.model import FILE, FLAG, StoredModel
 from pipeline.results.stored import inert
 from pipeline.stages.commands.fit import Tell, chosen_arm, fitted_model
 
