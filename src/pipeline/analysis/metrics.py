@@ -213,7 +213,7 @@ def vote_error_rate(fit: Prediction, y: ArrayLike) -> float:
 
 
 def log_loss(fit: Prediction, y: ArrayLike) -> float:
-    """It is never clipped, and stays finite: a row that is wrong by a margin of 2e4 costs 2e4."""
+    """The mean negative log probability of y's class. It is never clipped, and stays finite."""
     log_probabilities, one_hot = _log_probabilities(fit, y)
     return float(np.abs(log_probabilities[one_hot]).mean())
 

@@ -1,4 +1,4 @@
-"""Checks an estimator's seed, labels and sample weights, and converts them for the models."""
+"""Check an estimator's seed, labels and sample weights, and convert them for the models."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

@@ -46,7 +46,7 @@ _SCHEMES = {
 
 
 class Outline:
-    """Builds the page's blocks from the results."""
+    """The builder of the page's blocks from the results."""
 
     def __init__(self, results: Results) -> None:
         self.results, self.plan = results, results.plan

@@ -25,10 +25,10 @@ _ESSENTIAL = (
     *("batch_size", _LENGTH, "validation_fraction", "patience", "stop_rule", "nll_beta"),
 )
 _SCALES = {"linear": "", "log": " on a log scale", "stretched": " evenly in log(1.01 − λ)"}
-_HELD = "as chosen by each split's search"
+_INHERITED = "as chosen by each split's search"
 
 
-def space_text(dimension: Dimension) -> str:
+def _space_text(dimension: Dimension) -> str:
     if dimension.choices:
         return f"among {{{', '.join(map(str, dimension.choices))}}}"
     return f"from {exact(dimension.low)} to {exact(dimension.high)}{_SCALES[dimension.scale]}"
@@ -38,8 +38,8 @@ def _arm_texts(arm: Arm) -> Texts:
     """Describe every setting that has an effect on the arm, except those of its grid point."""
     given = arm.settings | arm.fixed
     texts = {name: _value(name, value, arm) for name, value in given.items()}
-    texts |= {name: f"searched {space_text(space)}" for name, space in arm.search.items()}
-    texts |= dict.fromkeys(arm.inherited, _HELD)
+    texts |= {name: f"searched {_space_text(space)}" for name, space in arm.search.items()}
+    texts |= dict.fromkeys(arm.inherited, _INHERITED)
     for name in {*arm.point, *(_without_effect(arm) if arm.settings else ())}:
         texts.pop(name, None)
     for unit in ("epochs", "steps") if arm.settings else ():  # One replaces the other.

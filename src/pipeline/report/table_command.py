@@ -14,7 +14,7 @@ from pipeline.errors import InputError, at, unknown
 from pipeline.record.files import slug
 from pipeline.report.findings import leaderboard_table
 from pipeline.report.scores import difference_table, specs_of, summary_table
-from pipeline.results import joining
+from pipeline.results import joins
 from pipeline.results.arms import one_of
 from pipeline.results.comparisons import Comparison, deciding
 from pipeline.results.frames import Results, headline
@@ -46,7 +46,7 @@ def table_text(
     """
     if form not in _WRITERS:
         raise InputError(f"--format should be tex, md or csv, got {form!r}")
-    opened = dict(zip(joining.folder_names(folders), map(open_results, folders), strict=True))
+    opened = dict(zip(joins.folder_names(folders), map(open_results, folders), strict=True))
     first = next(iter(opened.values()))
     if blends:
         if metric or against or leaderboard or beside or folders[1:]:
@@ -62,15 +62,15 @@ def table_text(
     known = [name for name in dict.fromkeys([*order, *specs]) if name in specs]
     if beside:
         with at(beside):
-            theirs = joining.read_scores(beside)
-        known += [name for name in theirs["method"].unique() if name not in known]
+            outside = joins.read_scores(beside)
+        known += [name for name in outside["method"].unique() if name not in known]
     with at("--methods"):
         shown = _named("method", methods, known) or known
     with at("--against"):
         kept = set(shown) if against is None else {*shown, one_of("method", against, known)}
     if beside:
         with at(beside):
-            comparisons, more = joining.beside(comparisons, theirs, kept)
+            comparisons, more = joins.beside(comparisons, outside, kept)
         notes += more
     shown = [name for name in shown if name in specs_of(comparisons)]
     if against is not None and not (set(shown) - {against} and against in specs_of(comparisons)):
@@ -92,7 +92,7 @@ def table_text(
         table = difference_table(comparisons, [name for name in shown if name != against], against)
     if folders[1:]:
         table = replace(table, unrounded=_with_budgets(table.numbers, among))
-    for note in (notes := [*notes, *joining.copies_notes(among)]):
+    for note in (notes := [*notes, *joins.copies_notes(among)]):
         tell(note)
     parts = [slug(first.plan.name), "leaderboard" if leaderboard else metrics[0]]
     stem = "-".join(parts if against is None else [*parts, "against", slug(against)])
@@ -123,7 +123,7 @@ def _joined(
     if lacking := next((name for name in chosen if name not in scored), None):
         others = dict.fromkeys(one.metric.name for one in everything if one.dataset.name == lacking)
         raise InputError(f"--metric: {lacking} has no {metric}. It has {', '.join(others)}")
-    comparisons, notes = joining.join(
+    comparisons, notes = joins.join(
         {folder: [c for c in own if c.dataset.name in chosen] for folder, own in candidates.items()}
     )
     for folder, results in folders.items():

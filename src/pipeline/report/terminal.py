@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, combinations
 from pathlib import Path
 
@@ -29,7 +29,7 @@ from pipeline.report.warnings import lost_work, members_notes, warnings
 from pipeline.results.arms import ArmScores, mean_of, paired
 from pipeline.results.comparisons import Comparison, deciding
 from pipeline.results.frames import Results
-from pipeline.results.joining import folder_names
+from pipeline.results.joins import folder_names
 from pipeline.results.stored import open_results
 from pipeline.studies import study_sections
 
@@ -94,14 +94,6 @@ def _leaderboard_lines(table: TableBlock, width: int, most: int) -> list[RichTex
     return [*lines, _inert(". ".join(notes), "dim")]
 
 
-def print_blocks(blocks: Iterable[TableBlock | Text]) -> None:
-    for block in blocks:
-        if isinstance(block, TableBlock):
-            _print_table(block)
-        else:
-            Console().print(_inert(block.text, "yellow" if block.warning else ""))
-
-
 def _print_table(table: TableBlock) -> None:
     """Print a table, continuing below the columns that do not fit, so that no number is cut."""
     console = Console()
@@ -125,7 +117,11 @@ def _inert(text: str, style: str = "") -> RichText:
 
 def compare(folders: Sequence[Path]) -> None:
     """Print each dataset's headline errors, and paired differences where test sets agree."""
-    print_blocks(side_by_side(folders))
+    for block in side_by_side(folders):
+        if isinstance(block, TableBlock):
+            _print_table(block)
+        else:
+            Console().print(_inert(block.text, "yellow" if block.warning else ""))
 
 
 def side_by_side(folders: Sequence[Path]) -> list[TableBlock | Text]:
@@ -192,12 +188,12 @@ def _rivals(later: Comparison, earlier: Comparison) -> list[tuple[str, str]]:
 
 def _paired(first: ArmScores, second: ArmScores, metric: Metric) -> tuple[str, str, str, int]:
     """Format the difference on the test sets that both have: its interval, p and splits too."""
-    theirs = second.scores.get(metric.name, {})
-    ours = {
+    earlier = second.scores.get(metric.name, {})
+    later = {
         split: score
         for split, score in first.scores.get(metric.name, {}).items()
-        if split in theirs and first.splits[split].test_set == second.splits[split].test_set
+        if split in earlier and first.splits[split].test_set == second.splits[split].test_set
     }
-    difference, low, high, p, count = paired(ours, theirs, first.dataset, second.dataset)
-    ends = metric.possible(low, high, mean_of(theirs[split] for split in ours).mean)
+    difference, low, high, p, count = paired(later, earlier, first.dataset, second.dataset)
+    ends = metric.possible(low, high, mean_of(earlier[split] for split in later).mean)
     return rounded(difference, (high - low) / 2), interval(*ends), p_value(p), count

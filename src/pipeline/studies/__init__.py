@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pipeline.display.blocks import Block
 from pipeline.results.frames import Results
 from pipeline.studies import (
-    across,
     advantage,
     blends,
+    effects,
     measures,
     published,
     size,
@@ -40,7 +40,7 @@ STUDIES: dict[str, Study] = {
     "blends": Study(blends.sections),
     "published": Study(published.sections),
     "size": Study(size.sections, on_request=True, equal_size=True),
-    "across": Study(across.sections),
+    "effects": Study(effects.sections),
     "advantage": Study(advantage.sections),
     "stability": Study(stability.sections, on_request=True, task="regression"),
     "measures": Study(measures.sections, on_request=True, task="classification", holds_out=True),

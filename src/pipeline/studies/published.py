@@ -118,7 +118,7 @@ def _headline(results: Results, table: pd.DataFrame) -> list[Block]:
         "Test scores. Filled points are ours and hollow ones are published; the dotted line is the "
         "best published value."
     ) + _bars_note(table, "one standard error")
-    blocks.append(FigureBlock("published", caption, partial(draw_values, results.plan, table)))
+    blocks.append(FigureBlock("published", caption, partial(_draw_values, results.plan, table)))
     blocks += _sizes(results)
     caption = (
         "Our test scores and the published ones: the mean, ± its standard error if it has one."
@@ -212,7 +212,7 @@ def _sweeps(results: Results, table: pd.DataFrame) -> list[Block]:
         swept = (result for arms in results.sweeps.get(sweep, {}).values() for result in arms)
         if any(result.n_diverged for result in swept):
             caption += " A mean that leaves out splits that diverged has a cross."
-        draw = partial(draw_curves, results, sweep, metric)
+        draw = partial(_draw_curves, results, sweep, metric)
         blocks.append(FigureBlock(f"published_{slug(sweep)}_{slug(metric)}", caption, draw))
     if len(compared):
         deviations = compared.groupby(["dataset", "sweep", "method", "metric"])["deviation"].agg(
@@ -242,7 +242,7 @@ class _Point(NamedTuple):
     diverged: bool = False
 
 
-def draw_values(plan: Plan, table: pd.DataFrame) -> "figures.Figure":
+def _draw_values(plan: Plan, table: pd.DataFrame) -> "figures.Figure":
     """Draw a panel for each dataset and metric, with a row for each method and each source."""
     groups = list(table.groupby(["dataset", "metric"], sort=False))
     methods = list(table.dropna(subset="ours")["method"].unique())
@@ -276,7 +276,7 @@ def draw_values(plan: Plan, table: pd.DataFrame) -> "figures.Figure":
     return figure
 
 
-def draw_curves(results: Results, sweep: str, metric: str) -> "figures.Figure":
+def _draw_curves(results: Results, sweep: str, metric: str) -> "figures.Figure":
     """Draw a panel for each dataset, with a measured and a published line for each series."""
     plan = results.plan
     values = [value for value in plan.published if (value.sweep, value.metric) == (sweep, metric)]

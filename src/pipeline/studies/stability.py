@@ -59,11 +59,11 @@ _BOUNDS: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
 
 def sections(results: Results) -> list[Section]:
     """Build the section on the limits of λ, if a sweep asked for it and has results."""
-    points = grid_points(results)
+    points = _grid_points(results)
     if points.empty or not points["n_splits"].any():
         return []
-    rates = rate_limits(points)
-    limits = lambda_limits(points, rates)
+    rates = _rate_limits(points)
+    limits = _lambda_limits(points, rates)
     blocks: list[Block] = [Text(_METHOD)]
     if absent := int((points["n_splits"] == 0).sum()):
         text = f"There is no result at {counted(absent, 'grid point')}. A stable run ends at a gap."
@@ -80,8 +80,10 @@ def sections(results: Results) -> list[Section]:
                 "bound beyond the grid is not drawn."
             )
             stem = f"stability_{slug(dataset)}_{slug(penalty)}"
-            blocks.append(FigureBlock(stem, caption, partial(draw_boundary, points, rows), dataset))
-    keys = series_keys(points)
+            blocks.append(
+                FigureBlock(stem, caption, partial(_draw_boundary, points, rows), dataset)
+            )
+    keys = _series_keys(points)
     tables = [
         TableBlock(
             limits, _LIMITS, "stability", described_by=[key for key in keys if key in limits]
@@ -123,7 +125,7 @@ def _verdicts(verdicts: pd.Series) -> str:
     return f"there the run {listed(parts)}"
 
 
-def grid_points(results: Results) -> pd.DataFrame:
+def _grid_points(results: Results) -> pd.DataFrame:
     """Return a row for each arm whose penalty, λ and M are known before any search.
 
     Of its `n_splits` results, `n_worse` are finite but worse than predicting a constant.
@@ -144,12 +146,12 @@ def grid_points(results: Results) -> pd.DataFrame:
     return pd.DataFrame(rows).astype(numbers) if rows else pd.DataFrame()
 
 
-def series_keys(points: pd.DataFrame, along: str = "lam") -> list[str]:
+def _series_keys(points: pd.DataFrame, along: str = "lam") -> list[str]:
     """Return the columns that stay the same as one setting is swept."""
     return [name for name in points if name not in (along, *_COUNTS)]
 
 
-def rate_limits(points: pd.DataFrame) -> pd.DataFrame:
+def _rate_limits(points: pd.DataFrame) -> pd.DataFrame:
     """For each sweep of the learning rate at λ = 0, find where training first diverges."""
     rows = []
     for keys, series in _series(points[points["lam"] == 0], "learning_rate"):
@@ -158,7 +160,7 @@ def rate_limits(points: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows).drop(columns=["lam", "penalty"], errors="ignore")
 
 
-def lambda_limits(points: pd.DataFrame, rates: pd.DataFrame) -> pd.DataFrame:
+def _lambda_limits(points: pd.DataFrame, rates: pd.DataFrame) -> pd.DataFrame:
     """For each sweep of λ, find its stable run around 0 and compare it with the bounds."""
     rows = []
     for keys, series in _series(points, "lam"):
@@ -214,7 +216,7 @@ def _fates(result: ArmResult) -> Row:
 
 
 def _series(points: pd.DataFrame, along: str) -> Iterator[tuple[Row, pd.DataFrame]]:
-    keys = series_keys(points, along)
+    keys = _series_keys(points, along)
     for values, series in points.groupby(keys, dropna=False):
         if series[along].nunique() > 1 and series["n_splits"].any():
             yield dict(zip(keys, values, strict=True)), series.sort_values(along)
@@ -255,9 +257,9 @@ def _verdict(stable: float, diverged: float, inner: float, outer: float) -> str:
     return "agrees" if diverged >= inner - _ROUNDING else "earlier"
 
 
-def draw_boundary(points: pd.DataFrame, limits: pd.DataFrame) -> "figures.Figure":
+def _draw_boundary(points: pd.DataFrame, limits: pd.DataFrame) -> "figures.Figure":
     """Draw one dataset and penalty, with a panel for each optimiser and weight decay."""
-    keys = series_keys(points)
+    keys = _series_keys(points)
     points = points.merge(limits[keys], on=keys)
     lams = np.unique(points["lam"])
     rest = [name for name in keys if name != "n_members"]

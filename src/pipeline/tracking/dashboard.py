@@ -19,7 +19,7 @@ from pipeline.tracking.store import Store
 from pipeline.tracking.sync import Tracked, synchronise
 
 HOST = "127.0.0.1"
-_STUDY_LINKS = 4
+_SEARCH_LINKS = 4
 
 
 def serve(folders: Sequence[Path], port: int | None) -> None:
@@ -81,11 +81,11 @@ def _server(store: Store, listener: socket.socket, joint: Joint | None) -> BaseW
 
 def _links(address: str, folder: Path, tracked: Tracked) -> str:
     lines = [f"\n{folder}"]
-    more = sum(view.runs[0].tags["kind"] == "trial" for view in tracked.views) - _STUDY_LINKS
+    more = sum(view.runs[0].tags["kind"] == "trial" for view in tracked.views) - _SEARCH_LINKS
     for view in tracked.views[: -more if more > 0 else None]:
         lines += [f"  {view.title}", f"    {view.link(address, tracked.experiment)}"]
     if more > 0:
-        lines.append(f"  The dashboard's Views menu has the trials of {more} more studies.")
+        lines.append(f"  The dashboard's Views menu has the trials of {more} more searches.")
     if not tracked.views:
         lines += ["  No results yet", f"    {address}/#/experiments/{tracked.experiment}/runs"]
     return "\n".join(lines)

@@ -22,7 +22,7 @@ from pipeline.tracking.views import METHODS, save_views, table_view
 
 
 class Joint:
-    """Tracks folders into their own stores, and into one in the cache under the folders' names."""
+    """A store in the cache that tracks several folders by name, beside their own stores."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
         records = {folder: Record(folder) for folder in folders}
@@ -76,15 +76,15 @@ def _or_warn(folder: Path) -> Iterator[None]:
 
 def _merge(last: dict[str, str | None], *sides: tuple[MlflowClient, Run]) -> None:
     """Give two runs each note that changed in one since they `last` agreed, and update `last`."""
-    held = [notes(run) for _, run in sides]
-    for name in held[0] | held[1] | last:
-        changed = {side.get(name) for side in held} - {last.get(name)}
+    by_side = [notes(run) for _, run in sides]
+    for name in by_side[0] | by_side[1] | last:
+        changed = {side.get(name) for side in by_side} - {last.get(name)}
         if len(changed) > 1:
             about = f"{name} of {sides[0][1].info.run_name}"
             print(f"warning: {about} was also changed in its folder. Both stay.", file=sys.stderr)
         elif changed:
             last[name] = value = changed.pop()
-            for (client, run), side in zip(sides, held, strict=True):
+            for (client, run), side in zip(sides, by_side, strict=True):
                 if value is None and name in side:
                     client.delete_tag(run.info.run_id, name)
                 elif side.get(name) != value:

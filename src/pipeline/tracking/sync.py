@@ -185,7 +185,7 @@ class _Update:
     def _is_current(self, logged: Run, run: PlannedRun) -> bool:
         whole = logged.info.status == "FINISHED" and logged.data.tags.get(DIGEST) == run.digest
         in_use = _is_active(logged) and not logged.info.run_name.startswith(_OUTDATED)
-        return whole and in_use and not (self._store.database and are_lost(logged, run))
+        return whole and in_use and not (self._store.database and _lacks_files(logged, run))
 
     def _amend(self, logged: Run, run: PlannedRun, points: dict[str, History]) -> None:
         """Update a run in place. MLflow can add params and metrics, but change none."""
@@ -196,7 +196,7 @@ class _Update:
         self.artifacts.remove_stale(logged, run)
         tags = _with_added_tables(logged, self._tags(run))
         for name in stored.tags.keys() - tags.keys():
-            if logged_by_us(logged, "tag", name):
+            if _logged_by_us(logged, "tag", name):
                 client.delete_tag(run_id, name)
         params = [Param(*item) for item in run.params.items() if item[0] not in stored.params]
         changed = [RunTag(*item) for item in tags.items() - stored.tags.items()]
@@ -244,7 +244,7 @@ def our_runs(
     return by_key
 
 
-def logged_by_us(logged: Run, kind: str, name: str) -> bool:
+def _logged_by_us(logged: Run, kind: str, name: str) -> bool:
     """Return whether tracking wrote this "tag", "metric" or "file" of a run, and not a user."""
     tags = logged.data.tags
     if _LOGGED in tags:
@@ -260,7 +260,7 @@ def notes(logged: Run) -> dict[str, str]:
         name: value.removeprefix(_OUTDATED) if name == MLFLOW_RUN_NAME else value
         for name, value in logged.data.tags.items()
         if (name in _EDITABLE and not (name == COLOUR and value in PALETTE))
-        or not (name.startswith(("mlflow.", "nclbench.")) or logged_by_us(logged, "tag", name))
+        or not (name.startswith(("mlflow.", "nclbench.")) or _logged_by_us(logged, "tag", name))
     }
 
 
@@ -273,7 +273,7 @@ def _lacking(client: MlflowClient, logged: Run, run: PlannedRun) -> dict[str, Hi
     stored, points = logged.data, run.points
     if any(run.params.get(name, value) != value for name, value in stored.params.items()):
         return None
-    if any(name not in points and logged_by_us(logged, "metric", name) for name in stored.metrics):
+    if any(name not in points and _logged_by_us(logged, "metric", name) for name in stored.metrics):
         return None
     for name in run.metrics.keys() & stored.metrics.keys():
         if stored.metrics[name] == run.metrics[name]:
@@ -295,7 +295,7 @@ def _with_added_tables(logged: Run, tags: dict[str, str]) -> dict[str, str]:
     added = [
         table
         for table in json.loads(logged.data.tags.get(TABLES, "[]"))
-        if table not in planned and not logged_by_us(logged, "file", table["path"])
+        if table not in planned and not _logged_by_us(logged, "file", table["path"])
     ]
     return tags | {TABLES: json.dumps(planned + added)} if added else tags
 
@@ -349,7 +349,7 @@ class Artifacts:
         repository = get_artifact_repository(logged.info.artifact_uri, self._client.tracking_uri)
         files = [*repository.list_artifacts(), *repository.list_artifacts("figures")]
         paths = [file.path for file in files if not file.is_dir]
-        written = {path for path in paths if logged_by_us(logged, "file", path)}
+        written = {path for path in paths if _logged_by_us(logged, "file", path)}
         if _LOGGED not in logged.data.tags and CAPTIONS in paths:  # The first release's only list.
             with tempfile.TemporaryDirectory() as scratch:
                 text = Path(repository.download_artifacts(CAPTIONS, scratch)).read_bytes()
@@ -388,7 +388,7 @@ class Artifacts:
         return model_id
 
 
-def are_lost(logged: Run, run: PlannedRun) -> bool:
+def _lacks_files(logged: Run, run: PlannedRun) -> bool:
     """Return whether a local database was copied without this run's files."""
     folder = _local_folder(logged)
     return folder is not None and not all((folder / path).exists() for path in run.paths)

@@ -144,13 +144,13 @@ def save_views(client: MlflowClient, experiment: str, views: Sequence[View]) -> 
 
 
 def planned_views(plan: Plan, runs: Runs) -> list[View]:
-    """Plan views of all methods, all splits, each dataset, each sweep and each study."""
+    """Plan views of all methods, all splits, each dataset, each sweep and each search."""
     return [
         *(table_view(group, METHODS) for group in _groups(runs, "method")),
         *(table_view(group, "One row a split") for group in _groups(runs, "split")),
         *(_dataset(plan, group) for group in _groups(runs, "method split", "data")),
         *(_sweep(plan, group) for group in _groups(runs, "sweep", "grid")),
-        *(_study(plan, group) for group in _groups(runs, "trial", "pair", "split")),
+        *(_trials(plan, group) for group in _groups(runs, "trial", "pair", "split")),
     ]
 
 
@@ -203,7 +203,7 @@ def _sweep(plan: Plan, runs: Runs) -> View:
     return View(title, runs, ["grid"], columns, charts if metrics else {})
 
 
-def _study(plan: Plan, runs: Runs) -> View:
+def _trials(plan: Plan, runs: Runs) -> View:
     """Plan the view of one split's trials, with the best first."""
     dataset, method, split = (runs[0].tags[tag] for tag in ("dataset", "method", "split"))
     place = dataset, method, ""

@@ -100,10 +100,10 @@ def _refuse_differences(sides: Mapping[str, Comparison]) -> None:
                 f"{name} has a different metric {both}: {one.metric.name} and "
                 f"{other.metric.name}. Choose one with --metric"
             )
-        ours, theirs = _splitting(one.dataset), _splitting(other.dataset)
-        if key := next((key for key in ours if ours[key] != theirs[key]), None):
+        left, right = _splitting(one.dataset), _splitting(other.dataset)
+        if key := next((key for key in left if left[key] != right[key]), None):
             raise InputError(
-                f"{name} has different splits {both}: {key} is {ours[key]} and {theirs[key]}. "
+                f"{name} has different splits {both}: {key} is {left[key]} and {right[key]}. "
                 f"{advice} `splits`"
             )
     for folder, side in sides.items():
@@ -241,9 +241,9 @@ def _with_rows(comparison: Comparison, rows: pd.DataFrame) -> Comparison:
     if metric.higher_is_better:
         values = metric.bounds[1] - values
     _refuse_rows(rows, ~values.between(*metric.bounds), f"no {metric.label} has such an error")
-    ours = next(iter(results.values())).arm
+    template = next(iter(results.values())).arm
     for method, own in rows.assign(value=values).groupby("method", sort=False):
-        arm = ours.model_copy(update={"method": method, "n_trials": 0, "sources": ()})
+        arm = template.model_copy(update={"method": method, "n_trials": 0, "sources": ()})
         splits = {
             row.fold: SplitScores("", {metric.name: row.value}, 0) for row in own.itertuples()
         }

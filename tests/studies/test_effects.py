@@ -11,7 +11,7 @@ from pipeline.display.blocks import FigureBlock, TableBlock, Text, walk
 from pipeline.display.figures import render
 from pipeline.record.schema import Sweep
 from pipeline.results.frames import Results
-from pipeline.studies.across import sections
+from pipeline.studies.effects import sections
 
 RATIOS = dict(zip("abcdef", [0.8, 0.9, 0.7, 1.05, 0.85, 0.75], strict=True))
 

@@ -13,7 +13,7 @@ from pipeline import load_results
 from pipeline.cli import app
 from pipeline.errors import InputError
 from pipeline.report.table_command import table_text
-from pipeline.results.joining import join
+from pipeline.results.joins import join
 from pipeline.results.stored import open_results
 
 REFERENCE = ROOT / "results" / "reference"

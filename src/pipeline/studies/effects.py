@@ -48,12 +48,12 @@ def sections(results: Results) -> list[Section]:
 
 
 def _baselines(results: Results) -> list[Block]:
-    if (frame := against_baselines(results)).empty:
+    if (frame := _against_baselines(results)).empty:
         return []
     groups = frame.groupby(["task", "method", "baseline"], sort=False)
     blocks: list[Block] = [Text(_finding(results.plan, rows)) for _, rows in groups]
     caption = f"Each method against its baseline. Below 0 is better. {_METHOD}"
-    blocks.append(FigureBlock("effects", caption, partial(draw_baselines, results.plan, frame)))
+    blocks.append(FigureBlock("effects", caption, partial(_draw_baselines, results.plan, frame)))
     caption += " p_holm corrects for all the rows of this table."
     keys = ["task", "method", "baseline", "metric"]
     table = TableBlock(frame, caption, "effects", described_by=keys)
@@ -88,16 +88,16 @@ def _change(row: Row) -> str:
 
 
 def _sweeps(results: Results) -> list[Block]:
-    if (scores := along_lambda(results)).empty:
+    if (scores := _along_lambda(results)).empty:
         return []
     blocks: list[Block] = []
-    terms, plan = terms_along_lambda(results), results.plan
+    terms, plan = _terms_along_lambda(results), results.plan
     for sweep, rows in scores.groupby("sweep", sort=False):
         caption = (
             f"The sweep {sweep}: the final fits' test scores against those of the same method at "
             f"λ = 0. Below 0 is better. {_METHOD} They do not allow for the number of points."
         ) + _left_out(rows)
-        draw = partial(draw_lambda, plan, rows)
+        draw = partial(_draw_lambda, plan, rows)
         blocks.append(FigureBlock(f"effects_{slug(sweep)}", caption, draw))
         if len(terms) and len(swept := terms[terms["sweep"] == sweep]):
             caption = (
@@ -106,7 +106,7 @@ def _sweeps(results: Results) -> list[Block]:
                 "offsets. Points are medians over datasets. The ensemble's bias and variance add "
                 "up to its loss on each dataset, and are known for regression alone."
             )
-            draw = partial(draw_terms, plan, swept)
+            draw = partial(_draw_terms, plan, swept)
             blocks.append(FigureBlock(f"effects_{slug(sweep)}_terms", caption, draw))
     keys = ["sweep", "task", "method", "lam"]
     caption = f"Test scores against those at λ = 0. {_METHOD}"
@@ -120,7 +120,7 @@ def _sweeps(results: Results) -> list[Block]:
     return [*blocks, Section("All effects of λ", tables, folded=True)]
 
 
-def against_baselines(results: Results) -> pd.DataFrame:
+def _against_baselines(results: Results) -> pd.DataFrame:
     order = results.plan.in_order(results.plan.methods)
     pairs = baseline_pairs([result for result in results.arms if not result.arm.sweep])
     pairs.sort(key=lambda pair: (pair[0].arm.dataset, order.index(pair[0].arm.method)))
@@ -131,11 +131,11 @@ def against_baselines(results: Results) -> pd.DataFrame:
     return frame.assign(p_holm=holm(frame["p"])) if len(frame) else frame
 
 
-def along_lambda(results: Results) -> pd.DataFrame:
+def _along_lambda(results: Results) -> pd.DataFrame:
     return _effects(item for item in _against_zero(results) if item[1] is not item[2])
 
 
-def terms_along_lambda(results: Results) -> pd.DataFrame:
+def _terms_along_lambda(results: Results) -> pd.DataFrame:
     values: dict[Key, list[float]] = defaultdict(list)
     for key, result, zero in _against_zero(results):
         loss_at_zero = _mean_terms(zero).get("loss") or np.nan
@@ -223,7 +223,7 @@ def _terms(reduction: Reduction) -> dict[str, float]:
     }
 
 
-def draw_baselines(plan: Plan, frame: pd.DataFrame) -> "figures.Figure":
+def _draw_baselines(plan: Plan, frame: pd.DataFrame) -> "figures.Figure":
     look, methods = _looks(plan, frame), plan.in_order(frame["method"])
     groups = list(frame.groupby("metric", sort=False))
     labels = {name: usual.label for name, usual in figures.method_looks(plan).items()}
@@ -245,7 +245,7 @@ def draw_baselines(plan: Plan, frame: pd.DataFrame) -> "figures.Figure":
     return figure
 
 
-def draw_lambda(plan: Plan, frame: pd.DataFrame) -> "figures.Figure":
+def _draw_lambda(plan: Plan, frame: pd.DataFrame) -> "figures.Figure":
     look, groups = _looks(plan, frame), list(frame.groupby("metric", sort=False))
     figure, panels = figures.panels(len(groups))
     for axes, (metric, rows) in zip(panels, groups, strict=True):
@@ -262,7 +262,7 @@ def draw_lambda(plan: Plan, frame: pd.DataFrame) -> "figures.Figure":
     return figure
 
 
-def draw_terms(plan: Plan, frame: pd.DataFrame) -> "figures.Figure":
+def _draw_terms(plan: Plan, frame: pd.DataFrame) -> "figures.Figure":
     look, shown = _looks(plan, frame), frame[frame["term"].isin(list(_TERMS))]
     groups = list(shown.groupby(["task", "term"], sort=False))
     figure, panels = figures.panels(len(groups), height=1.9)
