@@ -222,6 +222,10 @@ def test_a_mirror_folder_replaces_a_damaged_cache(server, cache, tmp_path, monke
 
 
 def test_a_mirrors_password_is_in_no_message(server, cache, monkeypatch):
+    def refuse(url):
+        raise ValueError(f"nothing at {url}")
+
+    monkeypatch.setattr(download, "_download", refuse)
     monkeypatch.setenv("NCLBENCH_MIRROR", server.url.replace("//", "//me:secret@") + "mirror")
     with pytest.raises(InputError, match="/mirror/toy/") as refusal:
         load_catalogue("toy", cache)

@@ -172,12 +172,13 @@ def test_a_method_that_lacks_a_dataset_changes_no_other_and_cannot_lead(tmp_path
 
 
 def test_a_lone_method_is_said_to_be_alone_and_its_scores_are_given(tmp_path, capsys):
-    print_summary(results_of(tmp_path, a={"x": [1, 3]}, b={"x": [4, 8]}))
-    assert (
-        "Over 2 datasets, x is the only method, so there are no verdicts.\n"
-        "a: only x has a score: its RMSE is 2.0 ± 1.0.\n"
-        "b: only x has a score: its RMSE is 6.0 ± 2.0.\n"
-    ) in capsys.readouterr().out
+    results = results_of(tmp_path, a={"x": [1, 3]}, b={"x": [4, 8]})
+    assert "x is the only method" in findings.conclusion(results.leaderboard)
+    print_summary(results)
+    assert capsys.readouterr().out.splitlines()[:2] == [
+        "On a, only x has a score: its RMSE is 2.0 ± 1.0.",
+        "On b, only x has a score: its RMSE is 6.0 ± 2.0.",
+    ]
 
 
 def test_a_reference_that_lacks_a_dataset_gives_no_ratio_there(tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from records import PROVENANCE, dataset, make_record, noted
 
 from pipeline import decompose, decompose_diversity, load_results
+from pipeline.data.table import Column, Table
 from pipeline.display.blocks import FigureBlock, TableBlock, Text, walk
 from pipeline.display.figures import render
 from pipeline.record.schema import Sweep
@@ -53,7 +54,11 @@ def own_methods(arm, split, outcome):
 
 def results_of(folder, change=own_methods, **options):
     options = {"datasets": BOTH, "methods": ("ncl", *SPECS), "specs": SPECS} | options
-    return Results(make_record(folder, change=change, **options))
+    record, rows = make_record(folder, change=change, **options), np.arange(200.0)
+    table = Table(rows[:, None], rows, (Column("x", "number"),), "y")
+    for data in record.plan.datasets.values():
+        record.write_table(data, *table.to_arrays())
+    return Results(record)
 
 
 def blocks_of(results):

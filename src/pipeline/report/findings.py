@@ -91,8 +91,8 @@ def conclusion(board: Leaderboard) -> str:
     return f"{text} Best on a dataset: {counts}." if wins else text
 
 
-def of_sweeps(plan: Plan, found: list[str], most: int) -> list[str]:
-    """Sum up an experiment of only sweeps by the first findings of its studies."""
+def first_findings(plan: Plan, found: list[str], most: int) -> list[str]:
+    """Keep the first findings and count the rest. Only sweeps without a study give none."""
     if not found:
         names = listed(plan.sweeps, most=4)
         return [f"This experiment has only sweeps, which the report draws: {names}."]

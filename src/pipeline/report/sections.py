@@ -76,7 +76,7 @@ class Outline:
             blocks += [self._methods(), Section("Why: each dataset in detail", details)]
             blocks += [*studies, *sweeps]
         else:
-            answer = findings.of_sweeps(self.plan, findings_in(studies), _MOST_FINDINGS)
+            answer = findings.first_findings(self.plan, findings_in(studies), _MOST_FINDINGS)
             blocks = [*map(Text, answer), *troubles, *studies, *sweeps, self._methods()]
         labels = labels_of(self.plan.methods.values())
         return labelled([*blocks, self._data(), self._protocol()], labels)

@@ -21,8 +21,8 @@ from pipeline.report.findings import (
     baseline_findings,
     conclusion,
     finding,
+    first_findings,
     leaderboard_table,
-    of_sweeps,
 )
 from pipeline.report.scores import score_text
 from pipeline.report.warnings import lost_work, members_notes, warnings
@@ -36,7 +36,7 @@ from pipeline.studies import study_sections
 _WIDTH, _HEIGHT = 80, 20  # of a screen, less three lines of paths and the prompt
 _FEWEST_METHODS = 5  # that are shown, however many warnings there are
 _FEWEST_BASELINES = 2  # likewise, of the methods' verdicts against their baselines
-_FEWEST_LINES = 8  # likewise, of the findings of an experiment of only sweeps
+_FEWEST_LINES = 8  # likewise, of the findings that stand in for a leaderboard
 
 
 def print_summary(results: Results) -> None:
@@ -51,26 +51,25 @@ def print_summary(results: Results) -> None:
     texts = [f"Warning: {line}" for line in warnings(results)]
     baselines = baseline_findings(results.deciding)
     spare = _HEIGHT - sum(len(wrapped(text, most=2)) for text in texts)
-    if results.deciding:
+    by_dataset = [f"On {one.dataset.name}, {finding(one)}" for one in results.deciding]
+    extras = [[f"Note: {note}" for note in members_notes(results)]]
+    if len(board.frame) > 1:
+        extras = [baselines[_FEWEST_BASELINES:], by_dataset if by_dataset[1:] else [], *extras]
         lines = wrapped(conclusion(board), most=4)
         lines += [line for text in baselines[:_FEWEST_BASELINES] for line in wrapped(text, most=2)]
         room = spare - 2 - len(lines)
         table = leaderboard_table(board)
         lines = _leaderboard_lines(table, console.width, max(room, _FEWEST_METHODS)) + lines
     else:
-        found, room = findings_in(study_sections(results)), max(spare - 1, _FEWEST_LINES)
+        found = by_dataset + findings_in(study_sections(results))
+        room = max(spare - 1, _FEWEST_LINES)
         ends = accumulate(len(wrapped(text, most=_FEWEST_LINES)) for text in found)
-        answer = of_sweeps(results.plan, found, sum(end <= room for end in ends))
+        answer = first_findings(results.plan, found, sum(end <= room for end in ends))
         lines = [line for text in answer for line in wrapped(text, most=_FEWEST_LINES)]
     if len(texts) > (room := _HEIGHT - len(lines)):
         texts[room - 1 :] = [f"The report has {len(texts) - room + 1} more warnings."]
     for at, text in enumerate(texts):
         lines += wrapped(text, "yellow", most=(_HEIGHT - len(lines)) // (len(texts) - at))
-    extras = [
-        baselines[_FEWEST_BASELINES:],
-        [f"{one.dataset.name}: {finding(one)}" for one in results.deciding if results.deciding[1:]],
-        [f"Note: {note}" for note in members_notes(results)],
-    ]
     for extra in ([line for text in texts for line in wrapped(text)] for texts in extras):
         lines += extra if len(lines) + len(extra) <= _HEIGHT else []
     console.print(*lines, sep="\n", no_wrap=True, overflow="ellipsis")
