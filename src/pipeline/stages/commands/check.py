@@ -9,6 +9,7 @@ from typing import Any
 
 from pipeline.data.checks import copied_share, copies_note, describe
 from pipeline.data.sources import SOURCES
+from pipeline.display.text import counted
 from pipeline.experiment.code import text_values
 from pipeline.experiment.costs import count_fits
 from pipeline.experiment.disk import disk_bytes
@@ -33,7 +34,8 @@ def overview(experiment: Experiment, folder: Path, cores: int = 1) -> Iterator[s
     yield f"Default space and search: {plan.defaults}"
     for name, dataset in plan.datasets.items():
         line = f"Dataset {name}: {dataset.task}, {dataset.n_rows} rows, "
-        line += f"{dataset.n_features} features, {dataset.splits.total} splits"
+        line += f"{counted(dataset.n_features, 'feature')}, "
+        line += counted(dataset.splits.total, "split")
         if dataset.splits.sample:
             line += f" of at most {dataset.splits.sample} rows"
         if dataset.splits.given_by:
