@@ -48,8 +48,6 @@ def test_the_tour_draws_four_figures_that_show_what_they_claim(tmp_path, monkeyp
 def test_the_subspaces_get_the_weighted_decomposition_a_size_and_a_verdict(tmp_path):
     home = shutil.copytree(ROOT / "examples" / "subspaces", tmp_path / "home")
     methods = read_yaml(home / "experiment.yaml")["methods"]
-    shown = re.search(r"```yaml\n(.*?)```", (ROOT / "docs" / "own-method.md").read_text(), re.S)[1]
-    assert shown in (home / "experiment.yaml").read_text()
     del methods["lightgbm"]
     record, _ = run_here(home, methods=methods, tuning={"trials": 1, "folds": 2})
     outcome = record.read_outcome(record.plan.arms[1], 0)

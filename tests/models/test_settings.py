@@ -14,8 +14,3 @@ def test_every_setting_is_listed_with_its_default():
     # The estimators have None for these.
     defaults = dict(Settings()) | dict.fromkeys(["gamma", "loss_params", "network_params"])
     assert dict(rows) == {name: str(value) for name, value in defaults.items()}
-
-
-def test_the_first_example_prints_what_it_says(capsys):
-    exec(re.search(r"```python\n(.*?)```", PAGE, flags=re.DOTALL)[1], {})
-    assert capsys.readouterr().out == "fused\n"

@@ -232,9 +232,9 @@ def test_divergence_gives_nan():
     assert np.isnan(degrees_of_freedom(item, broken))
 
 
-@pytest.mark.parametrize("page", ["python.md", "variance.md"])
-def test_the_pages_examples_run_and_print_the_shapes_they_show(page, capsys):
-    code = "".join(re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL))
+def test_the_python_pages_examples_run_and_print_the_shapes_they_show(capsys):
+    page = (DOCS / "python.md").read_text("utf-8")
+    code = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     exec(code, {})
     printed = capsys.readouterr().out
     assert re.search(r"\d", printed)

@@ -124,6 +124,8 @@ TABLES = {
             "bins": [0, 8, 24],
             "standardize": "robust",
             "learning_rate": {"low": 3e-3, "high": 0.04, "log": True},
+            # At 0.999 and a high rate, one large gradient can switch off a layer of ReLU units:
+            # on yacht 5 of 240 Gaussian members ended no better than a constant, and at 0.95 none.
             "beta2": 0.95,
             "weight_decay": {"low": 1e-5, "high": 0.1, "log": True},
             "batch_size": 128,

@@ -24,7 +24,8 @@ class Regularisation(NamedTuple):
     weight_decay: float
 
 
-# The least error. Three folds, each a third as long as a fit, cost one fit a point.
+# The least error. Three folds, each a third as long as a fit, cost one fit a point. One full-length
+# holdout, generalised cross-validation and approximate leave-one-out chose 2 to 4% worse.
 FOLDS = 3
 STRONG_DECAY, STRONGER_DECAY = 3e-3, 1e-2
 CORNERS = (

@@ -1,7 +1,7 @@
 """Estimates from one fit: its variance over training sets, and its degrees of freedom.
 
 The first is a jackknife over short, warm-started refits, and the second replaces each member by
-its tangent at the trained weights. docs/variance.md explains each choice.
+its tangent at the trained weights. docs/variance.md gives their accuracy and limits.
 """
 
 import math
