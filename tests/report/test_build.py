@@ -172,5 +172,5 @@ def test_an_experiment_of_only_sweeps_opens_with_its_findings(tmp_path, capsys, 
     assert sorted(parts, key=page.index) == list(parts)
     paper = (tmp_path / "tables/size_verdicts.md").read_text(encoding="utf-8")
     for row in pd.read_csv(tmp_path / "tables/size_effects.csv").itertuples():
-        assert f"{row.verdict}: {row.effect:+.1%}".replace("-", "−") in paper
-    assert (tmp_path / "tables/size_verdicts.tex").read_text(encoding="utf-8").count("\\label") == 3
+        assert f"{row.verdict} | {row.effect:+.1%}".replace("-", "−") in paper
+    assert (tmp_path / "tables/size_verdicts.tex").read_text(encoding="utf-8").count("\\label") == 6

@@ -75,7 +75,7 @@ def test_effects_over_datasets_are_signed_rank_intervals_at_a_shared_level(tmp_p
     gains = sorted(effects.query("against == 'independent'")["effect"])
     assert (
         "On 12 real datasets, ncl against independent is ahead in 2 of 2 comparisons at equal "
-        f"size (error −{-gains[0]:.1%} to −{-gains[1]:.1%})."
+        f"size. Its error differs by −{-gains[0]:.1%} to −{-gains[1]:.1%}."
     ) in text
 
     kept = []

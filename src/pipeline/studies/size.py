@@ -21,7 +21,6 @@ from pipeline.display.text import (
     listed,
     shown,
     span,
-    with_interval,
 )
 from pipeline.methods import INDEPENDENT, SINGLE
 from pipeline.record.files import slug
@@ -307,14 +306,18 @@ def _describe(
             if scope == POOLED
             else "means over splits, with t intervals that allow for shared rows"
         )
-        caption = (
-            f"The change in test error on {title} against a control of the same size. Below 0 is "
-            f"better. These are {how}. Together the {len(size_effects)} intervals have a level of "
-            f"at least 95%, and equal means that a whole interval is within {100 * margin:g}%."
+        notes = (
+            f"Below 0 is better. These are {how}. The {len(size_effects)} intervals against all "
+            "controls together have a level of at least 95%, and equal means that a whole "
+            f"interval is within {100 * margin:g}%."
         )
+        start = f"The change in test error on {title} against"
+        text = f"{start} a control of the same size. {notes}"
         draw = partial(_draw_effects, size_effects, look, margin)
-        blocks.append(FigureBlock(f"size_effects{suffix}", caption, draw))
-        blocks.append(_verdict_table(size_effects, caption, f"size_verdicts{suffix}"))
+        blocks.append(FigureBlock(f"size_effects{suffix}", text, draw))
+        for against, rows in size_effects.groupby("against", sort=False):
+            text = f"{start} {shown(plan.methods[against])} of the same size. {notes}"
+            blocks.append(_verdict_table(rows, text, f"size_verdicts{suffix}-{slug(against)}"))
     if len(curves := _curves(size_points)) and curves["limit"].nunique() > 1:
         caption = (
             "Test error over the lowest of any arm, against the parameters that ran. Both are "
@@ -345,21 +348,25 @@ def _finding(title: str, plan: Plan, rows: pd.DataFrame) -> str:
         f"{counted(len(rows), 'comparison')} at equal size"
     )
     if rows["effect"].notna().any():
-        text += f" (error {span(rows['effect'], '+.1%').replace('-', '−')})"
+        text += f". Its error differs by {_percent(*rows['effect'])}"
     return f"{text}."
 
 
 def _verdict_table(effects: pd.DataFrame, caption: str, stem: str) -> TableBlock:
-    rows: dict[tuple[str, str], Row] = {}
-    for row in effects.to_dict("records"):
-        keys = {"size": joined(f"{row['limit']:,}", row["panel"]), "arm": row["series"]}
-        cell = row["verdict"]
-        if np.isfinite(row["effect"]):
-            change = with_interval(row["effect"], row["low"], row["high"], "+.1%")
-            cell = f"{cell}: {change.replace('-', '−')}"
-        rows.setdefault((keys["size"], keys["arm"]), keys)[f"against {row['control']}"] = cell
-    frame, numbers = pd.DataFrame(rows.values()).fillna(ABSENT), _for_csv(effects)
-    return TableBlock(frame, caption, n_keys=2, stem=stem, paper="size_verdicts", unrounded=numbers)
+    """Tabulate the effects against one control."""
+    rows = [
+        {"size": joined(f"{row['limit']:,}", row["panel"]), "arm": row["series"]}
+        | {"verdict": row["verdict"], "change": _percent(row["effect"])}
+        | {"interval": _percent(row["low"], row["high"])}
+        for row in effects.to_dict("records")
+    ]
+    frame, numbers = pd.DataFrame(rows), _for_csv(effects)
+    return TableBlock(frame, caption, n_keys=3, stem=stem, paper="size_verdicts", unrounded=numbers)
+
+
+def _percent(*ends: float) -> str:
+    """Format a relative change, or a range of them."""
+    return span(ends, "+.1%").replace("-", "−") if np.isfinite(ends).any() else ABSENT
 
 
 def _sizes_table(points: pd.DataFrame, stem: str) -> TableBlock:
