@@ -34,13 +34,10 @@ def with_errors(arm, split, outcome):
     return None
 
 
-def studied(folder, datasets, change=with_errors, limits=(100, 400), names=("size",), **options):
-    grid = {"max_parameters": limits, "lam": [0.9]}
-    sweeps = [
-        Sweep(name=name, grid=grid, fixed={"epochs": len(name)}, analysis="size") for name in names
-    ]
+def studied(folder, datasets, change=with_errors, limits=(100, 400), **options):
+    sweep = Sweep(name="size", grid={"max_parameters": limits, "lam": [0.9]}, analysis="size")
     options = {"trials": 0, "repeats": 0} | options
-    record = make_record(folder, datasets=datasets, change=change, sweeps=sweeps, **options)
+    record = make_record(folder, datasets=datasets, change=change, sweeps=[sweep], **options)
     blocks = list(walk(sections(Results(record))))
     tables = {block.name: block.frame for block in blocks if isinstance(block, TableBlock)}
     figures = {block.stem: block for block in blocks if isinstance(block, FigureBlock)}
@@ -98,20 +95,6 @@ def test_too_few_datasets_are_each_judged_by_their_splits(tmp_path):
         half = stats.t.isf(0.02 / N_TESTS, 5) * gaps.std(ddof=1) * (1 / 6 + 1 / 9) ** 0.5
         expected = [gaps.mean(), gaps.mean() - half, gaps.mean() + half]
         assert [row.effect, row.low, row.high] == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(("n_datasets", "n"), [(1, 3), (12, 12)])
-def test_two_sweeps_of_one_grid_are_judged_apart(tmp_path, n_datasets, n):
-    ratios = {"short": 2, "longer": 3}
-
-    def change(arm, split, outcome):
-        off = ratios.get(arm.sweep, 1) if arm.method == "ncl" else 1
-        return replace(outcome, final=0 * outcome.final + outcome.y + off)
-
-    datasets, options = map(dataset, NAMES[:n_datasets]), {"methods": ("single", "ncl")}
-    tables, _, _ = studied(tmp_path, [*datasets], change, [100], ratios, **options)
-    rows = tables["size_effects"][["sweep", "effect", "n"]].values.tolist()
-    assert rows == [["longer", pytest.approx(2), n], ["short", pytest.approx(1), n]]
 
 
 def test_an_arm_that_lost_a_split_is_neither_ahead_nor_equal(tmp_path):

@@ -1,6 +1,6 @@
 """One network, independent members and coupled members, compared at equal numbers of parameters."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -47,7 +47,7 @@ class Entry:
     """One arm, and the part of its grid point that it shares with those it is compared to."""
 
     result: ArmResult
-    shared: Params  # with `sweep`, where another sweep has the same point on the same dataset
+    shared: Params
 
     @property
     def about(self) -> Row:
@@ -59,13 +59,12 @@ class Entry:
             "panel": described({name: one for name, one in self.shared.items() if name != LIMIT}),
             "series": joined(shown(self.result.method), described(own)),
             "limit": point[LIMIT],
-            "params": point | self.shared,
+            "params": point,
         }
 
     @property
-    def key(self) -> tuple[str, ...]:
-        """What tells this arm from a dataset's others, and joins it to those of other datasets."""
-        return self.result.arm.method, self.result.point_text, self.shared.get("sweep", "")
+    def key(self) -> tuple[str, str]:
+        return self.result.arm.method, self.result.point_text
 
     @property
     def n_parameters(self) -> float:
@@ -130,13 +129,10 @@ def _for_csv(frame: pd.DataFrame) -> pd.DataFrame:
 def _entries(results: Results) -> dict[str, list[Entry]]:
     """List each dataset's arms, by size, then by the other shared settings, then by method."""
     by_dataset, served = defaultdict(list), results.serving("size")
-    places = {one: (one.arm.dataset, one.arm.method, one.point_text) for one in served}
-    counts = Counter(places.values())
     for sweep in dict.fromkeys(result.arm.sweep for result in served):
         arms = [result for result in served if result.arm.sweep == sweep]
-        apart = {"sweep": sweep} if any(counts[places[result]] > 1 for result in arms) else {}
         for result, shared in zip(arms, shared_values([r.arm.point for r in arms]), strict=True):
-            by_dataset[result.arm.dataset].append(Entry(result, shared | apart))
+            by_dataset[result.arm.dataset].append(Entry(result, shared))
 
     def order(entry: Entry) -> tuple[object, ...]:
         values = [entry.shared[LIMIT], *entry.shared.values()]
