@@ -45,11 +45,12 @@ def without_passwords(text: str) -> str:
 
 @contextmanager
 def at(place: object) -> Iterator[None]:
-    """Put this place before the message of any InputError."""
+    """Put this place before the message of any InputError, which keeps its kind."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error.cause}", error.advice) from None
+        error.cause, error.args = f"{place}: {error.cause}", (f"{place}: {error}",)
+        raise
 
 
 def unknown(kind: str, name: str, valid: Iterable[str], advice: str = "") -> InputError:
