@@ -7,8 +7,7 @@ from difflib import get_close_matches
 
 MISTAKE = "error: "  # Starts its message, in a terminal and in a job's log.
 NEAR = 0.72  # by difflib's ratio, in which two swapped letters of four give 0.75
-# Torch, XGBoost and others say so in errors of their own. Two other messages of torch's do not.
-_NO_MEMORY = re.compile(r"memory(?![_ ](format|location))|bad.alloc|alloc_failed", re.IGNORECASE)
+_NO_MEMORY = re.compile(r"(?i)memory(?![_ ](format|location))|bad.m?alloc|alloc_failed")
 
 
 class InputError(ValueError):
@@ -35,6 +34,11 @@ class FitError(InputError):
 
 
 def lacks_memory(error: Exception) -> bool:
+    """Tell whether an error may come from a lack of memory.
+
+    Torch and the boosting libraries say so only in the message. The pattern is wide on purpose: a
+    false alarm fails a split, and a miss would store the machine's fault as a trial's.
+    """
     return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(str(error)))
 
 
