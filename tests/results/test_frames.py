@@ -11,7 +11,7 @@ from scipy import special, stats
 from sklearn import metrics
 
 from pipeline import load_results
-from pipeline.record.schema import Plan, Sweep
+from pipeline.record.schema import Sweep
 from pipeline.results.frames import Results
 
 
@@ -134,13 +134,10 @@ def test_other_datasets_and_methods_change_no_row(tmp_path, tables):
             pd.testing.assert_frame_equal(frame, whole.reset_index(drop=True), check_exact=True)
 
 
-def test_a_copy_of_a_plan_finds_its_own_headline_arms(record):
+def test_a_point_of_a_sweep_finds_its_headline_arm(record):
     plan, point = record.plan, record.plan.arms[-1]
     found = plan.headline(point)
     assert (found.dataset, found.method, found.sweep) == (point.dataset, point.method, "")
-    assert plan == Plan(**plan.model_dump())
-    changed = tuple(arm.model_copy(update={"n_trials": 99}) for arm in plan.arms)
-    assert plan.model_copy(update={"arms": changed}).headline(point).n_trials == 99
 
 
 def test_trials_are_held_in_little_memory(tmp_path):

@@ -8,8 +8,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 
@@ -354,17 +353,8 @@ class Plan(Frozen):
 
     def headline(self, arm: Arm, method: str = "") -> Arm:
         """Find the arm of the same method, or of this one, on the same dataset and in no sweep."""
-        return self.headlines[arm.dataset, method or arm.method]
-
-    @cached_property
-    def headlines(self) -> dict[tuple[str, str], Arm]:
-        return {(arm.dataset, arm.method): arm for arm in self.arms if not arm.sweep}
-
-    def __copy__(self) -> Self:
-        """Copy the plan without its index, since `model_copy` may give it other arms."""
-        copied = super().__copy__()
-        vars(copied).pop("headlines", None)
-        return copied
+        alike = (one for one in self.arms if one.dataset == arm.dataset and not one.sweep)
+        return next(one for one in alike if one.method == (method or arm.method))
 
     def sources(self, arm: Arm) -> list[Arm]:
         """Find the arms whose trials a blend picks from. Any other arm has none."""
