@@ -4,7 +4,7 @@ import math
 from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -49,6 +49,7 @@ LIKELY_SETTINGS = 24  # of a search, at most, over which its expected time is av
 RESAMPLING_KEYS = ("scheme", "share")
 
 _NO_SWEEP = SweepEntry.model_construct(grid={}, splits="all")
+_share = cache(hypercube_share)  # Every arm asks for the same few.
 
 
 def study_of(entry: SweepEntry) -> "Study | None":
@@ -224,7 +225,7 @@ class Pairing:
         n_rows, firsts = mean_rows(self.dataset, arm), arm.first_trials
         for number in range(count):
             params = arm.fixed | {
-                name: at_share(dimension, hypercube_share(name, number, count, seed=0))
+                name: at_share(dimension, _share(name, number, count, seed=0))
                 for name, dimension in arm.search.items()
             }
             params |= firsts[number] if number < len(firsts) else {}
