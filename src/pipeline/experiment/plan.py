@@ -31,7 +31,7 @@ from pipeline.experiment.sizes import of_equal_size
 from pipeline.experiment.space import KNOWN_SETTINGS
 from pipeline.experiment.splits import make_split
 from pipeline.experiment.suite import Customs, with_suite
-from pipeline.methods import BUILT_IN, TABM, make_method
+from pipeline.methods import BUILT_IN, make_method
 from pipeline.methods.arguments import scales_target
 from pipeline.methods.defaults import NEWEST, TABLES, Defaults
 from pipeline.methods.method import Method
@@ -250,8 +250,6 @@ def _spec(name: str, entry: MethodEntry, config: Config) -> MethodSpec:
             f"{name} is a built-in method, so its base cannot be {entry.base}. Give yours another "
             "name, which retrains nothing"
         )
-    if (entry.base or name) == TABM.name and entry.network:
-        raise InputError("tabm has a member of its own. Give your method another name or base")
     for key in ("scale_target", "inputs"):
         if getattr(entry, key) is not None and not entry.estimator:
             raise InputError(f"`{key}` goes with `estimator`: built-in methods prepare their data")

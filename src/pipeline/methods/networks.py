@@ -34,6 +34,10 @@ SMALL_BATCH = 16
 
 class NetworkMethod:
     def __init__(self, recipe: Recipe, spec: MethodSpec, load: Loader, space: Space) -> None:
+        if spec.network and recipe.forced.keys() & MLP_SETTINGS:
+            raise InputError(
+                f"{recipe.name} has a member of its own. Give your method another name or base"
+            )
         self.recipe = recipe
         self.tasks, self.load = recipe.tasks, cache(load)
         self._modules: dict[str, Architecture] = {}  # a user's, as previews have tried them
