@@ -80,7 +80,7 @@ def run(
         )
     if not succeeded:
         failures = session.failures()
-        raise typer.Exit(2 if failures and all(failure.mistake for failure in failures) else 1)
+        raise typer.Exit(2 if failures and all(failures.values()) else 1)
 
 
 @app.command()

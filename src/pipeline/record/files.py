@@ -58,16 +58,17 @@ def file_from_text(name: str, text: str) -> bytes:
     return text.encode() if name.endswith(".py") else base64.b64decode(text)
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    """Write a file atomically. Readers see the old file or the new one, even after a crash."""
+def write_whole(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """Write a file atomically. Readers see the old or the new, if `durable` even after a crash."""
     partial = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
                 file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

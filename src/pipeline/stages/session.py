@@ -5,7 +5,6 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
@@ -23,12 +22,6 @@ from pipeline.tracking.store import follow_move
 
 LEAST_FREE_BYTES = 1 << 20
 _NOT_CONTENT = {".snakemake", ".DS_Store"}
-
-
-@dataclass(frozen=True)
-class Failure:
-    message: str
-    mistake: bool  # the user can put it right
 
 
 class Session:
@@ -88,14 +81,14 @@ class Session:
     def waiting(self) -> list[Job]:
         return [job for job in self.jobs if not (self.folder / job.marker).exists()]
 
-    def failures(self) -> list[Failure]:
-        """List the failures of the jobs that started and did not finish, each message once."""
+    def failures(self) -> dict[str, bool]:
+        """Map each message of an unfinished job to whether the user can put it right."""
         failures: dict[str, bool] = {}
         for job in self.waiting() if self.started else []:
             failures.update(job_failures(job, self.ended.get(job) or read_state(self.folder, job)))
         if self.started and shutil.disk_usage(self.folder).free < LEAST_FREE_BYTES:
             failures[f"the disk that holds {self.folder} is full. Finished work is kept"] = True
-        return [Failure(*failure) for failure in failures.items()]
+        return failures
 
 
 def lock_folder(folder: Path) -> filelock.BaseFileLock:
@@ -124,10 +117,8 @@ def load_for(path: Path, out: Path | None) -> Experiment:
 
 
 def results_folder(name: str, out: Path | None) -> Path:
-    return out.expanduser().absolute() if out else default_folder(name)
-
-
-def default_folder(name: str) -> Path:
+    if out:
+        return out.expanduser().absolute()
     plain = Path(name).name == name and not name.startswith(".") and len(name) < 64
     return Path("results", name if plain else slug(name)).absolute()
 
@@ -155,6 +146,6 @@ def _refuse_other_content(folder: Path, name: str) -> None:
             f"{folder} holds the experiment {record.plan.name!r}, and this one is {name!r}. "
             "Choose another folder with --out"
         )
-    is_ours = record.has_plan() or record.result_folders() or (folder / ".work").is_dir()
-    if not is_ours and {path.name for path in folder.glob("*")} - _NOT_CONTENT:
+    is_results = record.has_plan() or record.result_folders() or (folder / ".work").is_dir()
+    if not is_results and {path.name for path in folder.glob("*")} - _NOT_CONTENT:
         raise InputError(f"{folder} holds other files. Choose a new or empty folder with --out")

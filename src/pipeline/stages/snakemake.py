@@ -187,8 +187,8 @@ class JobBoard:
         self.supervisor.close()
         if self.launch.watcher:
             self.launch.watcher.stop()
-        for failure in self.launch.session.failures():
-            print(f"{MISTAKE}{failure.message}", file=sys.stderr)
+        for message in self.launch.session.failures():
+            print(f"{MISTAKE}{message}", file=sys.stderr)
 
 
 def _lighten(scheduler: Any, slots: int) -> None:

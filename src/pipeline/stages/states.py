@@ -11,6 +11,8 @@ from pathlib import Path
 import psutil
 from pydantic import BaseModel
 
+from pipeline.errors import StopError
+from pipeline.record.files import write_whole
 from pipeline.stages.jobs import Job
 
 BEAT_SECONDS = 5  # between the writes of a run or a job that is alive
@@ -111,11 +113,5 @@ def beat(folder: Path, name: str, reasons: dict[str, str]) -> None:
 
 def _write(path: Path, state: BaseModel) -> None:
     """Write a state. No result depends on it, so this neither waits for the disk nor fails."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.part")
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_text(state.model_dump_json(), encoding="utf-8")
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+    with suppress(StopError):
+        write_whole(path, state.model_dump_json().encode(), durable=False)
