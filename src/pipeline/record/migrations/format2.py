@@ -77,7 +77,7 @@ def _versions(versions: dict[str, int], arm: Arm, plan: Plan) -> dict[str, int]:
     dataset, changed = plan.datasets[arm.dataset], {"estimator"}
     if dataset.options.get("group") is not None or dataset.splits.group_duplicates:
         changed.add("variance estimate")
-        if {"variance_target", "covariance_target"} & {*arm.fixed, *arm.search}:
+        if {"variance_target", "covariance_target"} & {*arm.fixed, *arm.search, *arm.inherited}:
             changed.add("steering")
     return {part: 0 if part in changed else version for part, version in versions.items()}
 
