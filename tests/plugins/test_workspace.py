@@ -154,6 +154,10 @@ def test_a_file_that_it_reads_and_writes_in_place_retrains_nothing(tmp_path):
         ("new.write_text('2')", {"new": "2"}, False),
         ("Path('draft').write_text('2'); os.replace('draft', old)", {"old": "2"}, False),
         ("old.unlink(); assert not old.exists()", {}, False),
+        ("old.rename(new); new.write_text('2')", {"new": "2"}, False),
+        ("os.rename('a', 'c'); Path('c/b/old').write_text('2')", {}, False),
+        ("os.rename('a', 'c'); shutil.rmtree('c')", {}, False),
+        ("os.makedirs('a/b', exist_ok=True); os.system('printf 2 > a/b/new')", {"new": "2"}, False),
         ("shutil.rmtree('a'); os.makedirs('a/b'); new.write_text('2')", {"new": "2"}, False),
     ],
 )
@@ -167,6 +171,25 @@ def test_what_it_writes_reaches_no_file_or_folder_of_the_users(tmp_path, code, k
         assert list(listener.digests()) == ["a/b/old"] * reads
     for folder, expected in ((home, {"old": "1"}), (tmp_path / "out", kept)):
         assert {path.name: path.read_text() for path in folder.glob("a/b/*")} == expected
+
+
+@pytest.mark.parametrize(
+    ("folder", "path"),
+    [
+        ("saved", "'saved/best.pt'"),
+        ("saved", "f'saved/best{len(x)}.pt'"),
+        ("code/saved", "HERE / 'saved' / 'best.pt'"),
+    ],
+)
+def test_compiled_code_writes_to_the_jobs_own_copy_of_a_folder_that_it_names(
+    tmp_path, folder, path
+):
+    (tmp_path / folder).mkdir(parents=True)
+    before = f"import torch; torch.save(float(y.mean()), {path})"
+    methods = level_method(tmp_path, f"torch.load({path})", before)
+    record, _ = run_here(tmp_path, methods=methods, **PLAIN)
+    assert list((tmp_path / folder).iterdir()) == []
+    assert list(record.folder.glob(f"written/mine/*/{folder}/best*.pt"))
 
 
 def test_it_may_write_files_and_they_retrain_nothing(tmp_path):

@@ -255,6 +255,16 @@ def test_a_folder_fits_once_and_again_after_any_change(tmp_path):
     assert not (tmp_path / "model").exists()
 
 
+def test_a_folders_model_finds_and_spares_the_users_files_as_a_job_does(tmp_path):
+    walk = 'open("l" + "og", "w"); gain = float(next(Path().rglob("gain.*")).read_text())'
+    source = CODE["code/mine.py"].replace("gain = float(self.path_.read_text())", walk)
+    rows = project(tmp_path, CODE | {"code/mine.py": source, "a/b/gain.txt": "2", "log": "kept"})
+    record, _ = run_here(tmp_path, datasets=PLANT, methods={"mine": MINE}, **PLAIN)
+    expected = as_a_split_is_fitted(record, "mine").final.ravel()
+    assert_allclose(predicted(record.folder, rows, tmp_path)[0]["prediction"], expected)
+    assert (tmp_path / "log").read_text() == "kept"
+
+
 def test_a_folder_that_cannot_keep_the_fit_still_predicts(tmp_path):
     rows, methods = project(tmp_path), {"bayes": METHODS["bayes"]}
     record, _ = run_here(tmp_path, datasets=PLANT, methods=methods, **PLAIN)

@@ -5,7 +5,7 @@ import os
 import pickle
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import chdir, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +35,13 @@ class SavedCode:
         if not self._workspace:
             yield
             return
-        with _LOCK, chdir(self._workspace.folder):
+        with _LOCK, self._workspace.visited():
             yield
 
     def load(self, reference: str) -> Any:
-        return loading.load(reference, self._locate)
+        if self._workspace:
+            return self._workspace.load(reference)
+        return loading.load(reference, Path)
 
     def unpickle(self, reference: str, content: bytes) -> Any:
         """Load what `pickled` gave for the estimator that this reference names, or a built-in."""

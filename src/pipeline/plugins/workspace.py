@@ -3,7 +3,8 @@
 A workspace is a temporary likeness of the experiment file's folder. It holds copies of the files
 that the key covers, and links to everything else, up to the root. So the code finds what it would
 find at home, and an edit during a run cannot reach it. A link gives way to a copy before Python
-writes through it, so what the code writes reaches neither the user's files nor another job.
+writes through it, so what the code writes reaches neither the user's files nor another job. Writes
+by compiled code are not seen, so a folder that the code names or creates gives way beforehand.
 """
 
 import ast
@@ -27,9 +28,10 @@ from pipeline.record.schema import Digests
 _INSTALLED = ("site-packages", "dist-packages", ".dist-info", ".egg-info")
 _LISTENERS: list["Reads"] = []
 _ENTERED: list["Workspace"] = []
-# Audit events: those that go through a whole tree, and those that change a folder.
-_WALKS = {"os.walk", "os.fwalk", "pathlib.Path.walk", "pathlib.Path.rglob"}
-_CHANGES = {"os.mkdir": 1, "os.remove": 1, "os.rmdir": 1, "os.rename": 2}  # with so many paths
+# Audit events: those that change a folder, by their number of paths, and those on a whole tree.
+_CHANGES = {"os.mkdir": 1, "os.rmdir": 1, "shutil.rmtree": 1, "os.rename": 2}
+_TREES = {"os.walk", "os.fwalk", "pathlib.Path.walk", "pathlib.Path.rglob"}
+_TREES |= {"shutil.rmtree", "os.rename"}
 
 
 class Workspace:
@@ -54,6 +56,9 @@ class Workspace:
                 path.unlink(missing_ok=True)
                 path.write_bytes(content)
                 self.copies[path] = content
+                if self._links and name.endswith(".py"):
+                    for folder in {self.folder, path.parent}:
+                        self._detach_named(folder, _path_parts(content))
 
     def locate(self, name: str) -> Path:
         return self.root / os.path.normpath(self.home / name).lstrip("/")
@@ -75,15 +80,21 @@ class Workspace:
                 inner[:] = [name for name in inner if name not in ("__pycache__", self.root.name)]
 
     def detach_folders(self, path: Path) -> None:
-        """Put real folders in place of the links that lead to this path."""
-        for folder in reversed(path.parents):
-            if self._is_link(folder) and folder.is_dir():
+        """Put real folders in place of the links to folders along this path."""
+        for folder in (*reversed(path.parents), path):
+            is_link = folder.is_symlink() and folder.readlink() == self.original(folder)
+            if is_link and folder.is_dir():
                 self._make_folder(self.original(folder))
+
+    def _detach_named(self, folder: Path, names: set[str]) -> None:
+        """Put real folders in place of the links that these names reach from this folder."""
+        for path in [path for path in folder.iterdir() if path.name in names and path.is_dir()]:
+            self._detach_named(self._make_folder(self.original(path)), names - {path.name})
 
     def detach(self, path: Path, *, keep: bool) -> None:
         """Remove the links to a file that is about to be written. `keep` leaves a copy of it."""
-        self.detach_folders(path)
-        if self._is_link(path) and path.is_file():
+        self.detach_folders(path.parent)
+        if self.holds(path.parent) and not self.holds(path) and path.is_file():
             self.detached[path] = keep
             # Under this name, `Reads` does not take the copying for a read by the code.
             link = path.rename(path.with_name(f".{path.name}.link"))
@@ -91,20 +102,28 @@ class Workspace:
                 shutil.copy(link, path)
             link.unlink()
 
-    def _is_link(self, path: Path) -> bool:
-        original = self.original(path)
-        return original != path and path.is_symlink() and path.readlink() == original
+    def holds(self, path: Path) -> bool:
+        """Tell whether a path stays in the workspace when its links are followed."""
+        return path.resolve().is_relative_to(self.root)
+
+    @contextmanager
+    def visited(self) -> Iterator[None]:
+        """Work here, and leave the workspace for later use."""
+        _ENTERED.append(self)
+        try:
+            with chdir(self.folder):
+                yield
+        finally:
+            _ENTERED.pop()
 
     @contextmanager
     def entered(self, keep_in: Path | None = None) -> Iterator[None]:
         """Work here, and then remove the workspace. What the code wrote moves to `keep_in`."""
         with self._temporary:
-            _ENTERED.append(self)
             try:
-                with chdir(self.folder):
+                with self.visited():
                     yield
             finally:
-                _ENTERED.pop()
                 loading.forget(self.root)
                 if keep_in:
                     self._keep_written(keep_in)
@@ -196,7 +215,7 @@ class Reads:
         return dict(sorted(self.found.items()))
 
     def _is_users(self, path: Path, original: Path) -> bool:
-        if not is_file(path) or path.resolve().is_relative_to(self.workspace.root):
+        if not is_file(path) or self.workspace.holds(path):
             return False
         if original in self.folders:
             return not str(original).startswith(("/proc/", "/sys/"))
@@ -219,6 +238,12 @@ def absolute_paths(files: Mapping[Any, bytes]) -> list[str]:
     return [text for tree in trees for text in strings(tree) if text.startswith("/")]
 
 
+def _path_parts(source: bytes) -> set[str]:
+    """Split the strings in Python code at their slashes, with the fixed parts of f-strings."""
+    values = (node.value for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Constant))
+    return {part for value in values if isinstance(value, str) for part in value.split("/")}
+
+
 @cache
 def _listen() -> None:
     """Add the audit hook, once, since Python cannot remove one."""
@@ -226,25 +251,25 @@ def _listen() -> None:
 
 
 def _on_audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and _ENTERED and not isinstance(arguments[0], int):
+    if not _ENTERED:
+        return
+    workspace = _ENTERED[-1]
+    if event == "open" and not isinstance(arguments[0], int):
         path, flags = _absolute(arguments[0]), arguments[2]
         if _LISTENERS:
-            _LISTENERS[-1].note_open(path, flags)
+            _LISTENERS[-1].note_open(str(path), flags)
         if flags & (os.O_WRONLY | os.O_RDWR):
-            _ENTERED[-1].detach(Path(path), keep=not flags & os.O_TRUNC)
-    elif event in _CHANGES and _ENTERED:
-        for path in arguments[: _CHANGES[event]]:
-            _ENTERED[-1].detach_folders(Path(_absolute(path)))
-    elif event == "shutil.rmtree" and _ENTERED:
-        _ENTERED[-1].detach_folders((top := Path(_absolute(arguments[0]))) / "any")
-        _ENTERED[-1].unfold(top)
-    elif event in _WALKS or (event == "pathlib.Path.glob" and "**" in str(arguments[1])):
-        for workspace in _ENTERED:
-            workspace.unfold(Path(_absolute(arguments[0])))
+            workspace.detach(path, keep=not flags & os.O_TRUNC)
+    elif event == "os.remove":
+        workspace.detach_folders(_absolute(arguments[0]).parent)
+    for changed in arguments[: _CHANGES.get(event, 0)]:
+        workspace.detach_folders(_absolute(changed))
+    if event in _TREES or (event == "pathlib.Path.glob" and "**" in str(arguments[1])):
+        workspace.unfold(_absolute(arguments[0]))
 
 
-def _absolute(path: Any) -> str:
-    return os.path.abspath(os.fsdecode(path))  # noqa: PTH100
+def _absolute(path: Any) -> Path:
+    return Path(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100
 
 
 def _source(path: str) -> Path:
