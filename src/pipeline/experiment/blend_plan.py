@@ -21,7 +21,7 @@ def check_blends(config: Config) -> None:
     """Refuse a blend whose keys or sources make no sense, and a sweep that names one."""
     for name, entry in config.blends.items():
         with at(f"methods.{name}"):
-            for key in sorted(entry.model_fields_set - {*_OWN_KEYS}):
+            if key := min(entry.model_fields_set - {*_OWN_KEYS}, default=None):
                 raise InputError(f"`{key}` cannot go with `blend`. Give it to a source instead")
             if entry.baseline and not isinstance(entry.baseline, str):
                 raise InputError("its `baseline` should be the name of another method")
@@ -35,7 +35,7 @@ def check_blends(config: Config) -> None:
                 if entry.blend.count(source) > 1:
                     raise InputError(f"{source!r} is given twice")
     for name, sweep in config.sweeps.items():
-        for method in sorted(config.blends.keys() & set(sweep.methods or ())):
+        if method := min(config.blends.keys() & set(sweep.methods or ()), default=None):
             raise InputError(f"sweeps.{name}.methods: {method} is a blend, which has no settings")
 
 

@@ -35,7 +35,7 @@ def final_fits(plan: Plan, arm: Arm) -> int:
     validates = arm.calibrates and not arm.n_trials
     if arm.sources:
         validates = not all(source.n_trials for source in plan.sources(arm))
-    more = arm.resampling.repeats + arm.refits + _folds(arm) * validates
+    more = arm.resampling.repeats + arm.refits + (_folds(arm) if validates else 0)
     return plan.datasets[arm.dataset].splits.initialisations + more
 
 
@@ -51,7 +51,7 @@ def gigabytes(plan: Plan, arm: Arm) -> float:
     # An estimator's fits are all kept until they have predicted.
     at_once = 1 if arm.cost.batched else max(_folds(arm), dataset.splits.initialisations, 2)
     fits = at_once * arm.cost.working_bytes
-    estimate = LIBRARIES_GB + CUDA_GB * arm.cost.gpu + (predictions + data + fits) / 1e9
+    estimate = LIBRARIES_GB + (CUDA_GB if arm.cost.gpu else 0) + (predictions + data + fits) / 1e9
     return max([estimate, *(source.cost.memory_gb or 0 for source in plan.sources(arm))])
 
 

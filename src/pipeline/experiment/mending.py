@@ -23,7 +23,7 @@ _STILL_WRONG = "a final fit errs more on its own training rows than the fits tha
 
 
 def mended(fit: Trained, others: Iterable[Trained], held_out: HeldOut, train: Table) -> Trained:
-    """Return the fit, or else the first of the others that is sound, or else the best of all."""
+    """Return the first fit that did not go wrong, from `fit` on, or else the best of all."""
     some = slice(None, None, -(-len(held_out.rows) // MOST_ROWS))
     rows = train.take(held_out.rows[some])
     expected = _losses(held_out.values[some], rows)

@@ -300,11 +300,11 @@ def _arms(
             with at(f"sweeps.{name}"):
                 points = of_equal_size(entry, points, arms)
         arms += [point.arm(name, entry) for point in points]
-    for name in sorted(methods.keys() - {arm.method for arm in arms}):
-        task = methods[name].tasks[0]
-        raise InputError(f"methods.{name}: it does {task}, and no dataset needs that")
-    for name in sorted(datasets.keys() - {arm.dataset for arm in arms}):
-        raise InputError(f"datasets.{name}: no method or sweep runs on it")
+    if idle := sorted(methods.keys() - {arm.method for arm in arms}):
+        task = methods[idle[0]].tasks[0]
+        raise InputError(f"methods.{idle[0]}: it does {task}, and no dataset needs that")
+    if idle := sorted(datasets.keys() - {arm.dataset for arm in arms}):
+        raise InputError(f"datasets.{idle[0]}: no method or sweep runs on it")
     return arms
 
 

@@ -75,7 +75,7 @@ class Predictor:
         """Return the components' final fits, with a new one in place of any that went wrong."""
         # Rows that drift in time may suit fits on the rows just before them better.
         judges = self.held_out if split.train.times is None else ()
-        sound = []
+        kept = []
         for component, fit, held_out in zip_longest(self.components, fits, judges):
             others = (
                 other
@@ -84,8 +84,8 @@ class Predictor:
                     component, [split.final(initialisation, attempt)], checkpoints
                 )
             )
-            sound.append(mended(fit, others, held_out, split.train) if held_out else fit)
-        return sound
+            kept.append(mended(fit, others, held_out, split.train) if held_out else fit)
+        return kept
 
     def _fits(
         self, component: Component, samples: Iterable[Sample], checkpoints: int, threads: int = 1

@@ -14,7 +14,7 @@ from pathlib import Path
 from pipeline.record.schema import Provenance
 
 PACKAGE = Path(__file__).parents[1]
-VIEWS = ("results", "display", "studies", "report", "tracking")  # No training job runs these.
+VIEWS = ("results", "display", "studies", "report", "tracking")  # These mainly show results.
 CODE_AT_START = ".work/code"  # in a results folder: `code_digest()` when the run began
 _PACKAGES = ("numpy", "scipy", "numba", "torch", "scikit-learn", "optuna", "pandas")
 # The variables that make a numerical library choose other instructions, or sum in another order.
@@ -129,6 +129,7 @@ def _commit() -> str:
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
 
     try:
-        return git("rev-parse", "--short=12", "HEAD") + "+" * bool(git("status", "-s", "src"))
+        commit = git("rev-parse", "--short=12", "HEAD")
+        return f"{commit}+" if git("status", "-s", "src") else commit
     except (OSError, subprocess.CalledProcessError):  # A compute node may have no git.
         return ""

@@ -112,9 +112,9 @@ def labels_for(
     labels = np.array([int(text) for text in texts] if whole else texts)
     present = np.isin(np.arange(len(texts)), y)
     for name, value in params.items():
-        if "class_weight" in name and isinstance(value, Mapping):
-            for key in sorted(value.keys() - set(texts)):
-                raise FitError(f"{name} names {key!r}, and the classes are {', '.join(texts)}")
+        weighted = value if "class_weight" in name and isinstance(value, Mapping) else ()
+        if others := sorted(set(weighted) - set(texts)):
+            raise FitError(f"{name} names {others[0]!r}, and the classes are {', '.join(texts)}")
     holding = [name for name in params if _holds_label(name, params[name], texts)]
     if codes_only or not holding:
         labels = np.argsort(np.lexsort((labels, ~present)))

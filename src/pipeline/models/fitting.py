@@ -1,4 +1,4 @@
-"""Trains many fits at once, in batches of those that share an engine and a shape."""
+"""Train many fits at once, in batches of those that share an engine and a shape."""
 
 import math
 from collections import defaultdict

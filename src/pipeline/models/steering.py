@@ -1,4 +1,4 @@
-"""Chooses λ and weight decay from the training rows, for the least error or to hold a target.
+"""Choose λ and weight decay from the training rows, for the least error or to reach a target.
 
 The result is always an ordinary fit of the problem at the chosen values.
 """
@@ -77,14 +77,14 @@ def fit_steered(
     results = []
     for problem in problems:
         trial = _for_trials(problem)
-        search = _hold(trial, *target, threads) if target else _least_error(trial, threads)
+        search = _reach(trial, *target, threads) if target else _least_error(trial, threads)
         (fit,) = fit_many([_at(problem, search.point)], threads=threads)
         results.append(Steered(fit, *search.point, search.steps + fit.steps, search.reached))
     return results
 
 
 def checked_target(variance: float | None, covariance: float | None) -> tuple[str, float] | None:
-    """Check the two targets, and return the term to hold and its value, if one is given."""
+    """Check the two targets, and return the term to steer and its value, if one is given."""
     if variance is not None and covariance is not None:
         raise InputError("give variance_target or covariance_target, not both")
     term, value = ("covariance", covariance) if variance is None else ("variance", variance)
@@ -129,7 +129,7 @@ def _least_error(problem: Problem, threads: int) -> _Search:
     return _Search(min(errors, key=errors.__getitem__), steps)
 
 
-def _hold(problem: Problem, term: str, target: float, threads: int) -> _Search:
+def _reach(problem: Problem, term: str, target: float, threads: int) -> _Search:
     """Bisect the term's line for the target.
 
     The term is estimated on held-out rows, since members agree more on rows that they saw.

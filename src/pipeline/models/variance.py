@@ -1,4 +1,4 @@
-"""Estimates from one fit: its variance over training sets, and its degrees of freedom.
+"""Estimate from one fit its variance over training sets, and its degrees of freedom.
 
 The first is a jackknife over short, warm-started refits, and the second replaces each member by
 its tangent at the trained weights. docs/variance.md gives their accuracy and limits.

@@ -277,7 +277,7 @@ class Record:
         write_arrays(path, meta, outcome_arrays(outcome))
 
     def set_aside(self, path: Path) -> None:
-        """Move a result to `replaced/`, so that a run finds it missing. Nothing is deleted."""
+        """Move a result to `replaced/`, in place of any earlier one under the same key."""
         target = self.root / "replaced" / path.relative_to(self.root)
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(path, target)

@@ -113,6 +113,8 @@ class Supervisor:
 
 
 class _Watch:
+    """Follows one job's events, and decides when it has failed, hangs or must pause."""
+
     def __init__(
         self, supervisor: Supervisor, job: Job, state: JobState, allocation: Allocation | None
     ) -> None:

@@ -130,6 +130,8 @@ def train(record: Record, job: Job, threads: int, attempt: Attempt) -> None:
 
 
 class Training:
+    """One attempt at a job's searches and fits, with the count that its supervisor is told."""
+
     def __init__(self, bench: Bench, job: Job, threads: int, attempt: Attempt) -> None:
         self.bench, self.job, self.threads, self.attempt = bench, job, threads, attempt
         self.record, self.plan, self.first = bench.record, bench.record.plan, job.pieces[0][0]
@@ -156,8 +158,8 @@ class Training:
             for piece in [piece for piece in waiting if piece not in self.errors]:
                 with self._sparing(piece):
                     self._evaluate(piece)
-        for error in self.errors.values():
-            raise error
+        if self.errors:
+            raise next(iter(self.errors.values()))
 
     def _warm_up(self) -> None:
         """Compile the kernel, so that neither a time limit nor the time left counts that."""

@@ -1,4 +1,4 @@
-"""Runs one nn.Module with the weights of many members and ensembles, after checking that it can."""
+"""Run one nn.Module with the weights of many members and ensembles, after checking that it can."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress

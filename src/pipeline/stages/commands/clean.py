@@ -14,7 +14,7 @@ from pipeline.stages import jobs
 _KEY = "[0-9a-f]{16}"
 _ARM = f"[^/]+/[^/]+/{_KEY}"
 # The paths that we write and that can fall out of use. Any other file is the user's.
-_OURS = re.compile(
+_WRITTEN = re.compile(
     rf"""record/data/[^/]+\.{_KEY}\.npz
     |record/(replaced/)?trials/{_ARM}/(-?\d+\.jsonl|-?\d+/\d+\.npz|{_KEY}\.key)
     |record/(replaced/)?fits/{_ARM}/(\d+\.npz|{_KEY}\.key)
@@ -29,13 +29,14 @@ _OURS = re.compile(
 def unused_files(record: Record) -> list[Path]:
     """List the files to remove. No link is followed, and none is listed."""
     found = _files(record.root) + _files(record.folder / ".work")
-    ours = [path for path in found if _OURS.fullmatch(path.relative_to(record.folder).as_posix())]
+    names = {path: path.relative_to(record.folder).as_posix() for path in found}
+    written = [path for path in found if _WRITTEN.fullmatch(names[path])]
     if not record.root.is_symlink() and not (record.root / "code").is_symlink():
-        ours += (path for folder in record.root.glob("code/*/") for path in _copies(folder))
+        written += (path for folder in record.root.glob("code/*/") for path in _copies(folder))
     used = set(_used(record))
     named = {record.folder_of(kind, arm) for arm in record.plan.arms for kind in KINDS}
-    aliases = {path for path in ours if path.suffix == ".key" and path.parent in named}
-    return sorted(path for path in set(ours) - aliases if not {path, path.parent} & used)
+    aliases = {path for path in written if path.suffix == ".key" and path.parent in named}
+    return sorted(path for path in set(written) - aliases if not {path, path.parent} & used)
 
 
 def remove(record: Record, files: list[Path]) -> None:

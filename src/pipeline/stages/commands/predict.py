@@ -21,7 +21,7 @@ from pipeline.results.stored import inert
 from pipeline.stages.commands.fit import Tell, chosen_arm, fitted_model
 
 SHOWN_COLUMNS = 5
-_OUR_COLUMN = re.compile(rf"prediction|sd|low|high|{FLAG}|probability_.*", re.DOTALL)
+_OUTPUT_COLUMN = re.compile(rf"prediction|sd|low|high|{FLAG}|probability_.*", re.DOTALL)
 
 
 def predict(
@@ -70,7 +70,7 @@ def _require_replaceable(out: Path, file: Path) -> None:
             header = next(csv.reader(text), None)
     except (OSError, ValueError, csv.Error):
         header = []
-    if header is not None and not (header and all(map(_OUR_COLUMN.fullmatch, header))):
+    if header is not None and not (header and all(map(_OUTPUT_COLUMN.fullmatch, header))):
         raise InputError(
             f"{out} exists, and holds something other than predictions. Choose another --out"
         )
