@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from records import assert_tables_as_stored
+from running import run_session
 
 from pipeline import load_results
 from pipeline.errors import InputError
@@ -37,6 +38,11 @@ def test_a_model_of_format_1_still_predicts_what_it_recorded():
     outcome = record.read_outcome(arm, 0)
     rows = pd.read_csv(HERE / "format-1" / "plant.csv").iloc[outcome.test_rows]
     assert run.model.predict(rows) == pytest.approx(outcome.final[0].mean(0))
+
+
+def test_the_experiment_of_a_record_of_format_3_has_nothing_left_to_train(tmp_path):
+    folder = shutil.copytree(HERE / "format-3", tmp_path / "copy")
+    assert run_session(folder / "experiment.yaml", folder)[1] == []
 
 
 def test_a_newer_format_is_refused_and_left_as_it_is(tmp_path):
