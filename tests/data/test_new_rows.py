@@ -66,7 +66,7 @@ def test_unseen_categories_and_skipped_rows_are_told_and_a_lacking_column_is_ref
     )
     x, notes = Columns.of(table, options).read_file(path)
     assert np.isnan(x[:, 1]).all()
-    assert "1 unseen category in 1 row(s)" in notes[0]
+    assert "1 unknown category in 1 row(s)" in notes[0]
     assert "line 2 has 'east'" in notes[0]
     assert "Empty rows" in notes[1]
     for text, message in {

@@ -119,7 +119,7 @@ def test_networks_are_tuned_once_and_take_columns_in_any_order(record, rows, tmp
 
 def test_new_rows_that_do_not_fit_are_named(record, rows, tmp_path):
     _, said = predicted(record, rows.replace("south", "west"), tmp_path, method="linear")
-    assert "'line' has 1 unseen category" in said
+    assert "'line' has 1 unknown category" in said
     with pytest.raises(InputError, match="'line'"):
         predicted(record, rows[["heat", "output"]], tmp_path)
     with pytest.raises(InputError, match="name a dataset: the experiment has lines, plant"):

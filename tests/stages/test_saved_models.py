@@ -394,3 +394,24 @@ def test_the_manuals_model_is_served_and_inspected(tmp_path):
     printed = command("-c", code, program="python", cwd=tmp_path, MLFLOW_DISABLE_TELEMETRY="true")
     found = dict(re.findall(r"^(line|heat|noise) +(\S+)$", printed, re.MULTILINE))
     assert float(found["line"]) > float(found["heat"]) > 0.1 > abs(float(found["noise"]))
+
+
+def test_it_holds_only_the_categories_that_have_an_input(tmp_path):
+    common = ["007", *(f"ward {number}" for number in range(32))]
+    rare = ["7", "4711.0", "Ada Private", "zoe private"]  # The first would be read as 007.
+    rows = write_plant(tmp_path / "plant.csv", rows=173).assign(who=common * 5 + rare * 2)
+    rows.to_csv(tmp_path / "plant.csv", index=False)
+    methods = {"ncl": {}, "forest": FEW, "lightgbm": FEW, "both": {"blend": ["ncl", "forest"]}}
+    tuning = {"trials": 1, "folds": 2}
+    record, _ = run_here(tmp_path, datasets=PLANT, methods=methods, tuning=tuning, **PLAIN)
+    for method in ("ncl", "both", "lightgbm"):
+        model = save(record, tmp_path / method, method)
+        meta = StoredModel.read(model / FILE).meta
+        whole = predicted(record.folder, rows, tmp_path, method=method)[0]
+        table, said = predicted(model, rows, tmp_path)
+        pd.testing.assert_frame_equal(table, whole, check_exact=True)
+        assert not table[FLAG].any()
+        if method != "lightgbm":  # which is given every category
+            assert meta["columns"][-1]["levels"] == sorted([*common, "7"])
+            assert not re.search(r'"4711|private', json.dumps(meta), re.IGNORECASE)
+            assert "3 unknown categories in 6 row(s)" in said

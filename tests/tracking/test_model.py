@@ -12,6 +12,7 @@ from tracking.stores import client_of, runs_of, write_figures
 
 from pipeline.data.reader.dataset import read_table
 from pipeline.data.reader.options import FileOptions
+from pipeline.results.model import StoredModel
 from pipeline.tracking.store import follow_move
 from pipeline.tracking.sync import track
 
@@ -76,6 +77,18 @@ def test_raw_rows_give_the_recorded_predictions_after_a_move(folder, tmp_path, l
 
     rows = pd.DataFrame(tables["curve"].x[:ROWS], columns=["x1", "x2", "x3", "x4"])
     np.testing.assert_allclose(load(moved, "curve").predict(rows), expected["curve"], rtol=1e-12)
+
+
+def test_it_holds_no_category_that_only_test_rows_have(folder, tmp_path, load):
+    frame, targets = raw_rows()
+    frame.loc[0, "site's name"] = "Ada Private"
+    frame.assign(y=targets["plant"]).to_csv(tmp_path / "plant.csv", index=False)
+    table = read_table(FileOptions(path=tmp_path / "plant.csv", target="y"))
+    expected = recorded(store_models(folder, {"plant": table}), "plant")
+    track(folder)
+    np.testing.assert_allclose(load(folder, "plant").predict(frame[:ROWS]), expected, rtol=1e-12)
+    copies = [StoredModel.read(path) for path in folder.rglob("ensemble.npz")]
+    assert [one.columns.inputs[3].levels for one in copies] == [("a,b", "north", "süd")] * 2
 
 
 def test_a_new_fit_replaces_the_model_and_none_is_a_pickle(folder, load):

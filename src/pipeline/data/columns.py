@@ -1,7 +1,7 @@
 """Encoding of a table's columns as a model's features, learnt from the training rows alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -66,6 +66,13 @@ class Encoder:
                 count += len(levels)
         by_row = np.array(codes, np.int32).reshape(len(codes), len(x)).T.copy()
         return Features(numbers, by_row, np.array(owners, int), np.zeros(count), np.ones(count))
+
+    def with_levels(self, kept: Mapping[int, Sequence[int]]) -> "Encoder":
+        """Give the same features of columns that keep only the levels with these sorted codes."""
+        codes = list(self.codes)
+        for at, old in kept.items():
+            codes[at] = tuple(np.searchsorted(old, codes[at] or ()).tolist())
+        return replace(self, codes=tuple(codes))
 
     def to_json(self) -> dict[str, Any]:
         """Return the fields as JSON data."""

@@ -1,6 +1,7 @@
 """The values that a model's inputs may take before its prediction cannot be trusted."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -52,6 +53,16 @@ class Ranges:
     def flagged(self, x: Floats) -> np.ndarray:
         """Tell which rows `(row,)` have a cell of either kind."""
         return (self.far(x) | self.unknown(x)).any(axis=1)
+
+    def with_levels(self, kept: Mapping[int, Sequence[int]]) -> Self:
+        """Keep only the levels with these codes. One that is dropped will be read as a gap."""
+        high, gaps, absent = list(self.high), list(self.gaps), list(self.absent)
+        for at, codes in kept.items():
+            lacked, n_levels = set(absent[at]), high[at]
+            gaps[at] |= len(lacked.union(codes)) < n_levels
+            absent[at] = [new for new, code in enumerate(codes) if code in lacked]
+            high[at] = float(len(codes))
+        return replace(self, high=high, gaps=gaps, absent=absent)
 
     def to_json(self) -> dict[str, Any]:
         return dict(vars(self))

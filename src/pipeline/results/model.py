@@ -16,7 +16,7 @@ from scipy.special import softmax
 from pipeline.analysis.metrics import LEVEL, half_width
 from pipeline.data.columns import Encoder
 from pipeline.data.ranges import Ranges
-from pipeline.data.reader.new_rows import Columns
+from pipeline.data.reader.new_rows import Columns, level_numbers
 from pipeline.data.table import Floats
 from pipeline.errors import InputError
 from pipeline.models.ensemble import Ensemble, predicts_variance
@@ -177,6 +177,29 @@ class StoredModel:
             return ensemble.predict_averaged(inputs).mean(axis=0), ensemble.predict_variance(inputs)
 
         return users_code("predicting")(predict) if reference else predict
+
+    def without_unused_levels(self) -> Self:
+        """Forget the categories that have no input, which may be people's names or ids."""
+        components = self.meta["components"]
+        forms = {one["estimator"]["inputs"] for one in components if "estimator" in one}
+        if forms - {"scaled", "encoded"}:  # It is given every category.
+            return self
+        encoders, kept = [Encoder.from_json(one["encoder"]) for one in components], {}
+        for at, column in enumerate(self.columns.inputs):
+            if column.kind == "category":
+                used = {code for encoder in encoders for code in encoder.codes[at] or ()}
+                # Without its own level, the label 7 would be read as 007.
+                numbers = level_numbers(column)
+                twins = numbers.index[numbers.isin(numbers[numbers.index.isin(used)])]
+                kept[at] = sorted(used.union(twins))
+        changes = self.columns.with_levels(kept).to_json()
+        changes["components"] = [
+            one | {"encoder": encoder.with_levels(kept).to_json()}
+            for one, encoder in zip(components, encoders, strict=True)
+        ]
+        if self.ranges:
+            changes["ranges"] = self.ranges.with_levels(kept).to_json()
+        return self.with_meta(**changes)
 
     def with_meta(self, **changes: Any) -> Self:
         return replace(self, meta=self.meta | changes)

@@ -40,7 +40,7 @@ def save_model(
 
     `pyfunc.save_model` writes the same, but first spends seconds reading every installed package.
     """
-    write_arrays(folder / FILE, stored.meta, stored.arrays)
+    write_arrays(folder / FILE, stored.without_unused_levels().meta, stored.arrays)
     python = platform.python_version()
     versions = {name: version(name) for name in ("mlflow", "nclbench")}
     versions |= stored.meta.get("libraries", {})

@@ -91,6 +91,17 @@ class Columns:
         inputs = tuple(map(Column.from_json, data["columns"]))
         return cls(inputs, tuple(data["classes"]), Form(**data["form"]), data["options"])
 
+    def with_levels(self, kept: Mapping[int, Sequence[int]]) -> Self:
+        """Keep only the levels with these codes, in the columns at these positions."""
+        inputs, spellings = list(self.inputs), dict(self.form.spellings)
+        for key, codes in kept.items():
+            name, levels = inputs[key].name, tuple(inputs[key].levels[code] for code in codes)
+            inputs[key], known = replace(inputs[key], levels=levels), set(levels)
+            if name in spellings:
+                spellings[name] = {a: b for a, b in spellings[name].items() if b in known}
+        form = self.form.model_copy(update={"spellings": spellings})
+        return replace(self, inputs=tuple(inputs), form=form)
+
     @property
     def labels(self) -> tuple[str, ...]:
         """The classes as the dataset's file spells them, such as TRUE for the class True."""
@@ -158,7 +169,7 @@ class Columns:
             values[key] = self.codes(cells, self.inputs[key])
             if len(unseen := cells[values[key].isna()]):
                 notes.append(
-                    f"Column {cells.name!r} has {unseen.nunique()} unseen categor"
+                    f"Column {cells.name!r} has {unseen.nunique()} unknown categor"
                     f"{'y' if unseen.nunique() == 1 else 'ies'} in {len(unseen)} row(s), which are "
                     f"predicted as if the value were missing: {first_cell(unseen)}."
                 )
@@ -169,10 +180,8 @@ class Columns:
 
     def codes(self, cells: pd.Series, column: Column) -> pd.Series:
         """Find each cell's place among a column's levels, which is NaN for an unseen label."""
-        levels, codes = pd.Series(column.levels, dtype="str"), dict[str, Any]()
-        # pandas loads the code 007 as 7, and a spreadsheet may write 1.50 as 1,5.
-        numbers = parse_numbers(levels.str.replace(r",([0-9]{1,2})$", r".\1", regex=True), ".")
-        for code, number in numbers.dropna().drop_duplicates(keep=False).items():
+        codes = dict[str, Any]()
+        for code, number in level_numbers(column).drop_duplicates(keep=False).items():
             text = as_text(number)
             codes[text] = codes[re.sub(r"\.(?![0-9]{3}$)", ",", text)] = code
         codes |= {level: code for code, level in enumerate(column.levels)}
@@ -232,6 +241,15 @@ class Columns:
         if any(not set(read[key][1]) <= set(usual[key]) for key in dated):
             read = {key: parse(key, ()) for key in filled}
         return {key: days for key, (days, _) in read.items()}
+
+
+def level_numbers(column: Column) -> pd.Series:
+    """Read a column's levels as numbers, by code, and leave out those that are none.
+
+    pandas loads the label 007 as 7, and a spreadsheet may write 1.50 as 1,5.
+    """
+    levels = pd.Series(column.levels, dtype="str")
+    return parse_numbers(levels.str.replace(r",([0-9]{1,2})$", r".\1", regex=True), ".").dropna()
 
 
 class _NewFile(FileOptions):
