@@ -1,3 +1,4 @@
+import copy
 import pickle
 import subprocess
 import sys
@@ -254,8 +255,25 @@ def test_a_subclass_trains_with_every_option_that_it_passes_on():
     np.testing.assert_array_equal(Small().fit(X, Y).predict(X), expected.predict(X))
 
 
-def test_a_classifiers_pickle_holds_no_training_row():
-    x = np.random.default_rng(0).normal(size=(40, 3))
-    content = pickle.dumps(NCLClassifier(epochs=5, weight_decay=0, bins=0).fit(x, x[:, 0] > 0))
-    assert not any(row.tobytes() in content for row in x)
-    assert pickle.loads(content).predict(x).shape == (40,)
+@pytest.mark.parametrize("kind", [NCLRegressor, NCLClassifier])
+def test_a_pickle_holds_no_training_row(kind):
+    y, weights = Y if kind is NCLRegressor else CODES, np.linspace(1, 2, 80) ** 0.5
+    model = kind(epochs=5, weight_decay=0).fit(X, y, weights)
+    content = pickle.dumps(model)
+    # A median may be one row's value.
+    assert sum(value.tobytes() in content for value in (*X.flat, *Y, *weights[1:])) <= 4
+    np.testing.assert_array_equal(pickle.loads(content).predict(X), model.predict(X))
+
+
+def test_a_pickle_keeps_the_deviation_and_a_copy_keeps_the_rows_too():
+    model, other = (NCLRegressor(**PLAIN | {"epochs": 20}).fit(X, Y) for _ in range(2))
+    assert not hasattr(model, "_calibration")  # Fitting alone pays for no refit.
+    loaded = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(model))))
+    np.testing.assert_array_equal(loaded.predict(X, True), other.predict(X, True))
+    for estimate in (loaded.degrees_of_freedom, lambda: loaded.estimate_variance(X)):
+        with pytest.raises(InputError, match="which a pickle does not hold"):
+            estimate()
+    for whole in (model, copy.copy(model), copy.deepcopy(model), loaded.fit(X, Y)):
+        assert whole.degrees_of_freedom() == other.degrees_of_freedom()
+    few = model.fit(X[:3], Y[:3])  # which cannot be calibrated
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(few)).predict(X), few.predict(X))

@@ -157,7 +157,10 @@ def test_its_pickled_estimators_predict_and_refit_the_same(name):
     x, y = expected["x"], expected["y"]
     y = np.where(y > 0, "up", "down") if name == "classifier" else y
     model = pickle.loads((RELEASE / "estimators" / f"{name}.pickle").read_bytes())
-    for copy, tolerance in ((model, 1e-10), (clone(model).fit(x, y), 1e-3)):
+    again = pickle.dumps(model)
+    assert x[0].tobytes() not in again
+    copies = (model, 1e-10), (pickle.loads(again), 1e-10), (clone(model).fit(x, y), 1e-3)
+    for copy, tolerance in copies:
         assert_allclose(
             getattr(copy, "predict_proba", copy.predict)(x), expected[name], 0, tolerance
         )

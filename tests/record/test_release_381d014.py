@@ -168,6 +168,7 @@ def test_its_pickled_estimators_predict_refit_and_resample_the_same(name):
     model = pickle.loads((RELEASE / "estimators" / f"{name}.pickle").read_bytes())
     assert_allclose(model.predict_hidden(x), EXPECTED[f"{name}_hidden"], rtol=1e-10)
     again, refitted = pickle.loads(pickle.dumps(model)), clone(model).fit(x, y)
+    assert x[0].tobytes() not in pickle.dumps(model)
     for copy, tolerance in ((model, 1e-10), (again, 1e-10), (refitted, 1e-3)):
         predict = getattr(copy, "predict_proba", copy.predict)
         assert_allclose(predict(x), EXPECTED[name], atol=tolerance, rtol=0)

@@ -1,8 +1,10 @@
 """Ensembles of networks as scikit-learn estimators."""
 
+import copy
 import math
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal, Self
@@ -145,6 +147,13 @@ class NetworkEnsemble(BaseEstimator):
         inputs = ensemble.bins.expand(ensemble.inputs.apply(x))
         return network.activations(ensemble.weights, inputs)[-2].mT
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle without the training rows."""
+        state = dict(super().__getstate__())
+        if problem := state.get("_problem"):
+            state["_problem"] = Problem(problem.settings, np.empty(0), np.empty(0), problem.seed)
+        return state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Unpickle. An option that the pickle lacks takes the value that changes nothing."""
         names = self._get_param_names()
@@ -173,15 +182,13 @@ class NCLRegressor(RegressorMixin, NetworkEnsemble):
         With `return_std`, also return the standard deviation of a new target, `(row,)`. That is
         calibrated on training rows that up to five refits left out. Under `output="gaussian"` it
         varies with the row, and `fit` makes those refits. Otherwise it is one constant, and the
-        first call that needs it makes them.
+        first call that needs it makes them, or else pickling does.
         """
         x = self._rows(X)
         means = self._ensemble.predict_averaged(x).mean(axis=0)
         if not return_std:
             return means
-        if not hasattr(self, "_calibration"):
-            self._calibration = calibrate(self._problem)
-        if np.isnan(self._calibration.floor):
+        if np.isnan(self._calibrated().floor):
             what = "A refit diverged, so the standard deviation is NaN"
             warn_of_divergence(what, self._problem.settings, stacklevel=3)
         return means, np.sqrt(self._calibration.apply(self._ensemble.predict_variance(x)))
@@ -220,10 +227,40 @@ class NCLRegressor(RegressorMixin, NetworkEnsemble):
         check_is_fitted(self)
         return degrees_of_freedom(self._prepared(), self._ensemble)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Calibrate `return_std` while the training rows are at hand, and pickle without them."""
+        if self.__sklearn_is_fitted__():
+            with suppress(InputError):  # There may be too few rows.
+                self._calibrated()
+        return super().__getstate__()
+
+    def __copy__(self) -> Self:
+        """Copy with the training rows, which a copy by way of `__getstate__` would lose."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = copy.copy(self)
+        twin.__dict__.update(copy.deepcopy(vars(self), memo))
+        return twin
+
+    def _calibrated(self) -> Calibration:
+        if not hasattr(self, "_calibration"):
+            self._calibration = calibrate(self._with_rows())
+        return self._calibration
+
+    def _with_rows(self) -> Problem:
+        if not len(self._problem.y):
+            raise InputError(
+                "this needs the training rows, which a pickle does not hold. Call `fit` again"
+            )
+        return self._problem
+
     def _prepared(self) -> Prepared:
         if self.diverged_:
             raise InputError("training diverged, so there is no fit to estimate from")
-        return prepare(merge_copies(self._problem))
+        return prepare(merge_copies(self._with_rows()))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
