@@ -82,14 +82,29 @@ def finished(record):
 def test_a_fault_on_one_split_spares_the_others(tmp_path, deed, words):
     jobs = {"max_minutes": 0.15} if "hangs" in words else {}
     # A split has two fits for calibration, and then its final fit.
-    path = write_model(tmp_path, f"if self.number == 6: {deed}", jobs=jobs, **PLAIN)
+    deed = f"if self.number == 6: Path('log').write_text('last words'); {deed}"
+    path = write_model(tmp_path, deed, jobs=jobs, **PLAIN)
     record, job, supervisor = begun(path)
     ((message, _),) = job_failures(job, supervisor.run(job, 1))
     assert message.startswith("resample mine on friedman failed on split 1: ")
     assert words in message
     assert finished(record) == [True, False, True]
+    assert [log.read_text() for log in record.folder.glob("written/mine/*/log")] == ["last words"]
     assert not (record.folder / job.marker).exists()
     assert f"Failed: {message}" in list(status(record.folder))
+
+
+def test_what_a_job_wrote_outlives_each_crash(tmp_path, monkeypatch):
+    (scratch := tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    deed = "Path('log.txt').write_text(str(self.number)); self.number == 1 and os.abort()"
+    record, job, supervisor = begun(write_model(tmp_path, deed, **PLAIN | {"splits": {"count": 2}}))
+    supervisor.run(job, 1)
+    assert finished(record) == [False, True]
+    kept = {path.parent.name: path.read_text() for path in record.folder.glob("written/mine/*/*")}
+    assert kept == {f"resample.{job.name}.stopped-1": "1", f"resample.{job.name}": "4"}
+    assert not list(scratch.glob("nclbench-*"))
+    assert (tmp_path / "model.py").exists()
 
 
 def test_a_crash_leaves_no_child_of_the_estimator(tmp_path):

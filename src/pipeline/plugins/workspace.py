@@ -8,7 +8,7 @@ by compiled code are not seen, so a folder that the code names or creates gives 
 """
 
 import ast
-import filecmp
+import hashlib
 import importlib.util
 import os
 import shutil
@@ -126,20 +126,15 @@ class Workspace:
             finally:
                 loading.forget(self.root)
                 if keep_in:
-                    self._keep_written(keep_in)
+                    keep_written(keep_in, **self.outline())
 
-    def _keep_written(self, target: Path) -> None:
-        for folder, _, names in os.walk(self.root):
-            for path in (Path(folder, name) for name in names):
-                if path.is_symlink() or not path.is_file() or path.parent.name == "__pycache__":
-                    continue
-                original = self.original(path)
-                if self.detached.get(path) and is_file(original) and filecmp.cmp(path, original):
-                    continue
-                if path not in self.copies or path.read_bytes() != self.copies[path]:
-                    kept = target / os.path.relpath(path, self.folder).replace("../", "_up/")
-                    kept.parent.mkdir(parents=True, exist_ok=True)
-                    shutil.move(path, kept)
+    def outline(self) -> dict[str, Any]:
+        """Give `keep_written` what it needs as JSON data, which may outlive this process."""
+        given = {str(path): hashlib.sha256(text).hexdigest() for path, text in self.copies.items()}
+        for path, is_kept in self.detached.items():
+            if is_kept and is_file(original := self.original(path)):
+                given[str(path)] = _sha256(original)
+        return {"root": str(self.root), "folder": str(self.folder), "given": given}
 
     def _make_folder(self, original: Path) -> Path:
         """Make a real folder that stands for this one, with a link to each of its entries."""
@@ -156,6 +151,23 @@ class Workspace:
                     if entry.name != "__pycache__":
                         (folder / entry.name).symlink_to(entry)
         return folder
+
+
+def keep_written(target: Path, root: str, folder: str, given: Digests) -> None:
+    """Move a workspace's own files to `target`, unless they are still as they were `given`."""
+    for inside, _, names in os.walk(root):
+        for path in (Path(inside, name) for name in names):
+            if path.is_symlink() or not path.is_file() or path.parent.name == "__pycache__":
+                continue
+            if str(path) not in given or _sha256(path) != given[str(path)]:
+                kept = target / os.path.relpath(path, folder).replace("../", "_up/")
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(path, kept)
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Reads:

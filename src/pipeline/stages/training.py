@@ -70,7 +70,9 @@ class Bench:
 
 
 @contextmanager
-def open_bench(record: Record, arms: list[Arm], name: str) -> Iterator[Bench]:
+def open_bench(
+    record: Record, arms: list[Arm], name: str, tell: Callable[..., None] = lambda **event: None
+) -> Iterator[Bench]:
     """Enter a workspace for these arms of one method. What they write goes to `written/<name>`."""
     plan, spec = record.plan, record.plan.methods[arms[0].method]
     trained = [(plan.methods[arm.method], arm) for arm in plan.sources(arms[0]) or arms]
@@ -81,7 +83,9 @@ def open_bench(record: Record, arms: list[Arm], name: str) -> Iterator[Bench]:
             yield Bench(record, load=lambda reference: None, reads=dict)
             return
         workspace = Workspace(record.home, record.read_code(spec))
-        stack.enter_context(workspace.entered(record.folder / "written" / slug(spec.name) / name))
+        written = record.folder / "written" / slug(spec.name) / name
+        stack.enter_context(workspace.entered(written))
+        tell(workspace=workspace.outline(), written=str(written))
         values = [text for pair in trained for text in text_values(*pair) if text.startswith("/")]
         if not (spec.files or spec.packages or values):  # A library alone reads no file of theirs.
             yield Bench(record, workspace.load, reads=dict, workspace=workspace)
@@ -125,7 +129,8 @@ def _table(record: Record, name: str) -> Table | None:
 
 def train(record: Record, job: Job, threads: int, attempt: Attempt) -> None:
     """Run a job's pieces, and raise the first one's error once the others are done."""
-    with open_bench(record, [arm for arm, _ in job.pieces], f"{job.rule}.{job.name}") as bench:
+    arms = [arm for arm, _ in job.pieces]
+    with open_bench(record, arms, f"{job.rule}.{job.name}", attempt.tell) as bench:
         Training(bench, job, threads, attempt).run()
 
 

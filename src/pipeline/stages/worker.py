@@ -2,7 +2,7 @@
 
 Each job comes as a line of JSON on standard input, and events go back as lines on standard output.
 When that input closes or the worker dies, a small guard process kills the worker and all that it
-started, so nothing outlives the run.
+started, so nothing outlives the run. It then saves what a user's code wrote, if the worker did not.
 """
 
 import ctypes
@@ -12,14 +12,17 @@ import math
 import os
 import queue
 import select
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import traceback
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import psutil
 
@@ -86,7 +89,22 @@ def _kill_descendants() -> bool:
     return bool(processes)
 
 
-def _fork_guard() -> None:
+def _clear_workspaces(events: IO[str]) -> None:
+    """Remove the workspaces that a worker left, and keep what was written in them.
+
+    Each attempt gets a folder of its own, since the next one may write the same names.
+    """
+    events.seek(0)
+    for event in map(json.loads, events):
+        if Path(root := event["workspace"]["root"]).exists():
+            from pipeline.plugins.workspace import keep_written
+
+            folders = (Path(f"{event['written']}.stopped-{number}") for number in count(1))
+            keep_written(next(one for one in folders if not one.exists()), **event["workspace"])
+            shutil.rmtree(root)
+
+
+def _fork_guard(workspaces: IO[str]) -> None:
     """Fork, and return in the child, which is the worker. The parent stays behind as its guard.
 
     The worker cannot clean up for itself after a crash, or while compiled code holds the GIL. It
@@ -110,6 +128,8 @@ def _fork_guard() -> None:
         pass
     while _kill_descendants():
         os.wait()
+    with suppress(OSError, ValueError):  # The disk may be full, or the last event cut short.
+        _clear_workspaces(workspaces)
     with suppress(BrokenPipeError):
         os.write(1, f"\n{json.dumps({'died': os.waitstatus_to_exitcode(ended[1])})}\n".encode())
     os._exit(0)
@@ -132,7 +152,8 @@ def main() -> None:
     os.environ.update(dict.fromkeys(ONE_THREAD, "1"))
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     gc.set_threshold(100_000)  # At the usual 700, collecting takes a quarter of the imports' time.
-    _fork_guard()
+    workspaces = tempfile.TemporaryFile("w+")  # noqa: SIM115  (The guard reads it at the end.)
+    _fork_guard(workspaces)
     # The pipes are moved aside, so that a user's code may read and print as it likes.
     orders, events = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -144,7 +165,7 @@ def main() -> None:
         os._exit(0)
 
     def tell(**event: Any) -> None:
-        print(json.dumps(event), file=events, flush=True)
+        print(json.dumps(event), file=workspaces if "workspace" in event else events, flush=True)
 
     threading.Thread(target=listen, daemon=True).start()
     while True:
