@@ -33,7 +33,9 @@ SECOND = "mes résultats #1 (100%20)"
 @contextmanager
 def dashboard(*folders, cache):
     """The printed links, as a list for each title. Ctrl-C must end all that the command began."""
-    environment = os.environ | {"XDG_CACHE_HOME": str(cache), "HOME": str(cache)}
+    environment = os.environ | dict.fromkeys(
+        ("XDG_CACHE_HOME", "XDG_DATA_HOME", "HOME"), str(cache)
+    )
     # As in a terminal: a shell's background job, such as a CI step, inherits an ignored Ctrl-C.
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     options = {"env": environment, "start_new_session": True, "preexec_fn": heed}

@@ -4,14 +4,15 @@ import sqlite3
 from contextlib import closing
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 from records import make_record
-from tracking.ensembles import curve, store_models
+from tracking.ensembles import ROWS, curve, recorded, store_models
 from tracking.stores import SMALL, client_of, ids, runs_of, write_figures
 
 from pipeline.errors import InputError
-from pipeline.tracking.store import follow_move
-from pipeline.tracking.sync import track
+from pipeline.tracking.store import Store, follow_move
+from pipeline.tracking.sync import synchronise, track
 
 RUN = "houses · ncl"
 
@@ -92,6 +93,41 @@ def test_an_outdated_model_stays_listed_if_the_user_has_used_it(folder, use):
     store_models(folder, {"curve": curve()}, seed=1)
     track(folder)
     assert model.model_id in [kept.model_id for kept in client.search_logged_models([experiment])]
+
+
+def test_gc_spares_a_registered_run_and_no_view_shows_it(folder, monkeypatch):
+    import mlflow
+    from click.testing import CliRunner
+    from mlflow.cli import gc
+
+    folder = folder.rename(folder.with_name("plain"))  # MLflow decodes a version's path twice.
+    expected = recorded(store_models(folder, {"curve": curve()}), "curve")
+    track(folder)
+    client, old = client_of(folder), runs_of(folder)["curve · ncl"].info
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
+    mlflow.register_model(f"runs:/{old.run_id}/model", "best")
+    record = store_models(folder, {"curve": curve()}, seed=1)
+    assert track(folder).endswith("2 replaced")
+    client.delete_run(old.run_id)  # as release 2a9673e left it
+    tracked = synchronise(folder, Store.of(folder), record.identity)
+    assert tracked.account.endswith("runs: 2 unchanged")
+    for view in tracked.views:
+        assert len(client.search_runs([old.experiment_id], view.search)) == len(view.runs)
+
+    erased = CliRunner().invoke(gc, ["--backend-store-uri", client.tracking_uri])
+    assert erased.output.count("Run with ID") == 1  # its split's
+    rows = pd.DataFrame(curve().x[:ROWS], columns=["x1", "x2", "x3", "x4"])
+    assert mlflow.pyfunc.load_model("models:/best/1").predict(rows) == pytest.approx(expected)
+
+    store_models(folder, {"curve": curve()})
+    track(folder)
+    assert runs_of(folder, "tags.kind = 'method'")["curve · ncl"].info.run_id == old.run_id
+    store_models(folder, {"curve": curve()}, seed=1)
+    track(folder)
+    assert list(runs_of(folder, "tags.kind = 'outdated'")) == ["OUTDATED: curve · ncl"]
+    client.delete_registered_model("best")
+    track(folder)
+    assert client.get_run(old.run_id).info.lifecycle_stage == "deleted"
 
 
 def test_a_models_folder_outlives_the_stored_model(folder):

@@ -1,8 +1,10 @@
 """The store of several folders: its names and colours, and the notes that it shares."""
 
 import shutil
+from pathlib import Path
 
 import pytest
+from mlflow.utils.file_utils import local_file_uri_to_path
 from records import dataset, make_record
 from tracking.stores import client_of, runs_of
 
@@ -34,6 +36,7 @@ def folders(tmp_path, empty_database, monkeypatch):
 
     monkeypatch.setattr(connection, "_create", create)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     return make(tmp_path / "wide", ["mine"]), make(tmp_path / "small", [RIVAL])
 
 
@@ -116,3 +119,19 @@ def test_a_folder_whose_store_cannot_be_used_is_shown_with_a_warning(folders, ca
     assert RUN in runs_of(Joint(folders).store.uri, name="wide")
     assert f"notes are not shared with {folders[0]}" in capsys.readouterr().err
     assert track(folders[1]).endswith("2 unchanged")
+
+
+def test_the_stores_that_a_release_kept_in_the_cache_outlive_it(folders, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(tmp_path / "cache"))
+        joint, _ = sides(folders)
+    run = joint.run.info
+    joint.client.log_text(run.run_id, "weights", "mine/model.txt")
+    joint.client.create_registered_model("best")
+    joint.client.create_model_version("best", f"{run.artifact_uri}/mine", run.run_id)
+    Joint([folders[0], make(tmp_path / "other", ["mine"])])  # Any dashboard moves them all.
+    shutil.rmtree(tmp_path / "cache")
+    joint, _ = sides(folders)
+    address = joint.client.get_model_version_download_uri("best", "1")
+    assert Path(local_file_uri_to_path(address), "model.txt").read_text() == "weights"
+    assert joint.run.info.run_id == run.run_id

@@ -1,16 +1,18 @@
 """The store behind a dashboard of several folders, which shares its notes with theirs."""
 
 import json
+import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os.path import commonpath
 from pathlib import Path
 
+from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Run
 from mlflow.utils.mlflow_tags import MLFLOW_RUN_NAME
-from platformdirs import user_cache_path
+from platformdirs import user_cache_path, user_data_path
 
 from pipeline.errors import InputError
 from pipeline.record.files import digest, write_whole
@@ -22,13 +24,13 @@ from pipeline.tracking.views import METHODS, save_views, table_view
 
 
 class Joint:
-    """A store in the cache that tracks several folders by name, beside their own stores."""
+    """A store in the user's data folder that tracks several folders by name, beside their own."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
         records = {folder: Record(folder) for folder in folders}
         # Copies of one folder have one identity, and are told apart by where they are.
         identities = {at: digest([str(at), records[at].identity])[:32] for at in folders}
-        home = user_cache_path("nclbench") / "dashboards" / digest(sorted(identities.values()))[:16]
+        home = _dashboards() / digest(sorted(identities.values()))[:16]
         self.store, self.tracked = Store.at(home / "mlflow.db"), dict[Path, Tracked]()
         self._own: dict[Path, Tracked] = {}
         plans, top = [record.plan for record in records.values()], commonpath(folders)
@@ -63,6 +65,24 @@ class Joint:
                     last = agreed.setdefault(run.key, {MLFLOW_RUN_NAME: run.name})
                     _merge(last, (joint, here[run.key][0]), (client, there[run.key][0]))
                 write_whole(path, json.dumps(agreed).encode())
+
+
+def _dashboards() -> Path:
+    """Return the folder of all joint stores, and move into it those that were kept in the cache."""
+    cached, folder = (at("nclbench") / "dashboards" for at in (user_cache_path, user_data_path))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".lock"):
+            for old in [database.parent for database in cached.glob("*/mlflow.db")]:
+                if not (new := folder / old.name).exists():
+                    # A move between disks may be interrupted, so a store is whole before it counts.
+                    shutil.rmtree(partial := new.with_suffix(".part"), ignore_errors=True)
+                    shutil.copytree(old, partial, symlinks=True)
+                    partial.rename(new)
+                    shutil.rmtree(old, ignore_errors=True)
+    except OSError as error:
+        raise InputError(f"cannot keep the dashboard's store in {folder}: {error}") from error
+    return folder
 
 
 @contextmanager

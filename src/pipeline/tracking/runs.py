@@ -24,6 +24,7 @@ from pipeline.results.reduction import Reduction, Row
 from pipeline.tracking import values
 from pipeline.tracking.values import History
 
+OUTDATED = "outdated"  # the kind of a run that stays only for its registered model
 MODEL_PATH = "model"  # among a run's artifacts
 CAPTIONS = "figures/captions.txt"
 COLOUR, TABLES = "mlflow.runColor", "mlflow.loggedArtifacts"  # tags that the dashboard reads

@@ -11,6 +11,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from zlib import crc32
@@ -50,7 +51,15 @@ from pipeline.tracking.client import (
     pages,
 )
 from pipeline.tracking.model import save_model
-from pipeline.tracking.runs import CAPTIONS, COLOUR, MODEL_PATH, TABLES, PlannedRun, planned_runs
+from pipeline.tracking.runs import (
+    CAPTIONS,
+    COLOUR,
+    MODEL_PATH,
+    OUTDATED,
+    TABLES,
+    PlannedRun,
+    planned_runs,
+)
 from pipeline.tracking.store import Store
 from pipeline.tracking.values import History
 from pipeline.tracking.views import View, planned_views, save_views
@@ -60,7 +69,7 @@ KEY, DIGEST = "nclbench.key", "nclbench.digest"
 _LOGGED = "mlflow.nclbench.logged"
 _EDITABLE = (MLFLOW_RUN_NOTE, MLFLOW_RUN_NAME, COLOUR)  # in the dashboard
 _NAME_LENGTH = 250
-_OUTDATED = "OUTDATED: "  # before a deleted run's name, as its page does not say that it is deleted
+_OUTDATED = "OUTDATED: "  # before a retired run's name, as its page does not say that it is deleted
 _MODEL_TAGS = ("dataset", "method", "pair")  # that a model takes from its run
 _FITTED_ON = "fitted_on"  # the tag that tells a logged model from one of `nclbench fit`
 # The first release kept no list of names. These were its tags, on every run and on each kind.
@@ -71,6 +80,7 @@ _FIRST_TAGS_BY_KIND = {
     "split": "split seed",
     "trial": "split diverged",
 }
+_FIRST_TAGS_BY_KIND[OUTDATED] = _FIRST_TAGS_BY_KIND["method"]
 # The same fit, made again, takes another time.
 _TIMINGS = ("fit_seconds", "fit_cpu_seconds", "tune_cpu_seconds", "predict_seconds")
 _ROUNDING = 1e-9  # relative: another order of sums gives the same number
@@ -149,19 +159,27 @@ class _Update:
         for key, namesakes in self._logged.items():
             for logged in namesakes:
                 self._retire(logged)
-                self.counts["removed"] += _is_active(logged) and key not in self._ids
+                self.counts["removed"] += _is_live(logged) and key not in self._ids
         retired = {old.info.run_id for group in self._logged.values() for old in group}
         self.artifacts.prune_models(retired)
         return outlines
 
     def _retire(self, logged: Run) -> None:
-        """Delete a run, with a name that says so. MLflow renames only an active run."""
-        run_id, name = logged.info.run_id, logged.info.run_name
-        if unmarked := not name.startswith(_OUTDATED):
-            if not _is_active(logged):
-                self._client.restore_run(run_id)
-            self._client.set_tag(run_id, MLFLOW_RUN_NAME, (_OUTDATED + name)[:_NAME_LENGTH])
-        if unmarked or _is_active(logged):
+        """Mark a run as outdated, and delete it. MLflow tags only an active run.
+
+        `mlflow gc` erases a deleted run's files, so one with a registered model stays. It gets a
+        kind that no view or search for results selects.
+        """
+        run_id, name, active = logged.info.run_id, logged.info.run_name, _is_active(logged)
+        tags = {MLFLOW_RUN_NAME: (_OUTDATED + name.removeprefix(_OUTDATED))[:_NAME_LENGTH]}
+        if stays := self.artifacts.is_registered(run_id):
+            tags["kind"] = OUTDATED
+        changed = [RunTag(*item) for item in tags.items() - logged.data.tags.items()]
+        if (changed or stays) and not active:
+            self._client.restore_run(run_id)
+        if changed:
+            self._client.log_batch(run_id, tags=changed, synchronous=True)
+        if (changed or active) and not stays:
             self._client.delete_run(run_id)
 
     def _keep(self, run: PlannedRun) -> bool:
@@ -184,8 +202,9 @@ class _Update:
 
     def _is_current(self, logged: Run, run: PlannedRun) -> bool:
         whole = logged.info.status == "FINISHED" and logged.data.tags.get(DIGEST) == run.digest
-        in_use = _is_active(logged) and not logged.info.run_name.startswith(_OUTDATED)
-        return whole and in_use and not (self._store.database and _lacks_files(logged, run))
+        return (
+            whole and _is_live(logged) and not (self._store.database and _lacks_files(logged, run))
+        )
 
     def _amend(self, logged: Run, run: PlannedRun, points: dict[str, History]) -> None:
         """Update a run in place. MLflow can add params and metrics, but change none."""
@@ -210,7 +229,7 @@ class _Update:
         for info, run in zip(infos, runs, strict=True):
             self.artifacts.write(info, run)
             self._ids[run.key], end_times[info.run_id] = info.run_id, end_time(info, run)
-            replaces = any(map(_is_active, self._logged.get(run.key, [])))
+            replaces = any(map(_is_live, self._logged.get(run.key, [])))
             self.counts["replaced" if replaces else "added"] += 1
         self._writer.finish(end_times)
 
@@ -231,13 +250,19 @@ def _is_active(run: Run) -> bool:
     return run.info.lifecycle_stage == "active"
 
 
+def _is_live(run: Run) -> bool:
+    """Tell whether a run is neither deleted nor marked as outdated."""
+    is_marked = run.info.run_name.startswith(_OUTDATED) or run.data.tags.get("kind") == OUTDATED
+    return _is_active(run) and not is_marked
+
+
 def our_runs(
     client: MlflowClient, experiment: str, search: str = "", view: int = ViewType.ACTIVE_ONLY
 ) -> dict[str, list[Run]]:
-    """Return the runs that tracking wrote, by key: active runs first, and then the newest."""
+    """Return the runs that tracking wrote, by key: live runs first, and then the newest."""
     by_key: dict[str, list[Run]] = {}
     logged = pages(client.search_runs, [experiment], search, view, _RUNS_A_PAGE)
-    for run in sorted(logged, key=lambda r: (_is_active(r), r.info.end_time or 0), reverse=True):
+    for run in sorted(logged, key=lambda r: (_is_live(r), r.info.end_time or 0), reverse=True):
         # A user may start a run with a copy of our tags. MLflow then notes their script.
         if KEY in run.data.tags and MLFLOW_SOURCE_NAME not in run.data.tags:
             by_key.setdefault(run.data.tags[KEY], []).append(run)
@@ -373,8 +398,19 @@ class Artifacts:
         added = model.tags.keys() - {KEY, DIGEST, _FITTED_ON, *_MODEL_TAGS}
         if any(name == MLFLOW_RUN_NOTE or not name.startswith("mlflow.") for name in added):
             return True
-        searches = f"run_id = '{model.source_run_id}'", f"source_path LIKE '%{model.model_id}%'"
-        return any(self._client.search_model_versions(search) for search in searches)
+        return self.is_registered(str(model.source_run_id)) or self.is_registered(model.model_id)
+
+    def is_registered(self, run_or_model_id: str) -> bool:
+        """Tell whether a version in the registry comes from this run or model."""
+        return run_or_model_id in self._registered
+
+    @cached_property
+    def _registered(self) -> set[str]:
+        """The ids of the versions' runs, and the parts of their addresses."""
+        versions = []
+        with if_supported():
+            versions = pages(self._client.search_model_versions)
+        return {part for one in versions for part in f"{one.run_id}/{one.source}".split("/")}
 
     def _model_id(self, run_id: str, run: PlannedRun) -> str:
         for model in self._models:

@@ -18,7 +18,7 @@ from pipeline.analysis.metrics import METRICS
 from pipeline.record.files import digest
 from pipeline.record.schema import Plan
 from pipeline.tracking.client import if_supported
-from pipeline.tracking.runs import ORDER, PlannedRun
+from pipeline.tracking.runs import ORDER, OUTDATED, PlannedRun
 from pipeline.tracking.values import as_params
 
 METHODS = "One row a dataset and method"
@@ -27,6 +27,7 @@ _KEY_PREFIX = "nclbench-"
 _TAG_LENGTH = 5000  # the most that servers up to MLflow 3.12 take
 _NAME, _DATE = "attributes.`Run Name`", "runDateAndNestInfo"
 _METHOD, _EXPERIMENT = "tags.`method`", "attributes.`Experiment Name`"  # only beside others
+_UNMIXED = ("trial", "sweep", OUTDATED)  # the kinds that a view of several leaves out
 _DATE_WIDTH = 36  # The dashboard cannot hide this column.
 
 Chart = dict[str, Any]
@@ -59,7 +60,7 @@ class View:
     @property
     def search(self) -> str:
         kinds = {run.tags["kind"] for run in self.runs}
-        terms = [f"= '{kinds.pop()}'"] if len(kinds) == 1 else ["!= 'trial'", "!= 'sweep'"]
+        terms = [f"= '{kinds.pop()}'"] if len(kinds) == 1 else [f"!= '{kind}'" for kind in _UNMIXED]
         tags = [f"tags.{tag} = '{self.runs[0].tags[tag]}'" for tag in self.tags]
         return " and ".join([*(f"tags.kind {term}" for term in terms), *tags])
 
