@@ -181,6 +181,15 @@ def test_a_mixed_experiment_says_what_it_leaves_out(tmp_path):
     assert plan.notes == ("rosen is left out on wine: it does no classification.",)
 
 
+def test_notes_that_differ_only_in_their_dataset_become_one(tmp_path):
+    methods = {"ncl": {"space": {"batch_size": 1}}, "rosen": {}, "both": {"blend": ["rosen"]}}
+    datasets = ["wine", "sine", "vehicle"]
+    blend, epochs, task = plan_of(tmp_path, datasets=datasets, methods=methods, space={}).notes
+    assert blend == "both is left out on vehicle and wine, as all of its sources are."
+    assert epochs.startswith("ncl on sine, vehicle and wine trains for 1,000 epochs, since")
+    assert task == "rosen is left out on vehicle and wine: it does no classification."
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("config/**/*.yaml")), ids=lambda path: path.stem)
 def test_shipped_experiments_are_valid_and_give_networks_equal_budgets(path, tmp_path):
     if (

@@ -22,6 +22,7 @@ from pipeline.experiment.file import (
     merged,
 )
 from pipeline.experiment.keys import search_name, with_keys
+from pipeline.experiment.notes import Notes
 from pipeline.experiment.search import at_share, hypercube_share
 from pipeline.experiment.space import bounded_gammas, refuse_unbounded, resolve_space
 from pipeline.methods import spaces
@@ -93,15 +94,15 @@ class Pairing:
     dataset: Dataset
     method: Method
     code: UserCode
-    notes: set[str]
+    notes: Notes
 
     @property
     def name(self) -> str:
         return self.method.spec.name
 
-    @property
-    def place(self) -> str:
-        return f"{self.name} on {self.dataset.name}"
+    def _note(self, text: str, sweep: str | None = None) -> None:
+        start = f"In the sweep {sweep}, " if sweep else ""
+        self.notes.add(f"{start}{self.name} on ", self.dataset.name, f" {text}")
 
     @property
     def entry(self) -> MethodEntry:
@@ -152,8 +153,8 @@ class Pairing:
     def _space(self, sweep: str | None) -> Parsed:
         entry = self.config.sweeps[sweep] if sweep else None
         space, notes = resolve_space(self.config, self.table, self.dataset, self.method, entry)
-        place = f"In the sweep {sweep}, {self.place}" if sweep else self.place
-        self.notes.update(f"{place} {note}" for note in notes)
+        for note in notes:
+            self._note(note, sweep)
         return space
 
     def _arm(
@@ -312,11 +313,11 @@ class Pairing:
         keys = with_scheme(keys, self.dataset)
         for preview in previews:
             if preview.warning:
-                self.notes.add(f"{self.place} {preview.warning}")
+                self._note(preview.warning)
             if keys["checkpoints"] and not preview.has_checkpoints:
                 self.notes.add(f"{self.name} has no checkpoints: it is not trained in one pass.")
                 keys["checkpoints"] = 0
             if keys["estimate_variance"] and not preview.require_variance:
-                self.notes.add(f"{self.place} has no one-fit estimate of variance.")
+                self._note("has no one-fit estimate of variance.")
                 keys["estimate_variance"] = False
         return Resampling(**keys)

@@ -9,6 +9,7 @@ from pipeline.experiment.arms import with_scheme
 from pipeline.experiment.costs import row_counts
 from pipeline.experiment.file import Config, merged
 from pipeline.experiment.keys import search_name, with_keys
+from pipeline.experiment.notes import Notes
 from pipeline.methods.spaces import LIMIT
 from pipeline.record.files import digest
 from pipeline.record.schema import Arm, Cost, Dataset, MethodSpec, Resampling, Tuning
@@ -56,7 +57,7 @@ def blend_arms(
     datasets: Mapping[str, Dataset],
     specs: Mapping[str, MethodSpec],
     arms: Sequence[Arm],
-    notes: set[str],
+    notes: Notes,
 ) -> Iterator[Arm]:
     """Yield the arms of the blends, given those of the other methods."""
 
@@ -73,11 +74,11 @@ def blend_arms(
                 with at(f"methods.{name}.blend, on {dataset.name}"):
                     yield _arm(config, dataset, specs[name], sources, notes)
             else:
-                notes.add(f"{name} is left out on {dataset.name}, as all of its sources are.")
+                notes.add(f"{name} is left out on ", dataset.name, ", as all of its sources are.")
 
 
 def _arm(
-    config: Config, dataset: Dataset, spec: MethodSpec, sources: list[Arm], notes: set[str]
+    config: Config, dataset: Dataset, spec: MethodSpec, sources: list[Arm], notes: Notes
 ) -> Arm:
     name, entry, tuning = spec.name, config.methods[spec.name], _validation(sources[0])
     for source in sources:

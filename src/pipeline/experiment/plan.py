@@ -27,6 +27,7 @@ from pipeline.experiment.file import (
     merged,
     read_yaml,
 )
+from pipeline.experiment.notes import Notes
 from pipeline.experiment.sizes import of_equal_size
 from pipeline.experiment.space import KNOWN_SETTINGS
 from pipeline.experiment.splits import make_split
@@ -84,7 +85,7 @@ def load_experiment(
     record = record_of(name)
     defaults = config.defaults or _kept_defaults(record)
     with at(path):
-        table, code, notes = TABLES[defaults], UserCode(folder), set[str]()
+        table, code, notes = TABLES[defaults], UserCode(folder), Notes()
         config, customs = with_suite(config)
         datasets, tables = _datasets(
             config, customs, folder, record if record and record.has_plan() else None
@@ -113,7 +114,7 @@ def load_experiment(
             published=_published(config.published, folder, datasets),
             tracking=Tracking(**merged(config.tracking)),
             jobs=Jobs(**merged(config.jobs)),
-            notes=tuple(sorted(notes)),
+            notes=notes.texts(),
         )
         refuse_excess(plan)
         distinct = {(a.dataset, a.tuning, a.holds_out, not a.search, a.sources): a for a in arms}
@@ -271,7 +272,7 @@ def _arms(
     datasets: dict[str, Dataset],
     methods: dict[str, Method],
     code: UserCode,
-    notes: set[str],
+    notes: Notes,
 ) -> list[Arm]:
     def pairings(dataset_names: Iterable[str], method_names: Iterable[str]) -> list[Pairing]:
         pairs = []
@@ -280,7 +281,9 @@ def _arms(
                 if dataset.task in methods[name].tasks:
                     pairs.append(Pairing(config, table, dataset, methods[name], code, notes))
                 else:
-                    notes.add(f"{name} is left out on {dataset.name}: it does no {dataset.task}.")
+                    notes.add(
+                        f"{name} is left out on ", dataset.name, f": it does no {dataset.task}."
+                    )
         return pairs
 
     arms = [pair.headline for pair in pairings(datasets, config.methods.keys() & methods)]
