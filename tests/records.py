@@ -317,6 +317,9 @@ def assert_tables_as_stored(tables, fixture):
     """Later releases may add columns, metrics and terms, and change nothing else."""
     for path in fixture.glob("tables/*.csv"):
         then, now = pd.read_csv(path), tables[path.stem]
+        if path.stem == "diversity":  # These intervals were wrong, and are withdrawn.
+            wrong = then["loss"].eq("zero_one") & then["term"].isin(["bias", "variance_effect"])
+            then.loc[wrong, ["low", "high"]] = np.nan
         for column in {"metric", "term"} & set(then):
             now = now[now[column].isin(then[column])].reset_index(drop=True)
         pd.testing.assert_frame_equal(now[then.columns], then, check_dtype=False, rtol=1e-9)

@@ -50,6 +50,12 @@ def slow_vote(labels):
     return max(sorted(set(labels)), key=list(labels).count)
 
 
+def as_given(intervals):
+    """The intervals as they are given: the 0-1 bias and variance effect have none."""
+    lacking = ("bias", "variance_effect") if "variance_effect" in intervals else ()
+    return intervals | dict.fromkeys(lacking, (np.nan, np.nan))
+
+
 def coverage(results, name, truth):
     """The share of results whose interval for `name` holds the truth."""
     low, high = np.array([result.intervals[name] for result in results]).T

@@ -4,6 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 from analysis.cases import (
+    as_given,
     class_scores,
     classification_cases,
     coverage,
@@ -69,8 +70,9 @@ def test_terms_and_intervals_equal_the_slow_loops(loss, data):
     predictions, y = data.draw(cases(min_repeats=3))
     result = decompose_diversity(predictions, y, loss=loss, corrected=False, level=0.8)
     assert result.terms == close(SLOW[loss](predictions, y))
-    for name, ends in slow_jackknife(partial(SLOW[loss], y=y), predictions, level=0.8).items():
-        assert result.intervals[name] == close(ends)
+    intervals = slow_jackknife(partial(SLOW[loss], y=y), predictions, level=0.8)
+    for name, ends in as_given(intervals).items():
+        assert result.intervals[name] == close(ends, nan_ok=True)
 
 
 @pytest.mark.parametrize("loss", ["squared", "cross_entropy"])
@@ -130,11 +132,10 @@ def test_simulated_classifiers_are_estimated_and_covered(loss):
     studies = [draw(30) for _ in range(300)]
     results = [decompose_diversity(logits, y, loss=loss) for logits in studies]
     truth = SLOW[loss](centre[None, None], y)["bias"]
-    # The jackknife is only a rough guide for a mode, which moves in jumps.
-    rough = {"bias", "variance_effect"} if loss == "zero_one" else set()
+    lacking = {"bias", "variance_effect"} if loss == "zero_one" else set()
     pooled = decompose_diversity(np.concatenate(studies), y, loss=loss, corrected=False)
     for name, value in (pooled.terms | {"bias": truth}).items():
-        assert coverage(results, name, value) > (0.8 if name in rough else 0.92)
+        assert name in lacking or coverage(results, name, value) > 0.92
     if loss == "cross_entropy":
         assert standard_errors_off([result.bias for result in results], truth) < 3
         plain = [slow_cross_entropy(logits, y)["bias"] for logits in studies]

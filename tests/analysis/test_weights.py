@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from analysis.cases import classification_cases, regression_cases, slow_jackknife
+from analysis.cases import as_given, classification_cases, regression_cases, slow_jackknife
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
@@ -143,8 +143,8 @@ def test_the_diversity_terms_and_their_intervals_are_those_of_the_loops(loss, da
         np.arange(len(values)),
         level=0.95,
     )
-    for name, ends in intervals.items():
-        assert result.intervals[name] == close(ends)
+    for name, ends in as_given(intervals).items():
+        assert result.intervals[name] == close(ends, nan_ok=True)
 
     corrected = decompose_diversity(values, y, loss=loss, weights=weights)
     total, bias, variance, diversity = corrected.terms.values()
@@ -164,7 +164,7 @@ def test_equal_weights_and_a_member_with_none_change_nothing(loss, data):
     padded = decompose_diversity(more, y, loss=loss, weights=[*ones, 0])
     assert padded.terms == close(plain.terms)
     for name, ends in plain.intervals.items():
-        assert padded.intervals[name] == close(ends)
+        assert padded.intervals[name] == close(ends, nan_ok=loss == "zero_one")
     if loss == "squared":
         assert padded.collusion == close(plain.collusion)
         first, second = decompose(values, y), decompose(more, y, weights=[*ones, 0])

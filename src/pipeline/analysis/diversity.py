@@ -19,7 +19,7 @@ from pipeline.analysis.checks import (
 )
 from pipeline.analysis.jackknife import Interval, Statistic
 from pipeline.analysis.squared import squared_statistics
-from pipeline.analysis.voting import count_votes, plurality
+from pipeline.analysis.voting import plurality
 from pipeline.errors import InputError
 
 Loss = Literal["squared", "cross_entropy", "zero_one"]
@@ -95,7 +95,7 @@ def decompose_diversity(
             added to `expected_loss`. Without it, `bias` includes the noise in `y`.
         level: The confidence of the jackknife `intervals`, given these rows. The bias and
             variance terms need 3 repeats for one, and get (NaN, NaN) with 2. For "zero_one" those
-            two intervals are only a rough guide, because a mode moves in jumps.
+            two always get (NaN, NaN), because a mode moves in jumps.
     """
     if loss not in get_args(Loss):
         raise InputError(f"loss must be one of {', '.join(get_args(Loss))}, received {loss!r}")
@@ -116,10 +116,8 @@ def decompose_diversity(
         collusion = _collusion((fit - fit.mean(axis=-1, keepdims=True) for fit in values), shares)
         if loss == "cross_entropy":
             terms = _cross_entropy_terms(values, codes, shares, corrected=corrected)
-        elif shares is None:
-            terms = _zero_one_terms(values, codes)
         else:
-            terms = _weighted_zero_one_terms(values, codes, shares)
+            terms = _zero_one_terms(values, codes, shares)
     return DiversityDecomposition(
         loss=loss,
         terms={name: term.value for name, term in terms.items()},
@@ -223,42 +221,15 @@ def _weighted_centroid_terms(sums: Floats, weights: Floats, y: Integers) -> Floa
     return np.average(terms, axis=0, weights=weights[used])
 
 
-def _weighted_zero_one_terms(logits: Floats, y: Integers, weights: Floats) -> dict[str, Statistic]:
-    n_classes = logits.shape[-1]
-    labels = logits.argmax(axis=-1)
-    votes = plurality(labels.swapaxes(0, 1), n_classes, weights.T)
+def _zero_one_terms(logits: Floats, y: Integers, weights: Floats | None) -> dict[str, Statistic]:
+    n_classes, labels = logits.shape[-1], logits.argmax(axis=-1)
+    votes = plurality(labels.swapaxes(0, 1), n_classes, None if weights is None else weights.T)
     vote_error = Statistic.mean_of(np.mean(votes != y, axis=1))
-    member_error = Statistic.mean_of(np.sum(weights * np.mean(labels != y, axis=2), axis=1))
-
-    def bias_of(codes: Integers, shares: Floats) -> float:
-        wrong = plurality(codes, n_classes, shares) != y
-        return float(np.sum(shares.mean(axis=0) * wrong.mean(axis=1)))
-
-    left_out = [
-        bias_of(np.delete(labels, at, 0), np.delete(weights, at, 0)) for at in range(len(labels))
-    ]
-    bias = Statistic(bias_of(labels, weights), np.array(left_out))
-    return {
-        "expected_loss": vote_error,
-        "bias": bias,
-        "variance_effect": member_error - bias,
-        "diversity_effect": member_error - vote_error,
-    }
-
-
-def _zero_one_terms(logits: Floats, y: Integers) -> dict[str, Statistic]:
-    n_classes = logits.shape[-1]
-    labels = logits.argmax(axis=-1)
-    votes = plurality(labels.swapaxes(0, 1), n_classes)
-    vote_error = Statistic.mean_of(np.mean(votes != y, axis=1))
-    member_error = Statistic.mean_of(np.mean(labels != y, axis=(1, 2)))
-
-    # Leaving a repeat out can change the mode only if that repeat voted for it.
-    counts = count_votes(labels, n_classes)
-    mode = counts.argmax(axis=-1)
-    weakened_mode = (counts - (mode[..., None] == np.arange(n_classes))).argmax(axis=-1)
-    wrong_left_out = np.where(labels == mode, weakened_mode != y, mode != y)
-    bias = Statistic(float(np.mean(mode != y)), wrong_left_out.mean(axis=(1, 2)))
+    member_error = Statistic.mean_of(np.average(np.mean(labels != y, axis=2), 1, weights))
+    wrong = np.mean(plurality(labels, n_classes, weights) != y, axis=1)
+    shares = None if weights is None else weights.mean(axis=0)
+    # Few repeats bias a mode's error by more than the jackknife's spread, so it has no interval.
+    bias = Statistic(float(np.average(wrong, weights=shares)), np.full(len(labels), np.nan))
     return {
         "expected_loss": vote_error,
         "bias": bias,
