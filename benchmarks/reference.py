@@ -26,6 +26,7 @@ QUOTED = {
     "size": ("size_effects", "size_points", "size_terms"),
     "stability": ("stability", "stability_points", "stability_rates"),
     "steering": ("steering", "steering_targets"),
+    "tabarena": ("leaderboard", "timing"),
     "uci": ("best_params", "edges", "effects", "paired"),
     "variance": ("checkpoints", "sweep_training", "variance", "variance_points"),
 }

@@ -5,28 +5,30 @@ description: >-
 suite:
   name: tabarena-v0.1
   tasks:
+    # Regression
     - airfoil_self_noise
-    - anneal
     - Another-Dataset-on-used-Fiat-500
+    - concrete_compressive_strength
+    - healthcare_insurance_expenses
+    - QSAR_fish_toxicity
+    - wine_quality
+    # Classification
+    - anneal
     - blood-transfusion-service-center
     - churn
     - coil2000_insurance_policies
-    - concrete_compressive_strength
     - credit-g
     - diabetes
     - Fitness_Club
-    - healthcare_insurance_expenses
     - Is-this-a-good-customer
     - Marketing_Campaign
     - maternal_health_risk
     - MIC
     - qsar-biodeg
-    - QSAR_fish_toxicity
     - seismic-bumps
     - splice
     - students_dropout_and_academic_success
     - website_phishing
-    - wine_quality
 splits: {count: 3}
 resampling: {repeats: 0}
 tracking: {trials: none}

@@ -60,6 +60,19 @@ def test_a_name_in_two_folders_is_told_apart_and_only_shared_splits_count(tmp_pa
     assert "share only the first 3 of the splits of a" in table_text(old, new)
 
 
+@pytest.mark.parametrize(
+    ("task", "names"),
+    [("classification", ["single", "single"]), ("regression", ["single", "single (new)"])],
+)
+def test_two_estimators_share_a_name_only_if_their_tasks_differ(tmp_path, task, names):
+    folders = {}
+    for name, data in ("old", dataset("a")), ("new", dataset("b", task=task)):
+        options = {"specs": {"single": {"estimator": f"{name}.Model"}}, "trials": 0, "repeats": 0}
+        record = make_record(tmp_path / name, datasets=[data], methods=["single"], **options)
+        folders[name] = open_results(record.folder).comparisons[:1]
+    assert [method for one in join(folders)[0] for method in one.results] == names
+
+
 def test_a_renamed_method_is_still_its_own_folders_baseline_and_source(tmp_path):
     options = {"trials": 2, "repeats": 0, "specs": {"bagging": {"baseline_method": "single"}}}
     new = make_record(

@@ -33,8 +33,8 @@ def folder_names(folders: Sequence[Path]) -> list[str]:
 def join(folders: Mapping[str, list[Comparison]]) -> tuple[list[Comparison], list[str]]:
     """Join each folder's comparisons, one for each dataset, and return them with notes.
 
-    A method that an earlier folder has on the same dataset, or that is made otherwise there, gets
-    its folder's name after its own.
+    A method that an earlier folder has on the same dataset, or makes otherwise for the same task,
+    gets its folder's name after its own. So a regressor and a classifier may share a name.
     """
     sides: dict[str, dict[str, Comparison]] = defaultdict(dict)
     seen: list[ArmScores] = []
@@ -64,8 +64,9 @@ def join(folders: Mapping[str, list[Comparison]]) -> tuple[list[Comparison], lis
 def _clash(result: ArmScores, other: ArmScores) -> bool:
     parts = ("base", "estimator", "loss", "network", "blend")
     alike = all(getattr(result.method, part) == getattr(other.method, part) for part in parts)
-    same_place = result.dataset.name == other.dataset.name
-    return result.arm.method == other.arm.method and (same_place or not alike)
+    if (result.arm.method, result.dataset.task) != (other.arm.method, other.dataset.task):
+        return False
+    return result.dataset.name == other.dataset.name or not alike
 
 
 def _renamed(result: ArmScores, taken: Collection[str], folder: str) -> ArmScores:
