@@ -20,7 +20,7 @@ READ = ("summary", "scores", "fits")
 QUOTED = {
     "brown2005": ("advantage", "paired", "published", "published_deviation", "sweep_wide"),
     "classification": ("best_params", "effects", "measures", "paired", "ranks"),
-    "lambda": ("best_params", "effects", "lambda_effects", "lambda_terms", "rank_tests", "ranks"),
+    "lambda": ("lambda_effects", "lambda_terms"),
     "protein": ("best_params", "edges", "paired"),
     "quick": ("paired", "sweep_lambda"),
     "size": ("size_effects", "size_points", "size_terms"),

@@ -1,71 +1,61 @@
 description: >-
-  With equal tuning, does any λ other than 0 help today's tabular ensembles, in error or in
-  calibration? Each kind of ensemble is tuned with λ and without it. A sweep then holds each tuned
-  setting and moves λ alone. This protocol was fixed before any of its test errors was seen.
+  Does any λ help the ensembles that the size experiment leaves out: members that share their weights,
+  as TabM's do, and members with Gaussian outputs? It adds a negative λ, and scores of calibration.
+  Each λ is an arm with the same full search as the others. This protocol was fixed before any of its
+  test errors was seen.
 metric: [rmse, log_loss]
+defaults: 3
 
-# Copies of a row stay on one side of every split.
-defaults: 2 # as in results/reference
+# Copies of a row stay on one side of every split. Small tables tune on three folds, and large ones
+# on one validation set.
 datasets:
-  abalone: &whole {group_duplicates: true}
-  airfoil: *whole
-  auto-mpg: *whole
-  boston: *whole
-  concrete: *whole
-  energy: *whole
-  naval: *whole
-  power: *whole
-  protein: *whole
-  wine-quality-red: *whole
-  yacht: *whole
-  cpu-act: {<<: *whole, pmlb: 197_cpu_act}
-  houses: {<<: *whole, pmlb: 537_houses}
-  pol: {<<: *whole, pmlb: 201_pol}
-  wind: {<<: *whole, pmlb: 503_wind}
-  australian: *whole
-  breast-cancer-diagnostic: *whole
-  glass: *whole
-  heart: *whole
-  ionosphere: *whole
-  sonar: *whole
-  vehicle: *whole
-  phoneme: {<<: *whole, pmlb: phoneme}
-  satimage: {<<: *whole, pmlb: satimage}
-  segmentation: {<<: *whole, pmlb: segmentation}
-  spambase: {<<: *whole, pmlb: spambase}
+  auto-mpg: &small {group_duplicates: true}
+  boston: *small
+  concrete: *small
+  energy: *small
+  yacht: *small
+  abalone: &large {group_duplicates: true, tuning: {validation: holdout}}
+  airfoil: *large
+  naval: *large
+  power: *large
+  protein: *large
+  wine-quality-red: *large
+  cpu-act: {<<: *large, pmlb: 197_cpu_act}
+  houses: {<<: *large, pmlb: 537_houses}
+  pol: {<<: *large, pmlb: 201_pol}
+  wind: {<<: *large, pmlb: 503_wind}
+  australian: *small
+  breast-cancer-diagnostic: *small
+  glass: *small
+  heart: *small
+  ionosphere: *small
+  sonar: *small
+  vehicle: *small
+  phoneme: {<<: *large, pmlb: phoneme}
+  satimage: {<<: *large, pmlb: satimage}
+  segmentation: {<<: *large, pmlb: segmentation}
+  spambase: {<<: *large, pmlb: spambase}
 
-splits: {count: 5, test_fraction: 0.3, sample: 2000}
-tuning: {trials: 16, startup: 4, pruning: folds}
-resampling: {repeats: 0}
-jobs: {splits_per_job: 5}
+splits: {count: 1, folds: 3, sample: 2000}
+tuning: {trials: 12, holdout_fraction: 0.3} # enough for every combination below
+resampling: {repeats: 3}
+jobs: {splits_per_job: 3}
 tracking: {trials: none}
-# The learning rate and the weight decay are searched over their default ranges.
-space:
-  n_members: 6
-  n_layers: 2
-  activation: relu
-  bins: [0, 16]
-  lam: {low: -2.0, high: 1.0}
-  steps: 1000
-  batch_size: 128
-
-methods:
-  small: {base: independent, space: &small {n_hidden: 4}}
-  small-ncl: {base: ncl, space: *small}
-  large: {base: independent, space: &large {n_hidden: 64}}
-  large-ncl: {base: ncl, space: *large}
-  small-tabm: {base: independent, space: &small-tabm {n_hidden: 4, architecture: tabm}}
-  small-tabm-ncl: {base: ncl, space: *small-tabm}
-  large-tabm: {base: independent, space: &large-tabm {n_hidden: 64, architecture: tabm}}
-  large-tabm-ncl: {base: ncl, space: *large-tabm}
-  gaussian: {base: independent, space: &gaussian {n_hidden: 64, output: gaussian}}
-  gaussian-ncl: {base: ncl, space: *gaussian}
+space: {n_members: 6, n_hidden: 32, n_layers: 2, activation: relu, batch_size: 64, check_every: 1000}
+methods: {}
 
 sweeps:
-  lambda:
-    methods: [small-ncl, large-ncl, small-tabm-ncl, large-tabm-ncl, gaussian-ncl]
-    tuned: true
-    splits: 3
-    resampling: {repeats: 4}
-    grid:
-      lam: [-2, -0.5, 0, 0.5, 0.9, 1]
+  shared: &sweep
+    methods: [ncl]
+    fixed: {architecture: tabm}
+    splits: all
+    grid: {lam: [-1, 0, 0.5, 0.9, 1]}
+    tune:
+      learning_rate: [0.003, 0.01, 0.03]
+      weight_decay: [1e-4, 3e-3]
+      steps: [200, 1500]
+  gaussian:
+    <<: *sweep
+    fixed: {output: gaussian}
+    datasets: [auto-mpg, boston, concrete, energy, yacht, abalone, airfoil, naval, power, protein,
+      wine-quality-red, cpu-act, houses, pol, wind]
