@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -275,5 +276,17 @@ def test_a_pickle_keeps_the_deviation_and_a_copy_keeps_the_rows_too():
             estimate()
     for whole in (model, copy.copy(model), copy.deepcopy(model), loaded.fit(X, Y)):
         assert whole.degrees_of_freedom() == other.degrees_of_freedom()
-    few = model.fit(X[:3], Y[:3])  # which cannot be calibrated
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(few)).predict(X), few.predict(X))
+
+
+def weighted_by_row(outputs, target):
+    return ((outputs - target) ** 2).sum((0, 2)) * torch.linspace(1, 2, len(Y))
+
+
+@pytest.mark.parametrize(("rows", "loss"), [(3, None), (len(Y), weighted_by_row)])
+def test_a_regressor_whose_refits_fail_is_pickled_with_a_warning(rows, loss):
+    model = NCLRegressor(epochs=5, weight_decay=0, loss=loss).fit(X[:rows], Y[:rows])
+    with pytest.warns(UserWarning, match="The pickle cannot give return_std"):
+        loaded = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
+    with pytest.raises(InputError, match="which a pickle does not hold"):
+        loaded.predict(X, return_std=True)

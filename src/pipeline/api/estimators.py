@@ -4,7 +4,6 @@ import copy
 import math
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal, Self
@@ -230,8 +229,11 @@ class NCLRegressor(RegressorMixin, NetworkEnsemble):
     def __getstate__(self) -> dict[str, Any]:
         """Calibrate `return_std` while the training rows are at hand, and pickle without them."""
         if self.__sklearn_is_fitted__():
-            with suppress(InputError):  # There may be too few rows.
+            try:
                 self._calibrated()
+            except Exception as error:  # A refit that fails must not cost the user their model.
+                text = f"The pickle cannot give return_std, since its refits failed: {error}"
+                warnings.warn(text, stacklevel=2)
         return super().__getstate__()
 
     def __copy__(self) -> Self:
