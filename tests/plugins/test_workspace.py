@@ -179,17 +179,19 @@ def test_what_it_writes_reaches_no_file_or_folder_of_the_users(tmp_path, code, k
         ("saved", "'saved/best.pt'"),
         ("saved", "f'saved/best{len(x)}.pt'"),
         ("code/saved", "HERE / 'saved' / 'best.pt'"),
+        ("../saved", "'../saved/best.pt'"),
     ],
 )
 def test_compiled_code_writes_to_the_jobs_own_copy_of_a_folder_that_it_names(
     tmp_path, folder, path
 ):
-    (tmp_path / folder).mkdir(parents=True)
+    home = tmp_path / "project"
+    (home / folder).mkdir(parents=True)
     before = f"import torch; torch.save(float(y.mean()), {path})"
-    methods = level_method(tmp_path, f"torch.load({path})", before)
-    record, _ = run_here(tmp_path, methods=methods, **PLAIN)
-    assert list((tmp_path / folder).iterdir()) == []
-    assert list(record.folder.glob(f"written/mine/*/{folder}/best*.pt"))
+    methods = level_method(home, f"torch.load({path})", before)
+    record, _ = run_here(home, methods=methods, **PLAIN)
+    assert list((home / folder).iterdir()) == []
+    assert list(record.folder.glob(f"written/mine/*/{folder.replace('..', '_up')}/best*.pt"))
 
 
 def test_it_may_write_files_and_they_retrain_nothing(tmp_path):

@@ -57,8 +57,12 @@ class Workspace:
                 path.write_bytes(content)
                 self.copies[path] = content
                 if self._links and name.endswith(".py"):
-                    for folder in {self.folder, path.parent}:
-                        self._detach_named(folder, _path_parts(content))
+                    names, starts = _path_parts(content), {self.folder, path.parent}
+                    if ".." in names:
+                        above = (folder for start in starts for folder in start.parents)
+                        starts |= {folder for folder in above if folder.is_relative_to(self.root)}
+                    for folder in starts:
+                        self._detach_named(folder, names)
 
     def locate(self, name: str) -> Path:
         return self.root / os.path.normpath(self.home / name).lstrip("/")
