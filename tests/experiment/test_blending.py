@@ -216,7 +216,7 @@ def test_a_releases_trials_are_searched_again_and_give_what_a_new_folder_gets(tm
         run_session(home / "first.yaml", home / "first")
     said = " ".join(overview(load_for(path, home / "second"), home / "second"))
     assert "Searches of ncl on lines, ncl on plant will be moved" in said
-    assert "b leaves out the trials that ncl prunes" in said
+    assert "b leaves out the pruned trials of ncl," in said
     old = {one.read_bytes() for one in written(home / "second")}
     record, _ = run_session(path, home / "second")
     assert old <= {one.read_bytes() for one in record.root.rglob("*.*") if one.is_file()}
@@ -268,3 +268,11 @@ def test_it_goes_where_its_sources_go_and_no_sweep_takes_it(tmp_path):
         ("friedman", "stack", ""): ("linear", "ncl", "near"),
         ("wine", "stack", ""): ("linear", "ncl"),
     }
+
+
+def test_one_note_names_all_the_sources_that_prune(tmp_path):
+    methods = {"ncl": {}, "bagging": {}, "single": {"tuning": {"pruning": "none"}}}
+    methods["b"] = {"blend": list(methods)}
+    plan = plan_of(tmp_path, methods=methods, tuning={"trials": 8, "pruning": "folds"})
+    [note] = [note for note in plan.notes if "pruned" in note]
+    assert note.startswith("b leaves out the pruned trials of bagging and ncl, ")

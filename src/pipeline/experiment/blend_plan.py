@@ -91,8 +91,10 @@ def _arm(
             )
         if source.n_trials and source.tuning.pruning != "none":
             notes.add(
-                f"{name} leaves out the trials that {source.method} prunes, which have no "
-                f"predictions. With `pruning: none`, {source.method} would be searched again."
+                f"{name} leaves out the pruned trials of ",
+                source.method,
+                ", which have no predictions. Set `pruning: none` to offer them, which starts "
+                "those searches afresh.",
             )
         if LIMIT in source.fixed | source.search:
             notes.add(f"{LIMIT} limits each pick of {name}, and not their sum.")

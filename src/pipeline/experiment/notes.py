@@ -6,15 +6,15 @@ from pipeline.display.text import every
 
 
 class Notes:
-    """A plan's notes. Those that differ only in their dataset become one."""
+    """A plan's notes. Those that differ only in a dataset's or method's name become one."""
 
     def __init__(self) -> None:
-        self._datasets: dict[tuple[str, str], set[str]] = defaultdict(set)
+        self._names: dict[tuple[str, str], set[str]] = defaultdict(set)
 
-    def add(self, start: str, dataset: str = "", end: str = "") -> None:
+    def add(self, start: str, name: str = "", end: str = "") -> None:
         """Add a note, whose text is its three parts in a row."""
-        self._datasets[start, end].add(dataset)
+        self._names[start, end].add(name)
 
     def texts(self) -> tuple[str, ...]:
-        parts = self._datasets.items()
+        parts = self._names.items()
         return tuple(sorted(start + every(sorted(names)) + end for (start, end), names in parts))
