@@ -1,19 +1,15 @@
 description: The uci experiment on its largest dataset, Protein, which has 5 published splits.
 published: uci
-defaults: 2 # as in results/reference
 datasets: [protein]
 splits: {count: 5, test_fraction: 0.1, seed: 1}
-tuning: {validation: holdout, trials: 8, startup: 4}
+tuning: {validation: holdout, trials: 16}
 resampling: {repeats: 2}
-space: {n_layers: 2}
 
 methods:
   ncl:
   independent:
   bagging:
-  # Its widest network has about as many parameters as the largest ensemble.
   single:
-    space: {n_hidden: {low: 8, high: 192, log: true}}
   ncl-gaussian:
     base: ncl
     space: {output: gaussian}
@@ -35,3 +31,9 @@ methods:
       max_leaf_nodes: {low: 4, high: 64, log: true, integer: true}
       min_samples_leaf: {low: 1, high: 30, log: true, integer: true}
       max_features: {low: 0.3, high: 1.0}
+  lightgbm:
+  blend:
+    blend: [ncl, independent, bagging, single, ncl-gaussian, deep-ensemble, tabm]
+  stack:
+    blend: [ncl, independent, bagging, single, ncl-gaussian, deep-ensemble, tabm,
+            ridge, forest, boosting, lightgbm]

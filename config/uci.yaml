@@ -1,9 +1,7 @@
 description: >-
   The standard UCI regression benchmark on its 20 published splits, with tuning inside each split.
-  Networks search the default space, but have two hidden layers, which did better than one on most
-  datasets, in cross-validation on the first split's training rows.
+  The networks search the default space.
 published: uci
-defaults: 2 # as in results/reference
 
 datasets:
   boston:
@@ -13,20 +11,17 @@ datasets:
   wine-quality-red:
   # It has rows enough for one validation set.
   power:
-    tuning: {validation: holdout, trials: 8, pruning: none}
+    tuning: {validation: holdout, trials: 16, pruning: none}
 
 splits: {count: 20, test_fraction: 0.1, seed: 1}
-tuning: {trials: 16, startup: 4, pruning: folds}
-resampling: {repeats: 4}
-space: {n_layers: 2}
+tuning: {trials: 24, pruning: folds}
+resampling: {repeats: 2}
 
 methods:
   ncl:
   independent:
   bagging:
-  # Its widest network has about as many parameters as the largest ensemble.
   single:
-    space: {n_hidden: {low: 8, high: 192, log: true}}
   ncl-gaussian:
     base: ncl
     space: {output: gaussian}
@@ -39,7 +34,6 @@ methods:
   forest:
     estimator: sklearn.ensemble.RandomForestRegressor
     space: {max_features: [0.4, 1.0]}
-    tuning: {validation: holdout, pruning: none}
   boosting:
     estimator: sklearn.ensemble.HistGradientBoostingRegressor
     space:
@@ -49,3 +43,9 @@ methods:
       max_leaf_nodes: {low: 4, high: 64, log: true, integer: true}
       min_samples_leaf: {low: 1, high: 30, log: true, integer: true}
       max_features: {low: 0.3, high: 1.0}
+  lightgbm:
+  blend:
+    blend: [ncl, independent, bagging, single, ncl-gaussian, deep-ensemble, tabm]
+  stack:
+    blend: [ncl, independent, bagging, single, ncl-gaussian, deep-ensemble, tabm,
+            ridge, forest, boosting, lightgbm]
